@@ -1,0 +1,1 @@
+"""Hearthgate: a picture and name filter for the home network. See docs/architecture.md."""
