@@ -1,0 +1,74 @@
+"""Scores pictures with the model in a folder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from hearthgate_models.backend import CpuBackend
+from hearthgate_models.decode import Picture, TooSmall, View, decode
+from hearthgate_models.errors import ModelError
+from hearthgate_models.head import Head
+from hearthgate_models.manifest import load_manifest
+from hearthgate_models.scoring import Scale, grade, raw_log_odds
+
+__all__ = ["Assessment", "Classifier", "TooSmall"]
+
+# A softmax in eight bits loses up to 1/512 a class.
+PROBABILITY_SUM_TOLERANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Assessment:
+    width: int
+    height: int
+    score: float
+    grade: str
+    classes: Mapping[str, float]
+
+
+class Classifier:
+    """Uses one core, and must be used by one thread at a time."""
+
+    def __init__(self, folder: Path) -> None:
+        self.manifest = manifest = load_manifest(folder)
+        self.backend = CpuBackend(manifest.network.read(folder), manifest.input)
+        self._head = Head(manifest.head.read(folder) if manifest.head else b"", self.backend.output_length)
+        self._scale = Scale(manifest)
+        if self._head.output_length != len(manifest.classes):
+            raise ModelError(
+                f"the manifest lists {len(manifest.classes)} classes, "
+                f"but the model puts out {self._head.output_length} values"
+            )
+
+    def assess(self, data: bytes) -> Assessment | TooSmall:
+        """Score a picture by the worst of its views. Raises `PictureError` if it cannot be decoded."""
+        picture = decode(data, self.manifest.input.size)
+        if isinstance(picture, TooSmall):
+            return picture
+        return max((self._assess_view(picture, view) for view in picture.views), key=lambda each: each.score)
+
+    def probabilities(self, pixels: Image.Image) -> list[float]:
+        """Return the probability of each class, in the manifest's order, for a view's pixels."""
+        values = self._head.run(self.backend.run(pixels)).astype(np.float64)
+        if self.manifest.output == "logits":
+            values = np.exp(values - values.max())
+            values /= values.sum()
+        # Written so that NaN fails: it would compare as below every threshold.
+        if not (values.min() >= 0 and abs(values.sum() - 1) <= PROBABILITY_SUM_TOLERANCE):
+            raise ModelError(f"the model put out {values}, not the {self.manifest.output} its manifest names")
+        return [float(value) for value in values]
+
+    def _assess_view(self, picture: Picture, view: View) -> Assessment:
+        classes = self.manifest.classes
+        probabilities = self.probabilities(view.pixels)
+        score = self._scale.score(raw_log_odds(classes, probabilities), view.longer_side)
+        return Assessment(
+            picture.width,
+            picture.height,
+            score,
+            grade(self.manifest, score, probabilities),
+            {each.name: probability for each, probability in zip(classes, probabilities, strict=True)},
+        )

@@ -1,0 +1,13 @@
+"""What can go wrong: the model cannot be used, or one picture cannot be scored."""
+
+
+class ModelError(Exception):
+    """A model cannot be fetched, built, loaded or calibrated."""
+
+
+class PictureError(Exception):
+    """A picture cannot be scored. The message is short enough for a placeholder."""
+
+    def __init__(self, cause: str, size: tuple[int, int] | None = None) -> None:
+        super().__init__(cause)
+        self.size = size

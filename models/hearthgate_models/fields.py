@@ -1,0 +1,68 @@
+"""Typed access to a hand-written JSON document, with errors that name the field."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NoReturn
+
+
+class FieldError(ValueError):
+    pass
+
+
+@dataclass(frozen=True)
+class Field:
+    value: object
+    path: str = ""
+
+    def refuse(self, problem: str) -> NoReturn:
+        raise FieldError(f"{self.path or 'the document'} {problem}")
+
+    def members(self, *required: str, optional: Collection[str] = ()) -> dict[str, "Field"]:
+        if not isinstance(self.value, dict):
+            self.refuse("must be an object")
+        prefix = f"{self.path}." if self.path else ""
+        members = {key: Field(value, prefix + key) for key, value in self.value.items()}
+        known = [*required, *optional]
+        for key, member in members.items():
+            if key not in known:
+                member.refuse(f"is not a known field; expected {', '.join(known)}")
+        for key in required:
+            if key not in members:
+                raise FieldError(f"{prefix}{key} is missing")
+        return members
+
+    def items(self, count: int | None = None) -> list["Field"]:
+        if not isinstance(self.value, list):
+            self.refuse("must be a list")
+        if count is not None and len(self.value) != count:
+            self.refuse(f"must have {count} items")
+        return [Field(value, f"{self.path}[{index}]") for index, value in enumerate(self.value)]
+
+    def text(self) -> str:
+        if not isinstance(self.value, str) or not self.value.strip():
+            self.refuse("must be text, and not empty")
+        return self.value
+
+    def choice(self, *choices: str) -> str:
+        if self.value not in choices:
+            self.refuse(f"must be one of {', '.join(choices)}")
+        return self.text()
+
+    def flag(self) -> bool:
+        if not isinstance(self.value, bool):
+            self.refuse("must be true or false")
+        return self.value
+
+    def number(self, low: float = -math.inf, high: float = math.inf) -> float:
+        if isinstance(self.value, bool) or not isinstance(self.value, int | float):
+            self.refuse("must be a number")
+        if not low <= self.value <= high or abs(self.value) == math.inf:
+            self.refuse(f"must be a finite number from {low:g} to {high:g}")
+        return self.value
+
+    def whole_number(self, low: int, high: float = math.inf) -> int:
+        number = self.number(low, high)
+        if number != int(number):
+            self.refuse("must be a whole number")
+        return int(number)

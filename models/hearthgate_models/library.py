@@ -1,0 +1,91 @@
+"""Where models are kept, and which one is in use.
+
+The default model is built once per user, in the cache. A model that the owner chooses or calibrates is
+copied into the state folder, where a small file names it. Each folder is named after its model's version,
+so a path that a worker holds never comes to mean another model.
+"""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+import platformdirs
+
+from hearthgate_models.errors import ModelError
+from hearthgate_models.manifest import MANIFEST_FILE, Manifest, load_manifest
+from hearthgate_models.storage import replace_file, writing_to
+
+DEFAULT_RECIPE = Path(__file__).with_name("nsfwjs")
+CHOICE_FILE = Path("models", "current")
+
+
+def current_model(state_dir: Path) -> Path:
+    """Return the folder of the model in use, building the default if that has not been done."""
+    choice = state_dir / CHOICE_FILE
+    try:
+        return choice.with_name(choice.read_text(encoding="ascii").strip())
+    except FileNotFoundError:
+        return default_model()
+    except (OSError, ValueError) as error:
+        raise ModelError(
+            f"cannot read {choice}: {error}. `hearthgate model use default` resets it"
+        ) from error
+
+
+def default_model(*, rebuild: bool = False, source: str | None = None) -> Path:
+    """Return the default model's folder. `source` is as for `nsfwjs.fetch.fetch_weights`."""
+    manifest = load_manifest(DEFAULT_RECIPE)
+    folder = cache_folder() / "models" / manifest.version
+    if _is_complete(folder, manifest) and not rebuild:
+        return folder
+    with writing_to(cache_folder()):
+        # Another process may have built it while this one waited.
+        if rebuild or not _is_complete(folder, manifest):
+            from hearthgate_models.nsfwjs.build import build_files
+            from hearthgate_models.nsfwjs.fetch import fetch_weights
+
+            weights = fetch_weights(cache_folder() / "nsfwjs", source)
+            print(f"Building {manifest.name}", file=sys.stderr)
+            folder.parent.mkdir(exist_ok=True)
+            _write_model(folder, manifest, build_files(weights, manifest))
+    return folder
+
+
+def use_model(state_dir: Path, folder: Path, manifest: Manifest) -> Path:
+    """Copy a model into the state folder, try it, and only then switch to it."""
+    from hearthgate_models.cards import card
+    from hearthgate_models.classifier import Classifier
+
+    Classifier(folder).assess(card("plain"))
+    choice = state_dir / CHOICE_FILE
+    copy = choice.with_name(manifest.version)
+    with writing_to(choice.parent):
+        _write_model(copy, manifest, {file.name: file.read(folder) for file in manifest.files})
+        replace_file(choice, manifest.version.encode())
+    return copy
+
+
+def use_default_model(state_dir: Path) -> Path:
+    """Go back to the default model, with the thresholds that it ships with."""
+    from hearthgate_models.cards import card
+    from hearthgate_models.classifier import Classifier
+
+    folder = default_model()
+    Classifier(folder).assess(card("plain"))
+    choice = state_dir / CHOICE_FILE
+    with writing_to(choice.parent):
+        choice.unlink(missing_ok=True)
+    return folder
+
+
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("hearthgate")
+
+
+def _is_complete(folder: Path, manifest: Manifest) -> bool:
+    return all((folder / name).exists() for name in (MANIFEST_FILE, *(file.name for file in manifest.files)))
+
+
+def _write_model(folder: Path, manifest: Manifest, files: Mapping[str, bytes]) -> None:
+    for name, content in {**files, MANIFEST_FILE: manifest.to_json().encode()}.items():
+        replace_file(folder / name, content)

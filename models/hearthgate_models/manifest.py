@@ -1,0 +1,182 @@
+"""The manifest: what a model folder holds and how to read its output. docs/model.md lists the fields."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from hearthgate_models.errors import ModelError
+from hearthgate_models.fields import Field, FieldError
+
+MANIFEST_FILE = "manifest.json"
+ZONES = ("trusted", "neutral", "untrusted")
+# Part of every model's version. Raise it when decoding or scoring changes, so that cached scores are dropped.
+SCORING_REVISION = 1
+MAX_INPUT_SIDE = 2048
+
+
+@dataclass(frozen=True)
+class PinnedFile:
+    name: str
+    sha256: str
+
+    def read(self, folder: Path) -> bytes:
+        path = folder / self.name
+        try:
+            content = path.read_bytes()
+        except OSError as error:
+            raise ModelError(f"cannot read {path}: {error.strerror}") from error
+        if (found := hashlib.sha256(content).hexdigest()) != self.sha256:
+            raise ModelError(f"{path} has SHA-256 {found}, but its manifest expects {self.sha256}")
+        return content
+
+
+@dataclass(frozen=True)
+class Input:
+    """The network takes (level - mean) / std for each channel, where levels run from 0 to 255."""
+
+    size: tuple[int, int]
+    channels: str
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class PictureClass:
+    name: str
+    grade: str
+    weight: float
+
+
+@dataclass(frozen=True)
+class Manifest:
+    name: str
+    version: str
+    licence: str
+    credit: str
+    network: PinnedFile
+    head: PinnedFile | None
+    input: Input
+    output: str
+    classes: tuple[PictureClass, ...]
+    thresholds: Mapping[str, float]
+    raw_thresholds_by_size: Mapping[int, Mapping[str, float]]
+    precisions: Mapping[str, float]
+    precisions_assumed: bool
+    document: Mapping[str, Any]
+
+    @property
+    def files(self) -> tuple[PinnedFile, ...]:
+        return (self.network, self.head) if self.head else (self.network,)
+
+    def amended(self, **fields: object) -> "Manifest":
+        """Return a checked copy in which these fields of the document are replaced."""
+        return _parse({**self.document, **fields})
+
+    def to_json(self) -> str:
+        return json.dumps(self.document, indent=2) + "\n"
+
+
+def load_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST_FILE
+    try:
+        return _parse(json.loads(path.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise ModelError(f"cannot read {path}: {error.strerror}") from error
+    except FieldError as error:
+        raise ModelError(f"{path}: {error}") from error
+    except ValueError as error:
+        raise ModelError(f"{path} is not valid JSON in UTF-8: {error}") from error
+
+
+def _parse(document: Any) -> Manifest:
+    fields = Field(document).members(
+        *("name", "licence", "credit", "network", "input", "output", "classes", "thresholds", "precisions"),
+        optional=("head", "raw_thresholds_by_size"),
+    )
+    precisions = fields["precisions"].members("assumed", *ZONES)
+    identity = json.dumps([SCORING_REVISION, document], sort_keys=True)
+    return Manifest(
+        name=fields["name"].text(),
+        version=hashlib.sha256(identity.encode()).hexdigest()[:16],
+        licence=fields["licence"].text(),
+        credit=fields["credit"].text(),
+        network=_pinned_file(fields["network"]),
+        head=_pinned_file(fields["head"]) if "head" in fields else None,
+        input=_input(fields["input"]),
+        output=fields["output"].choice("probabilities", "logits"),
+        classes=_classes(fields["classes"]),
+        thresholds=_thresholds(fields["thresholds"]),
+        raw_thresholds_by_size=_thresholds_by_size(fields.get("raw_thresholds_by_size", Field([]))),
+        precisions={zone: _positive(precisions[zone], at_most=1) for zone in ZONES},
+        precisions_assumed=precisions["assumed"].flag(),
+        document=document,
+    )
+
+
+def _pinned_file(field: Field) -> PinnedFile:
+    members = field.members("file", "sha256")
+    name, digest = members["file"].text(), members["sha256"].text().lower()
+    if Path(name).name != name or name in ("..", MANIFEST_FILE) or not name.isprintable():
+        members["file"].refuse("must name a file beside the manifest")
+    if not re.fullmatch("[0-9a-f]{64}", digest):
+        members["sha256"].refuse("must be 64 hexadecimal digits")
+    return PinnedFile(name, digest)
+
+
+def _input(field: Field) -> Input:
+    members = field.members("width", "height", "channels", "mean", "std")
+    width, height = (members[side].whole_number(1, MAX_INPUT_SIDE) for side in ("width", "height"))
+    return Input(
+        size=(width, height),
+        channels=members["channels"].choice("RGB", "BGR"),
+        mean=tuple(item.number() for item in members["mean"].items(3)),
+        std=tuple(_positive(item) for item in members["std"].items(3)),
+    )
+
+
+def _classes(field: Field) -> tuple[PictureClass, ...]:
+    classes = tuple(_class(item) for item in field.items())
+    if len({each.name for each in classes}) != len(classes):
+        field.refuse("must have different names")
+    if {each.grade == "safe" for each in classes} != {True, False}:
+        field.refuse("must include a safe class and a racy or explicit one")
+    return classes
+
+
+def _class(field: Field) -> PictureClass:
+    members = field.members("name", "grade", "weight")
+    grade = members["grade"].choice("safe", "racy", "explicit")
+    weight = members["weight"].number(0, 1)
+    if (grade == "safe") != (weight == 0):
+        members["weight"].refuse("must be 0 for a safe class and above 0 for any other")
+    return PictureClass(members["name"].text(), grade, weight)
+
+
+def _thresholds(field: Field) -> dict[str, float]:
+    members = field.members(*ZONES)
+    thresholds = {zone: members[zone].number() for zone in ZONES}
+    if not all(higher > lower for higher, lower in pairwise([1, *thresholds.values(), 0])):
+        field.refuse("must keep the order 1 > trusted > neutral > untrusted > 0")
+    return thresholds
+
+
+def _thresholds_by_size(field: Field) -> dict[int, dict[str, float]]:
+    rows: dict[int, dict[str, float]] = {}
+    for item in field.items():
+        members = item.members("longer_side", "thresholds")
+        side = members["longer_side"].whole_number(1)
+        if side <= max(rows, default=0):
+            members["longer_side"].refuse("must be larger than the one before")
+        rows[side] = _thresholds(members["thresholds"])
+    return rows
+
+
+def _positive(field: Field, at_most: float = float("inf")) -> float:
+    if field.number() <= 0:
+        field.refuse("must be above 0")
+    return field.number(0, at_most)

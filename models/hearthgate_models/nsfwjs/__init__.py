@@ -1,0 +1,11 @@
+"""The recipe for the default model: NSFWJS's MobileNetV2, as a full-int8 TFLite file and a dense head.
+
+    fetch      the makers' weights, checked against pinned hashes
+    network    their Keras description to float layers, with batch normalisation folded in
+    quantise   float layers to int8 ones, using the table that `ranges` derives from photos
+    tflite     layers to a flatbuffer
+    build      those steps in order
+
+The result is the same on every machine, because the build uses only arithmetic that IEEE 754 rounds exactly:
+no BLAS, no libm and no floating-point sum whose order is left to NumPy.
+"""

@@ -1,0 +1,144 @@
+"""Writes layers as a TFLite flatbuffer, without TensorFlow."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from hearthgate_models.nsfwjs.network import INPUT, INPUT_SHAPE, Add, Convolution, Layer, Pool
+from hearthgate_models.nsfwjs.quantise import Grid, Tensor, quantise_convolution
+
+SCHEMA_VERSION = 3
+# The options table of each operator, and the version that TensorFlow's converter gives it in int8.
+OPERATORS = {
+    "CONV_2D": ("Conv2DOptions", 3),
+    "DEPTHWISE_CONV_2D": ("DepthwiseConv2DOptions", 3),
+    "ADD": ("AddOptions", 2),
+    "AVERAGE_POOL_2D": ("Pool2DOptions", 2),
+}
+
+
+def write_tflite(layers: Sequence[Layer], grids: Mapping[str, Grid] | None, outputs: Sequence[str]) -> bytes:
+    """Write an int8 network given a grid for every activation, or a float one given None."""
+    graph = _Graph(grids)
+    for layer in layers:
+        match layer:
+            case Convolution():
+                graph.convolution(layer)
+            case Add():
+                graph.add(layer)
+            case Pool():
+                graph.pool(layer)
+    return graph.serialise(outputs)
+
+
+class _Graph:
+    def __init__(self, grids: Mapping[str, Grid] | None) -> None:
+        self._grids = grids
+        self._tensors: dict[str, Any] = {}
+        self._operators: list[Any] = []
+        self._buffers = [schema.BufferT()]  # Buffer 0 is empty, and stands for every activation.
+        self._activation(INPUT, INPUT_SHAPE)
+
+    def convolution(self, layer: Convolution) -> None:
+        if self._grids:
+            kernel, bias = quantise_convolution(layer, self._grids[layer.source])
+        else:
+            kernel, bias = Tensor(layer.kernel.astype("<f4")), Tensor(layer.bias.astype("<f4"))
+        depthwise = layer.kind == "depthwise"
+        inputs = [layer.source, f"{layer.name}/kernel", f"{layer.name}/bias"]
+        self._constant(inputs[1], kernel, channel_axis=3 if depthwise else 0)
+        self._constant(inputs[2], bias, channel_axis=0)
+        _, height, width, _ = self._tensors[layer.source].shape
+        self._activation(layer.name, (1, height // layer.stride, width // layer.stride, len(layer.kernel)))
+        activations = schema.ActivationFunctionType
+        self._operator(
+            "DEPTHWISE_CONV_2D" if depthwise else "CONV_2D",
+            inputs,
+            layer.name,
+            padding=schema.Padding.SAME,
+            strideH=layer.stride,
+            strideW=layer.stride,
+            fusedActivationFunction=activations.RELU6 if layer.relu6 else activations.NONE,
+            **({"depthMultiplier": 1} if depthwise else {}),
+        )
+
+    def add(self, layer: Add) -> None:
+        self._activation(layer.name, self._tensors[layer.sources[0]].shape)
+        self._operator("ADD", layer.sources, layer.name)
+
+    def pool(self, layer: Pool) -> None:
+        _, height, width, channels = self._tensors[layer.source].shape
+        self._activation(layer.name, (1, 1, 1, channels))
+        self._operator(
+            "AVERAGE_POOL_2D",
+            [layer.source],
+            layer.name,
+            padding=schema.Padding.VALID,
+            strideH=height,
+            strideW=width,
+            filterHeight=height,
+            filterWidth=width,
+        )
+
+    def serialise(self, outputs: Sequence[str]) -> bytes:
+        codes = []
+        for name, (_, int8_version) in OPERATORS.items():
+            code = getattr(schema.BuiltinOperator, name)
+            version = int8_version if self._grids else 1
+            codes.append(schema.OperatorCodeT(deprecatedBuiltinCode=code, builtinCode=code, version=version))
+        subgraph = schema.SubGraphT(
+            tensors=list(self._tensors.values()),
+            inputs=self._indices([INPUT]),
+            outputs=self._indices(outputs),
+            operators=self._operators,
+        )
+        model = schema.ModelT(
+            version=SCHEMA_VERSION, operatorCodes=codes, subgraphs=[subgraph], buffers=self._buffers
+        )
+        builder = flatbuffers.Builder()
+        builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+        return bytes(builder.Output())
+
+    def _activation(self, name: str, shape: Sequence[int]) -> None:
+        tensor = schema.TensorT(name=name, shape=list(shape), type=schema.TensorType.FLOAT32)
+        if self._grids:
+            grid = self._grids[name]
+            tensor.type = schema.TensorType.INT8
+            tensor.quantization = schema.QuantizationParametersT(
+                scale=[grid.scale], zeroPoint=[grid.zero_point]
+            )
+        self._tensors[name] = tensor
+
+    def _constant(self, name: str, constant: Tensor, channel_axis: int) -> None:
+        values = constant.values.swapaxes(0, channel_axis)
+        tensor_type = getattr(schema.TensorType, values.dtype.name.upper())
+        tensor = schema.TensorT(
+            name=name, shape=list(values.shape), type=tensor_type, buffer=len(self._buffers)
+        )
+        if constant.scales is not None:
+            tensor.quantization = schema.QuantizationParametersT(
+                scale=constant.scales.astype(np.float32),
+                zeroPoint=np.zeros(len(constant.scales), np.int64),
+                quantizedDimension=channel_axis,
+            )
+        self._tensors[name] = tensor
+        self._buffers.append(schema.BufferT(data=np.frombuffer(values.tobytes(), np.uint8)))
+
+    def _operator(self, name: str, inputs: Sequence[str], output: str, **options: int) -> None:
+        table, _ = OPERATORS[name]
+        self._operators.append(
+            schema.OperatorT(
+                opcodeIndex=list(OPERATORS).index(name),
+                inputs=self._indices(inputs),
+                outputs=self._indices([output]),
+                builtinOptionsType=getattr(schema.BuiltinOptions, table),
+                builtinOptions=getattr(schema, f"{table}T")(**options),
+            )
+        )
+
+    def _indices(self, names: Sequence[str]) -> list[int]:
+        order = list(self._tensors)
+        return [order.index(name) for name in names]
