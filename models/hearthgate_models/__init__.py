@@ -8,8 +8,8 @@ A model is a folder with a `manifest` and the files that it names; `library` kno
     head      the network's output to class probabilities
     scoring   probabilities to a score that means the same at every picture size
 
-`calibrate` runs ordinary photos through the same steps to find each zone's threshold. `nsfwjs` fetches and
-builds the default model.
+`measure` runs ordinary `photos` through the same steps, and `calibrate` finds each zone's threshold from the
+result. `nsfwjs` fetches and builds the default model.
 
 `cards`, `errors`, `library` and `manifest` load neither NumPy, Pillow nor LiteRT, so that a process which
 only forwards pictures stays small.

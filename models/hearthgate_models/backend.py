@@ -1,5 +1,10 @@
 """Runs a TFLite network on one CPU core, through XNNPACK."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
@@ -9,13 +14,15 @@ from hearthgate_models.errors import ModelError
 from hearthgate_models.manifest import Input
 
 TENSOR_TYPES = (np.float32, np.int8, np.uint8)
+STDERR = 2
 
 
 class CpuBackend:
     def __init__(self, network: bytes, spec: Input) -> None:
         try:
             self._interpreter = Interpreter(model_content=network, num_threads=1)
-            self._interpreter.allocate_tensors()
+            with _stderr_muted():
+                self._interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as error:
             raise ModelError(f"the network is not a TFLite file that LiteRT can run: {error}") from error
         inputs = self._interpreter.get_input_details()
@@ -31,8 +38,13 @@ class CpuBackend:
             if tensor["dtype"] not in TENSOR_TYPES or (quantised and not tensor["quantization"][0]):
                 raise ModelError(f"tensor {tensor['name']} must be float32, or quantised int8 or uint8")
         self.output_length = int(np.prod(self._output["shape"]))
-        self._spec = spec
-        self._byte_table = None if self._input["dtype"] is np.float32 else self._quantised_levels()
+        self._channels = spec.channels
+        self._tensor_value = self._tabulate_levels(spec)
+        # One table for all channels lets `bytes.translate` do the work, much faster than NumPy's indexing.
+        translatable = (
+            self._tensor_value.itemsize == 1 and (self._tensor_value.T == self._tensor_value[:, 0]).all()
+        )
+        self._byte_table = self._tensor_value[:, 0].tobytes() if translatable else None
 
     def run(self, pixels: Image.Image) -> NDArray[np.float32]:
         """Return the network's first output for an RGB picture of the input's size."""
@@ -47,16 +59,30 @@ class CpuBackend:
         self._interpreter.invoke()
 
     def _to_tensor(self, pixels: Image.Image) -> NDArray[np.generic]:
-        levels = pixels.tobytes("raw", self._spec.channels)
-        if self._byte_table is None:
-            return self._standardise(np.frombuffer(levels, np.uint8).reshape(-1, 3)).astype(np.float32)
-        return np.frombuffer(levels.translate(self._byte_table), self._input["dtype"])
+        levels = pixels.tobytes("raw", self._channels)
+        if self._byte_table:
+            return np.frombuffer(levels.translate(self._byte_table), self._tensor_value.dtype)
+        return self._tensor_value[np.frombuffer(levels, np.uint8).reshape(-1, 3), np.arange(3)]
 
-    def _standardise(self, levels: NDArray[np.uint8]) -> NDArray[np.float64]:
-        return (levels - np.array(self._spec.mean, float)) / np.array(self._spec.std, float)
-
-    def _quantised_levels(self) -> bytes:
+    def _tabulate_levels(self, spec: Input) -> NDArray[np.generic]:
+        """Return what the input tensor holds for each of 256 levels and three channels."""
+        values = (np.arange(256.0)[:, None] - np.array(spec.mean)) / np.array(spec.std)
         scale, zero_point = self._input["quantization"]
-        limits = np.iinfo(self._input["dtype"])
-        values = self._standardise(np.arange(256, dtype=np.uint8)[:, None])[:, 0]
-        return bytes(np.rint(values / scale + zero_point).clip(limits.min, limits.max).astype(limits.dtype))
+        if self._input["dtype"] is not np.float32:
+            limits = np.iinfo(self._input["dtype"])
+            values = np.rint(values / scale + zero_point).clip(limits.min, limits.max)
+        table: NDArray[np.generic] = values.astype(self._input["dtype"])
+        return table
+
+
+@contextmanager
+def _stderr_muted() -> Iterator[None]:
+    """LiteRT announces XNNPACK from C++, and has no setting against it. Its errors arrive as exceptions."""
+    saved = os.dup(STDERR)
+    try:
+        with Path(os.devnull).open("wb") as sink:
+            os.dup2(sink.fileno(), STDERR)
+        yield
+    finally:
+        os.dup2(saved, STDERR)
+        os.close(saved)

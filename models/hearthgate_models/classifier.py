@@ -50,6 +50,10 @@ class Classifier:
             return picture
         return max((self._assess_view(picture, view) for view in picture.views), key=lambda each: each.score)
 
+    def raw_log_odds(self, view: View) -> float:
+        """Return what calibration needs: the evidence before any correction for size."""
+        return raw_log_odds(self.manifest.classes, self.probabilities(view.pixels))
+
     def probabilities(self, pixels: Image.Image) -> list[float]:
         """Return the probability of each class, in the manifest's order, for a view's pixels."""
         values = self._head.run(self.backend.run(pixels)).astype(np.float64)

@@ -99,15 +99,13 @@ def decode(data: bytes, target: Size | None) -> Picture | TooSmall:
     """Decode to RGB views squashed to `target`, or left at their own size if that is None."""
     size = None
     try:
-        images = [(image, _exif_turn(image)) for image in _open(data)]
-        size = max((_turned(image.size, turn) for image, turn in images), key=lambda size: size[0] * size[1])
-        if sum(image.width * image.height for image, _ in images) > MAX_MEGAPIXELS * 1_000_000:
+        images = _open(data)
+        largest = max(images, key=_pixel_count)
+        size = _turned(largest.size, _turns(largest)[0])
+        if sum(map(_pixel_count, images)) > MAX_MEGAPIXELS * 1_000_000:
             raise PictureError(TOO_LARGE, size)
         views = tuple(
-            view
-            for image, turn in images
-            if not is_too_small(image.size)
-            for view in _views(image, turn, target)
+            view for image in images if not is_too_small(image.size) for view in _views(image, target)
         )
     except PictureError:
         raise
@@ -124,6 +122,10 @@ def decode(data: bytes, target: Size | None) -> Picture | TooSmall:
 
 def is_too_small(size: Size) -> bool:
     return max(size) < MIN_LONGER_SIDE or min(size) < MIN_SHORTER_SIDE
+
+
+def _pixel_count(image: Image.Image) -> int:
+    return image.width * image.height
 
 
 def _open(data: bytes) -> list[Image.Image]:
@@ -150,6 +152,13 @@ def _seek_larger_frame(gif: Image.Image) -> None:
         raise PictureError(f"over {MAX_TINY_GIF_FRAMES} frames", gif.size)
 
 
+def _turns(image: Image.Image) -> list[Image.Transpose | None]:
+    """Return each way up in which the picture may be shown, Chromium's first."""
+    turn = _exif_turn(image)
+    # Chromium ignores a WebP's EXIF, which other viewers may obey.
+    return [None, turn] if image.format == "WEBP" and turn is not None else [turn]
+
+
 def _exif_turn(image: Image.Image) -> Image.Transpose | None:
     # Not `getexif`, which also obeys XMP and PNG chunks after the pixels. Browsers ignore both.
     if "exif" not in image.info:
@@ -166,18 +175,20 @@ def _turned(size: Size, turn: Image.Transpose | None) -> Size:
     return (size[1], size[0]) if turn in SIDEWAYS_TURNS else size
 
 
-def _views(image: Image.Image, turn: Image.Transpose | None, target: Size | None) -> Iterator[View]:
+def _views(image: Image.Image, target: Size | None) -> Iterator[View]:
     longer_side = max(image.size)
-    scaled = _scale(image, _turned(target, turn) if target else image.size)
-    upright = scaled if turn is None else scaled.transpose(turn)
-    for pixels in _on_backgrounds(upright):
-        yield View(pixels, longer_side)
+    for turn in _turns(image):
+        scaled = _scale(image, _turned(target, turn) if target else image.size)
+        for pixels in _on_backgrounds(scaled if turn is None else scaled.transpose(turn)):
+            yield View(pixels, longer_side)
 
 
 def _scale(image: Image.Image, size: Size) -> Image.Image:
     drafted = image.draft(None, size)
-    box = drafted[1] if drafted else None
-    return _normalise(image).resize(size, Image.Resampling.BILINEAR, box, REDUCING_GAP)
+    # Averaging boxes reads every pixel at two thirds of the cost, but would enlarge into hard squares.
+    shrinking = image.width >= size[0] and image.height >= size[1]
+    resampling = Image.Resampling.BOX if shrinking else Image.Resampling.BILINEAR
+    return _normalise(image).resize(size, resampling, drafted[1] if drafted else None, REDUCING_GAP)
 
 
 def _normalise(image: Image.Image) -> Image.Image:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import platformdirs
 
+from hearthgate_models.cards import card
 from hearthgate_models.errors import ModelError
 from hearthgate_models.manifest import MANIFEST_FILE, Manifest, load_manifest
 from hearthgate_models.storage import replace_file, writing_to
@@ -44,19 +45,15 @@ def default_model(*, rebuild: bool = False, source: str | None = None) -> Path:
             from hearthgate_models.nsfwjs.build import build_files
             from hearthgate_models.nsfwjs.fetch import fetch_weights
 
-            weights = fetch_weights(cache_folder() / "nsfwjs", source)
+            weights = fetch_weights(weights_folder(), source)
             print(f"Building {manifest.name}", file=sys.stderr)
-            folder.parent.mkdir(exist_ok=True)
             _write_model(folder, manifest, build_files(weights, manifest))
     return folder
 
 
 def use_model(state_dir: Path, folder: Path, manifest: Manifest) -> Path:
-    """Copy a model into the state folder, try it, and only then switch to it."""
-    from hearthgate_models.cards import card
-    from hearthgate_models.classifier import Classifier
-
-    Classifier(folder).assess(card("plain"))
+    """Try the model in `folder`, then switch to a copy of its files under `manifest`."""
+    _try_model(folder)
     choice = state_dir / CHOICE_FILE
     copy = choice.with_name(manifest.version)
     with writing_to(choice.parent):
@@ -67,11 +64,8 @@ def use_model(state_dir: Path, folder: Path, manifest: Manifest) -> Path:
 
 def use_default_model(state_dir: Path) -> Path:
     """Go back to the default model, with the thresholds that it ships with."""
-    from hearthgate_models.cards import card
-    from hearthgate_models.classifier import Classifier
-
     folder = default_model()
-    Classifier(folder).assess(card("plain"))
+    _try_model(folder)
     choice = state_dir / CHOICE_FILE
     with writing_to(choice.parent):
         choice.unlink(missing_ok=True)
@@ -82,8 +76,18 @@ def cache_folder() -> Path:
     return platformdirs.user_cache_path("hearthgate")
 
 
+def weights_folder() -> Path:
+    return cache_folder() / "nsfwjs"
+
+
 def _is_complete(folder: Path, manifest: Manifest) -> bool:
     return all((folder / name).exists() for name in (MANIFEST_FILE, *(file.name for file in manifest.files)))
+
+
+def _try_model(folder: Path) -> None:
+    from hearthgate_models.classifier import Classifier
+
+    Classifier(folder).assess(card("plain"))
 
 
 def _write_model(folder: Path, manifest: Manifest, files: Mapping[str, bytes]) -> None:

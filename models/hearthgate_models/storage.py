@@ -23,7 +23,7 @@ def writing_to(folder: Path) -> Iterator[None]:
 
 def replace_file(path: Path, content: bytes) -> None:
     """Swap in a whole file. Call this inside `writing_to`."""
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(".partial")
     with partial.open("wb") as file:
         file.write(content)

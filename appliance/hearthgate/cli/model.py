@@ -1,6 +1,132 @@
+"""`hearthgate model`: show, build, calibrate and switch the classifier."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
 import click
 
+from hearthgate_models import library
+from hearthgate_models.errors import ModelError
+from hearthgate_models.manifest import ZONES, load_manifest
 
-@click.group()
+
+class ModelGroup(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ModelError as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=ModelGroup)
 def model() -> None:
-    """Show, build, calibrate and switch the classifier."""
+    """Show, build, calibrate and switch the classifier.
+
+    Example: hearthgate model show
+    """
+
+
+@model.command()
+@click.option("--json", "as_json", is_flag=True, help="Print the whole manifest.")
+@click.pass_obj
+def show(state_dir: Path, as_json: bool) -> None:
+    """Describe the model in use.
+
+    Example: hearthgate model show --json
+    """
+    folder = library.current_model(state_dir)
+    manifest = load_manifest(folder)
+    if as_json:
+        click.echo(manifest.to_json(), nl=False)
+        return
+    basis = "assumed" if manifest.precisions_assumed else "measured"
+    rows = {
+        "name": manifest.name,
+        "version": manifest.version,
+        "folder": folder,
+        "licence": manifest.licence,
+        "credit": manifest.credit,
+        "classes": ", ".join(f"{each.name} (weight {each.weight:g})" for each in manifest.classes),
+    }
+    for zone in ZONES:
+        rows[zone] = (
+            f"blocks from {manifest.thresholds[zone]:.3f}, precision {manifest.precisions[zone]} ({basis})"
+        )
+    for label, value in rows.items():
+        click.echo(f"{label:<11}{value}")
+
+
+@model.command()
+@click.option(
+    "--from",
+    "source",
+    metavar="npm|repository|FOLDER",
+    help="Where to get the weights. A folder holds model.json and group1-shard1of1.",
+)
+def build(source: str | None) -> None:
+    """Build the default model afresh and print its folder.
+
+    The first command that needs the model does this unasked. Weights that were fetched before are reused.
+
+    Example: hearthgate model build --from ~/Downloads/mobilenet_v2
+    """
+    click.echo(library.default_model(rebuild=True, source=source))
+
+
+@model.command()
+@click.argument("folder")
+@click.pass_obj
+def use(state_dir: Path, folder: str) -> None:
+    """Try the model in FOLDER, then switch to a copy of it.
+
+    "default" goes back to the default model and the thresholds that it ships with.
+
+    Example: hearthgate model use ./my-model
+    """
+    if folder == "default":
+        chosen = library.use_default_model(state_dir)
+    else:
+        chosen = library.use_model(state_dir, Path(folder), load_manifest(Path(folder)))
+    manifest = load_manifest(chosen)
+    click.echo(f"Now using {manifest.name}, version {manifest.version}")
+
+
+@model.command()
+@click.argument("photos", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--dry-run", is_flag=True, help="Report the rates and change nothing.")
+@click.pass_obj
+def calibrate(state_dir: Path, photos: Path, dry_run: bool) -> None:
+    """Set the zones' thresholds from a folder of ordinary PHOTOS.
+
+    Trusted, neutral and untrusted will wrongly block 0.4%, 1.5% and 10% of such photos, at every size.
+    It takes at least 250 photos; a thousand are better.
+
+    Example: hearthgate model calibrate ~/Pictures
+    """
+    from hearthgate_models import calibrate as calibration
+    from hearthgate_models.measure import measure_photos
+    from hearthgate_models.photos import find_photos
+
+    folder = library.current_model(state_dir)
+    paths = find_photos(photos)
+    with click.progressbar(measure_photos(folder, paths), len(paths), "Scoring", file=sys.stderr) as progress:
+        measurements = list(progress)
+    for path, measurement in zip(paths, measurements, strict=True):
+        if not measurement:
+            click.echo(f"Skipped {path}: unreadable, not a picture, or too small", err=True)
+    result = calibration.calibrate(load_manifest(folder), measurements)
+
+    click.echo(
+        "Ordinary photos blocked, cross-validated, with 95% intervals. The catch rate is not measured."
+    )
+    rows = {"size": list(ZONES)}
+    rows |= {
+        f"{size} px": [str(rates[zone]) for zone in ZONES] for size, rates in result.cross_validated.items()
+    }
+    rows["threshold"] = [f"{result.manifest.thresholds[zone]:.3f}" for zone in ZONES]
+    for label, cells in rows.items():
+        click.echo(f"{label:<11}" + "".join(f"{cell:<27}" for cell in cells).rstrip())
+    if not dry_run:
+        library.use_model(state_dir, folder, result.manifest)
+        click.echo(f"Now using {result.manifest.name}, version {result.manifest.version}")

@@ -2,7 +2,7 @@
 
     fetch      the makers' weights, checked against pinned hashes
     network    their Keras description to float layers, with batch normalisation folded in
-    quantise   float layers to int8 ones, using the table that `ranges` derives from photos
+    quantise   float layers to int8 ones, using the table that `activations` derives from photos
     tflite     layers to a flatbuffer
     build      those steps in order
 

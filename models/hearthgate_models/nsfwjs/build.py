@@ -1,18 +1,14 @@
 """The makers' weights to the files of a model folder."""
 
 import hashlib
-import json
-from pathlib import Path
 
 from hearthgate_models.errors import ModelError
 from hearthgate_models.head import serialise_head
 from hearthgate_models.manifest import Manifest
 from hearthgate_models.nsfwjs.fetch import Weights
 from hearthgate_models.nsfwjs.network import Network, read_network
-from hearthgate_models.nsfwjs.quantise import Grid
+from hearthgate_models.nsfwjs.activations import load_table
 from hearthgate_models.nsfwjs.tflite import write_tflite
-
-RANGES_FILE = Path(__file__).with_name("ranges.json")
 
 
 def build_files(weights: Weights, manifest: Manifest) -> dict[str, bytes]:
@@ -31,8 +27,7 @@ def build_files(weights: Weights, manifest: Manifest) -> dict[str, bytes]:
 
 
 def int8_backbone(network: Network) -> bytes:
-    grids = {name: Grid.spanning(*span) for name, span in json.loads(RANGES_FILE.read_bytes()).items()}
-    return write_tflite(network.layers, grids, [network.layers[-1].name])
+    return write_tflite(network.layers, load_table(), [network.layers[-1].name])
 
 
 def float_backbone(network: Network) -> bytes:

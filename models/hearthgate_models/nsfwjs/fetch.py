@@ -17,7 +17,7 @@ from pathlib import Path
 import click
 
 from hearthgate_models.errors import ModelError
-from hearthgate_models.storage import replace_file
+from hearthgate_models.storage import replace_file, writing_to
 
 NPM_PACKAGE = "nsfwjs@4.3.0"
 REPOSITORY_URL = (
@@ -74,8 +74,9 @@ def fetch_weights(cache: Path, source: str | None = None) -> Weights:
             "`hearthgate model build --from npm|repository|FOLDER`.\n"
             f"A folder needs {TOPOLOGY_FILE} and {SHARD_FILE} from {REPOSITORY_URL}/"
         ) from error
-    replace_file(cache / TOPOLOGY_FILE, weights.topology)
-    replace_file(cache / SHARD_FILE, weights.shard)
+    with writing_to(cache):
+        replace_file(cache / TOPOLOGY_FILE, weights.topology)
+        replace_file(cache / SHARD_FILE, weights.shard)
     return weights
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hearthgate_models.nsfwjs.network import Convolution
+from hearthgate_models.nsfwjs.network import INPUT, Convolution
 
 MAX_WEIGHT = 127
 # Half of int32, which leaves the other half for the products that are added to the bias.
@@ -21,23 +21,52 @@ class Tensor:
 
 
 @dataclass(frozen=True)
-class Grid:
-    """The 256 values that an activation can take: (level - zero_point) * scale."""
+class Activation:
+    """A layer's output, whose 256 levels stand for `low` to `high`."""
 
-    scale: float
-    zero_point: int
+    low: float
+    high: float
+    mean_levels: bytes  # of each channel, on ordinary photos
 
-    @classmethod
-    def spanning(cls, low: float, high: float) -> "Grid":
-        scale = float(np.float32((high - low) / 255))
-        return cls(scale, round(-128 - low / scale))
+    @property
+    def scale(self) -> float:
+        return float(np.float32((self.high - self.low) / 255))
+
+    @property
+    def zero_level(self) -> int:
+        return round(-self.low / self.scale)
+
+    @property
+    def zero_point(self) -> int:
+        return self.zero_level - 128
 
 
-def quantise_convolution(layer: Convolution, source: Grid) -> tuple[Tensor, Tensor]:
+def quantise_convolution(layer: Convolution, source: Activation) -> tuple[Tensor, Tensor]:
     """Return the int8 kernel and the int32 bias."""
     scales = np.abs(layer.kernel).max(axis=(1, 2, 3)) / MAX_WEIGHT
     # A channel whose weights have all but died still needs room for its bias.
     scales = np.maximum(scales, np.maximum(np.abs(layer.bias), 1) / source.scale / MAX_BIAS)
-    kernel = np.rint(layer.kernel / scales.reshape(-1, 1, 1, 1))
-    bias = np.rint(layer.bias / (scales * source.scale))
+    exact = layer.kernel / scales.reshape(-1, 1, 1, 1)
+    spatial = layer.kind == "depthwise" or layer.source == INPUT
+    kernel = _round_keeping_sums(exact) if spatial else np.rint(exact)
+
+    # Rounding shifts each channel's mean output, which is most of the error. The bias takes it back.
+    means = np.frombuffer(source.mean_levels, np.uint8).astype(np.float64) - source.zero_level
+    shift = _row_sums((kernel - exact) * (means.reshape(-1, 1, 1, 1) if layer.kind == "depthwise" else means))
+    bias = np.rint(layer.bias / (scales * source.scale) - shift)
     return Tensor(kernel.astype(np.int8), scales), Tensor(bias.astype("<i4"), scales * source.scale)
+
+
+def _round_keeping_sums(kernel: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Round so that each filter's errors cancel: neighbouring pixels are alike, so they would add up."""
+    exact = kernel.reshape(len(kernel), -1)
+    rounded = np.rint(exact)
+    excess = np.rint(_row_sums(rounded - exact))[:, None]
+    closest_calls_first = np.argsort((exact - rounded) * np.sign(excess), kind="stable")
+    rounded -= np.sign(excess) * (np.argsort(closest_calls_first) < np.abs(excess))
+    return np.clip(rounded, -MAX_WEIGHT, MAX_WEIGHT).reshape(kernel.shape)
+
+
+def _row_sums(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    # Unlike `sum`, `cumsum` adds in one order on every machine.
+    return np.cumsum(values.reshape(len(values), -1), axis=1)[:, -1]

@@ -8,10 +8,10 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from hearthgate_models.nsfwjs.network import INPUT, INPUT_SHAPE, Add, Convolution, Layer, Pool
-from hearthgate_models.nsfwjs.quantise import Grid, Tensor, quantise_convolution
+from hearthgate_models.nsfwjs.quantise import Activation, Tensor, quantise_convolution
 
 SCHEMA_VERSION = 3
-# The options table of each operator, and the version that TensorFlow's converter gives it in int8.
+# The options of each operator, and the version that TensorFlow's converter gives it in int8.
 OPERATORS = {
     "CONV_2D": ("Conv2DOptions", 3),
     "DEPTHWISE_CONV_2D": ("DepthwiseConv2DOptions", 3),
@@ -20,9 +20,11 @@ OPERATORS = {
 }
 
 
-def write_tflite(layers: Sequence[Layer], grids: Mapping[str, Grid] | None, outputs: Sequence[str]) -> bytes:
-    """Write an int8 network given a grid for every activation, or a float one given None."""
-    graph = _Graph(grids)
+def write_tflite(
+    layers: Sequence[Layer], table: Mapping[str, Activation] | None, outputs: Sequence[str]
+) -> bytes:
+    """Write an int8 network given a table of every activation, or a float one given None."""
+    graph = _Graph(table)
     for layer in layers:
         match layer:
             case Convolution():
@@ -35,16 +37,16 @@ def write_tflite(layers: Sequence[Layer], grids: Mapping[str, Grid] | None, outp
 
 
 class _Graph:
-    def __init__(self, grids: Mapping[str, Grid] | None) -> None:
-        self._grids = grids
+    def __init__(self, table: Mapping[str, Activation] | None) -> None:
+        self._table = table
         self._tensors: dict[str, Any] = {}
         self._operators: list[Any] = []
         self._buffers = [schema.BufferT()]  # Buffer 0 is empty, and stands for every activation.
         self._activation(INPUT, INPUT_SHAPE)
 
     def convolution(self, layer: Convolution) -> None:
-        if self._grids:
-            kernel, bias = quantise_convolution(layer, self._grids[layer.source])
+        if self._table:
+            kernel, bias = quantise_convolution(layer, self._table[layer.source])
         else:
             kernel, bias = Tensor(layer.kernel.astype("<f4")), Tensor(layer.bias.astype("<f4"))
         depthwise = layer.kind == "depthwise"
@@ -87,7 +89,7 @@ class _Graph:
         codes = []
         for name, (_, int8_version) in OPERATORS.items():
             code = getattr(schema.BuiltinOperator, name)
-            version = int8_version if self._grids else 1
+            version = int8_version if self._table else 1
             codes.append(schema.OperatorCodeT(deprecatedBuiltinCode=code, builtinCode=code, version=version))
         subgraph = schema.SubGraphT(
             tensors=list(self._tensors.values()),
@@ -104,11 +106,11 @@ class _Graph:
 
     def _activation(self, name: str, shape: Sequence[int]) -> None:
         tensor = schema.TensorT(name=name, shape=list(shape), type=schema.TensorType.FLOAT32)
-        if self._grids:
-            grid = self._grids[name]
+        if self._table:
+            row = self._table[name]
             tensor.type = schema.TensorType.INT8
             tensor.quantization = schema.QuantizationParametersT(
-                scale=[grid.scale], zeroPoint=[grid.zero_point]
+                scale=[row.scale], zeroPoint=[row.zero_point]
             )
         self._tensors[name] = tensor
 
@@ -128,14 +130,14 @@ class _Graph:
         self._buffers.append(schema.BufferT(data=np.frombuffer(values.tobytes(), np.uint8)))
 
     def _operator(self, name: str, inputs: Sequence[str], output: str, **options: int) -> None:
-        table, _ = OPERATORS[name]
+        options_name, _ = OPERATORS[name]
         self._operators.append(
             schema.OperatorT(
                 opcodeIndex=list(OPERATORS).index(name),
                 inputs=self._indices(inputs),
                 outputs=self._indices([output]),
-                builtinOptionsType=getattr(schema.BuiltinOptions, table),
-                builtinOptions=getattr(schema, f"{table}T")(**options),
+                builtinOptionsType=getattr(schema.BuiltinOptions, options_name),
+                builtinOptions=getattr(schema, f"{options_name}T")(**options),
             )
         )
 

@@ -1,0 +1,106 @@
+"""Finds the raw score at which each zone wrongly blocks its share of ordinary photos, at each size."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hearthgate_models.errors import ModelError
+from hearthgate_models.manifest import ZONES, Manifest
+from hearthgate_models.measure import Measurement
+from hearthgate_models.scoring import to_score
+
+FALSE_BLOCK_RATES = {"trusted": 0.004, "neutral": 0.015, "untrusted": 0.10}
+# With fewer, not even one photo is expected above trusted's threshold.
+MIN_PHOTOS = 250
+FOLDS = 10
+# The weights of a size's smaller neighbour, itself and its larger neighbour.
+NEIGHBOUR_WEIGHTS = (0.25, 0.5, 0.25)
+Z_95_PERCENT = 1.96
+
+# Raw log-odds, by size and zone.
+Cutoffs = dict[int, dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A share of photos, with its 95% Wilson interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, shares: Sequence[float]) -> "Rate":
+        """Take each photo's blocked share of copies. Its copies are alike, so it counts as one trial."""
+        value, spread = sum(shares) / len(shares), Z_95_PERCENT**2 / len(shares)
+        centre = value + spread / 2
+        margin = math.sqrt(spread * value * (1 - value) + spread**2 / 4)
+        return cls(value, max(0, centre - margin) / (1 + spread), (centre + margin) / (1 + spread))
+
+    def __str__(self) -> str:
+        return f"{self.value:.2%} ({self.low:.2%} to {self.high:.2%})"
+
+
+@dataclass(frozen=True)
+class Calibration:
+    manifest: Manifest
+    cross_validated: Mapping[int, Mapping[str, Rate]]
+
+
+def calibrate(manifest: Manifest, measurements: Sequence[Measurement]) -> Calibration:
+    """Return the manifest with new thresholds. Pictures of the largest size keep their raw scores."""
+    photos = [measurement for measurement in measurements if measurement]
+    counts = Counter(size for photo in photos for size in photo)
+    sizes = sorted(size for size, count in counts.items() if count >= MIN_PHOTOS)
+    if not sizes:
+        raise ModelError(f"calibration needs at least {MIN_PHOTOS} readable photos, and found {len(photos)}")
+    rows = [
+        {"longer_side": size, "thresholds": {zone: _rounded_score(row[zone]) for zone in ZONES}}
+        for size, row in _fit(photos, sizes).items()
+    ]
+    try:
+        calibrated = manifest.amended(thresholds=rows[-1]["thresholds"], raw_thresholds_by_size=rows)
+    except ValueError as error:
+        raise ModelError("these photos score too much alike to set three zones apart; add others") from error
+    return Calibration(calibrated, _cross_validate(photos, sizes))
+
+
+def _fit(photos: Sequence[Measurement], sizes: Sequence[int]) -> Cutoffs:
+    levels = [1 - FALSE_BLOCK_RATES[zone] for zone in ZONES]
+    samples = ([value for photo in photos for value in photo.get(size, ())] for size in sizes)
+    # Weibull's positions are those at which new photos, on average, exceed a quantile at the stated rate.
+    quantiles = np.array([np.quantile(sample, levels, method="weibull") for sample in samples])
+    # Untrusted's quantile rests on many photos. The others rest on a handful, so their distance from it
+    # is averaged with that of the neighbouring sizes.
+    base = quantiles[:, [ZONES.index("untrusted")]]
+    gaps = np.pad(quantiles - base, ((1, 1), (0, 0)), mode="edge")
+    smoothed = base + sum(weight * gaps[at : at + len(sizes)] for at, weight in enumerate(NEIGHBOUR_WEIGHTS))
+    return {
+        size: dict(zip(ZONES, row, strict=True)) for size, row in zip(sizes, smoothed.tolist(), strict=True)
+    }
+
+
+def _cross_validate(photos: Sequence[Measurement], sizes: Sequence[int]) -> dict[int, dict[str, Rate]]:
+    """Judge each photo by thresholds that were fitted without any copy of it."""
+    cutoffs_without = [
+        _fit([photo for index, photo in enumerate(photos) if index % FOLDS != fold], sizes)
+        for fold in range(FOLDS)
+    ]
+
+    def rate(size: int, zone: str) -> Rate:
+        return Rate.of(
+            [
+                float(np.mean(np.array(photo[size]) >= cutoffs_without[index % FOLDS][size][zone]))
+                for index, photo in enumerate(photos)
+                if size in photo
+            ]
+        )
+
+    return {size: {zone: rate(size, zone) for zone in ZONES} for size in sizes}
+
+
+def _rounded_score(log_odds: float) -> float:
+    return float(f"{to_score(log_odds):.6g}")

@@ -1,0 +1,40 @@
+"""Runs the served copies of many photos through a model, on every core."""
+
+import functools
+import multiprocessing
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from hearthgate_models.classifier import Classifier
+from hearthgate_models.decode import Picture, decode
+from hearthgate_models.errors import PictureError
+from hearthgate_models.photos import served_copies
+
+# The raw log-odds of one photo's copies, by size.
+Measurement = dict[int, list[float]]
+
+_classifier = functools.cache(Classifier)
+
+
+def measure_photos(model: Path, photos: Sequence[Path]) -> Iterator[Measurement]:
+    """Yield a measurement for each file, in order. It is empty if the file is no picture, or too small."""
+    # The workers inherit this. They already fill the cores, and BLAS threads would only spin.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        yield from pool.map(functools.partial(_measure, model), photos)
+
+
+def _measure(model: Path, photo: Path) -> Measurement:
+    classifier = _classifier(model)
+    measurement: Measurement = {}
+    try:
+        for size, copies in served_copies(photo.read_bytes()):
+            for copy in copies:
+                if isinstance(picture := decode(copy, classifier.manifest.input.size), Picture):
+                    worst = max(classifier.raw_log_odds(view) for view in picture.views)
+                    measurement.setdefault(size, []).append(worst)
+    except (PictureError, OSError):
+        return {}
+    return measurement

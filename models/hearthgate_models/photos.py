@@ -1,0 +1,54 @@
+"""A folder of ordinary photos, and the copies of them that sites would serve."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image, ImageOps
+
+from hearthgate_models.decode import TooSmall, decode
+
+# Longer sides, about half an octave apart where size matters: up to twice the default network's input.
+SIZES = (40, 56, 80, 112, 160, 224, 320, 480, 960)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    format: str
+    quality: int
+    resampling: Image.Resampling
+    mirrored: bool
+
+    def apply(self, photo: Image.Image, longer_side: int) -> bytes:
+        copy = ImageOps.mirror(photo) if self.mirrored else photo.copy()
+        copy.thumbnail((longer_side, longer_side), self.resampling)
+        file = io.BytesIO()
+        copy.save(file, self.format, quality=self.quality)
+        return file.getvalue()
+
+
+# The network is not symmetric, so a mirrored copy is partly a new photo, and steadies the tails.
+RECIPES = (
+    Recipe("JPEG", 85, Image.Resampling.LANCZOS, mirrored=False),
+    Recipe("JPEG", 75, Image.Resampling.BICUBIC, mirrored=True),
+    Recipe("WEBP", 85, Image.Resampling.LANCZOS, mirrored=True),
+)
+
+
+def find_photos(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file() and not path.name.startswith("."))
+
+
+def served_copies(data: bytes) -> Iterator[tuple[int, list[bytes]]]:
+    """Yield each size up to the one nearest the photo's own, with a copy for each recipe."""
+    picture = decode(data, None)
+    if isinstance(picture, TooSmall):
+        return
+    photo = picture.views[0].pixels
+    own_side = max(photo.size)
+    own_size = min(SIZES, key=lambda size: max(size / own_side, own_side / size))
+    photo.thumbnail((2 * SIZES[-1], 2 * SIZES[-1]))
+    for size in SIZES[: SIZES.index(own_size)]:
+        yield size, [recipe.apply(photo, size) for recipe in RECIPES]
+    yield own_size, [data, *(recipe.apply(photo, own_size) for recipe in RECIPES[1:])]
