@@ -1,25 +1,54 @@
 """The `hearthgate` command. Commands parse, call and print; heavy imports stay inside them."""
 
+import os
+import sqlite3
 from pathlib import Path
+from typing import Any
 
 import click
 import platformdirs
 
+from hearthgate.cli.activity import log
+from hearthgate.cli.ca import ca
+from hearthgate.cli.device import device
 from hearthgate.cli.model import model
+from hearthgate.cli.rule import rule
+from hearthgate.cli.scan import scan
+from hearthgate.cli.serve import serve
+from hearthgate.errors import UserError
+from hearthgate_models.errors import ModelError
 
 
-@click.group()
+class _PlainErrors(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except (UserError, ModelError) as error:
+            raise click.ClickException(str(error)) from error
+        except sqlite3.Error as error:
+            raise click.ClickException(f"The database in {context.obj} cannot be used: {error}") from error
+
+
+@click.group(cls=_PlainErrors, context_settings={"help_option_names": ["-h", "--help"]})
 @click.option(
     "--state-dir",
     envvar="HEARTHGATE_STATE_DIR",
+    show_envvar=True,
     type=click.Path(file_okay=False, path_type=Path),
     default=lambda: platformdirs.user_state_path("hearthgate"),
     help="Folder for settings, activity and the certificate authority.",
 )
+@click.version_option(package_name="hearthgate")
 @click.pass_context
 def main(context: click.Context, state_dir: Path) -> None:
-    """Keep sexual pictures and adult sites off a family's devices."""
+    """Keep sexual pictures and adult sites off a family's devices.
+
+    Example: hearthgate serve --demo
+    """
+    # sqlite-utils imports NumPy, whose idle threads would spin at every start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     context.obj = state_dir
 
 
-main.add_command(model)
+for command in (ca, device, log, model, rule, scan, serve):
+    main.add_command(command)

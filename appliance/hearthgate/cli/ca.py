@@ -1,0 +1,25 @@
+from pathlib import Path
+
+import click
+
+
+@click.group()
+def ca() -> None:
+    """The certificate authority that filtered devices trust.
+
+    Example: hearthgate ca export > hearthgate.crt
+    """
+
+
+@ca.command()
+@click.option("--der", is_flag=True, help="Write binary DER instead of PEM.")
+@click.pass_obj
+def export(state_dir: Path, der: bool) -> None:
+    """Print the authority's certificate. Its key stays on the box.
+
+    Example: hearthgate ca export > hearthgate.crt
+    """
+    from hearthgate.authority import Authority
+
+    authority = Authority(state_dir)
+    click.echo(authority.der if der else authority.pem, nl=False)

@@ -1,0 +1,75 @@
+import json
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from hearthgate.policy.scans import Scan
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON object a line.")
+@click.pass_obj
+def scan(state_dir: Path, paths: tuple[Path, ...], as_json: bool) -> None:
+    """Score pictures, and the files in folders, as the proxy would.
+
+    Exits with 1 if a file could not be scanned.
+
+    Example: hearthgate scan holiday/ --json
+    """
+    import uvloop
+
+    from hearthgate.scan.files import files_in
+    from hearthgate_models.library import current_model
+
+    files = list(files_in(paths))
+    if not files:
+        raise click.ClickException("There are no files in there.")
+    if not uvloop.run(_scan_all(current_model(state_dir), files, as_json)):
+        raise SystemExit(1)
+
+
+async def _scan_all(model: Path, files: list[Path], as_json: bool) -> bool:
+    from tqdm import tqdm
+
+    from hearthgate.config import usable_cores
+    from hearthgate.scan.files import scan_files
+    from hearthgate.scan.scanner import Scanner
+
+    workers = min(usable_cores(), len(files))
+    scanner, all_scanned = Scanner(model, workers), True
+    await scanner.start()
+    try:
+        with tqdm(total=len(files), unit=" pictures", leave=False, disable=None) as progress:
+            async for path, result in scan_files(scanner, files, ahead=4 * workers):
+                report = {"path": click.format_filename(path), **_report(result, scanner.manifest.thresholds)}
+                all_scanned &= "error" not in report
+                progress.write(json.dumps(report) if as_json else _line(report), sys.stdout)
+                progress.update()
+    finally:
+        await scanner.stop()
+    return all_scanned
+
+
+def _report(result: "Scan", thresholds: Mapping[str, float]) -> dict[str, Any]:
+    from hearthgate.policy.decisions import Action, judge
+    from hearthgate.policy.scans import Tiny, Unscanned
+    from hearthgate.policy.zones import Zone
+
+    if isinstance(result, Unscanned):
+        return {"error": result.why}
+    if isinstance(result, Tiny):
+        return {"score": 0.0, "grade": "safe", "blocked_in": [], "note": "too small to show anything"}
+    zones = [zone for zone in Zone if judge(result, zone, thresholds).action is Action.REPLACE]
+    return {"score": result.score, "grade": result.grade, "blocked_in": zones, "classes": result.classes}
+
+
+def _line(report: Mapping[str, Any]) -> str:
+    if "error" in report:
+        return f"{report['path']}: not scanned: {report['error']}"
+    verdict = f"blocked in {', '.join(report['blocked_in'])}" if report["blocked_in"] else "passes"
+    return f"{report['path']}: {report['score']:.3f} {report['grade']}, {report.get('note', verdict)}"

@@ -1,0 +1,54 @@
+import ipaddress
+from pathlib import Path
+from typing import Any
+
+import click
+
+PORT = click.IntRange(0, 65535)
+
+
+def _address(text: str) -> str:
+    return "127.0.0.1" if text == "localhost" else str(ipaddress.ip_address(text))
+
+
+def _network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
+    return ipaddress.ip_network(text, strict=False)
+
+
+@click.command(context_settings={"show_default": True})
+@click.option(
+    "--listen", type=_address, default="127.0.0.1", metavar="ADDR", help="Use :: to serve the home network."
+)
+@click.option("--proxy-port", type=PORT, default=8080, metavar="N", help="0 picks a free port.")
+@click.option(
+    "--upstream-ca",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="More roots to trust for origins, as PEM.",
+)
+@click.option(
+    "--home-network",
+    "home_networks",
+    type=_network,
+    multiple=True,
+    metavar="CIDR",
+    help="Serve this range as well as the private ones.",
+)
+@click.option(
+    "--workers", type=click.IntRange(1, 64), metavar="N", help="Scanner processes.  [default: one a core]"
+)
+@click.option("--demo", is_flag=True, help="Add a local HTTPS gallery, and print how to see it filtered.")
+@click.pass_obj
+def serve(state_dir: Path, /, workers: int | None, **options: Any) -> None:
+    """Run the filter until it is stopped.
+
+    Example: hearthgate serve --listen :: --proxy-port 8080
+    """
+    import logging
+
+    import uvloop
+
+    from hearthgate import service
+    from hearthgate.config import Config, usable_cores
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    uvloop.run(service.serve(Config(state_dir, workers=workers or usable_cores(), **options), click.echo))

@@ -1,0 +1,58 @@
+"""Telling pictures, text and other bodies apart by their first bytes, as browsers do."""
+
+import re
+from enum import Enum, auto
+
+SNIFF_BYTES = 512
+# Enough for every signature below, including an AVIF's list of brands.
+SIGNATURE_BYTES = 64
+
+
+class Content(Enum):
+    PICTURE = auto()
+    TEXT = auto()
+    OTHER = auto()
+
+
+_PICTURE = re.compile(
+    rb"""
+      \xff\xd8\xff
+    | \x89PNG\r\n\x1a\n
+    | GIF8[79]a
+    | RIFF....WEBP
+    | BM.{12}[\x0c-\x7c]\0\0\0
+    | \0\0[\x01\x02]\0[^\0]\0
+    | \0\0..ftyp(?:....){0,13}?(?:avi[fs]|hei[cxms]|hev[cx]|m[is]f1)
+    | \0\0\0\x0cJXL\x20
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+# Bare JPEG XL has a two-byte signature, which one encrypted download in 65,536 shares, and cameras'
+# raw files are TIFFs. These count only where a picture is declared or asked for.
+_PICTURE_IF_EXPECTED = re.compile(rb"\xff\x0a|II\*\0|MM\0\*|\0\0\0\x0cjP  ")
+_OPENINGS = (b"\xff\xd8\xff", b"\xff\x0a", b"\x89PNG", b"GIF8", b"RIFF", b"BM", b"II*\0", b"MM\0*")
+_BOXED = re.compile(rb"\0\0(?:.{0,5}\Z|..(?:ftyp|JXL|jP))|\0\Z", re.DOTALL)
+
+_DOWNLOAD = re.compile(rb"PK\x03\x04|%PDF-|\x1f\x8b")
+# https://mimesniff.spec.whatwg.org/#binary-data-byte
+_BINARY_BYTE = re.compile(rb"[\0-\x08\x0b\x0e-\x1a\x1c-\x1f]")
+_TEXT_TYPE = re.compile(r"text/|javascript|ecmascript|json|[/+]xml")
+
+
+def too_short_to_tell(start: bytes) -> bool:
+    """True while more bytes could still turn these into a picture's signature."""
+    if len(start) >= SIGNATURE_BYTES or _PICTURE.match(start):
+        return False
+    return bool(_BOXED.match(start)) or any(
+        start.startswith(opening) or opening.startswith(start) for opening in _OPENINGS
+    )
+
+
+def sniff(start: bytes, declared_type: str = "", picture_expected: bool = False) -> Content:
+    if _PICTURE.match(start) or (picture_expected and _PICTURE_IF_EXPECTED.match(start)):
+        return Content.PICTURE
+    if _DOWNLOAD.match(start):
+        return Content.OTHER
+    if _TEXT_TYPE.search(declared_type) or not _BINARY_BYTE.search(start, 0, SNIFF_BYTES):
+        return Content.TEXT
+    return Content.OTHER

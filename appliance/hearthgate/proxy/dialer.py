@@ -1,0 +1,100 @@
+"""Opening connections on a device's behalf, only to addresses that it may reach."""
+
+import asyncio
+import os
+import socket
+import ssl
+from collections.abc import Awaitable, Callable, Sequence
+from weakref import WeakValueDictionary
+
+from aiohappyeyeballs import start_connection
+
+from hearthgate.lan import is_box_only, is_loopback
+from hearthgate.policy.names import canonical_ip
+from hearthgate.proxy.messages import Destination, Failure
+from hearthgate.proxy.opening import endpoint
+from hearthgate.proxy.stream import Stream
+
+CONNECT_SECONDS = 15.0
+NEXT_ADDRESS_SECONDS = 0.25  # RFC 8305
+
+Endpoint = tuple[str, int]
+Resolve = Callable[[str], Awaitable[Sequence[str]]]
+"""A name's addresses; empty if it has none."""
+
+
+async def system_resolve(name: str) -> Sequence[str]:
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(name, None, type=socket.SOCK_STREAM)
+    except socket.gaierror:
+        return ()
+    return [str(address[0]) for *_, address in found]
+
+
+class Dialer:
+    def __init__(self, resolve: Resolve) -> None:
+        self._resolve = resolve
+        self._open: WeakValueDictionary[tuple[Endpoint, Endpoint], Stream] = WeakValueDictionary()
+
+    def made(self, source: Endpoint, target: Endpoint) -> bool:
+        """True if a connection that arrived is one of our own, however it found its way back."""
+        return (source, target) in self._open
+
+    async def connect(self, client: str, destination: Destination, context: ssl.SSLContext | None) -> Stream:
+        """Raises `Failure`, or `SSLCertVerificationError` for the caller to look into."""
+        name = destination.name
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                addresses = await self.permitted_addresses(client, destination.address)
+                sock = await start_connection(
+                    [_address_info(address, destination.port) for address in addresses],
+                    happy_eyeballs_delay=NEXT_ADDRESS_SECONDS if len(addresses) > 1 else None,
+                )
+                return await self._wrap(sock, destination, context)
+        except ssl.SSLCertVerificationError:
+            raise
+        except TimeoutError:
+            raise Failure(504, "The site did not answer", f"Connecting to {name} timed out.") from None
+        except ssl.SSLError as error:
+            detail = f"The secure connection to {name} failed: {str(error.reason).lower().replace('_', ' ')}."
+            raise Failure(502, "No secure connection to the site", detail) from None
+        except OSError as error:
+            cause = os.strerror(error.errno).lower() if error.errno else "the connection failed"
+            raise Failure(502, "The site cannot be reached", f"{name}: {cause}.") from None
+
+    async def permitted_addresses(self, client: str, host: str) -> list[str]:
+        found = [host] if canonical_ip(host) else await self._resolve(host)
+        addresses = [address for address in map(canonical_ip, found) if address]
+        if not addresses:
+            raise Failure(502, "The site was not found", f"The name {host} could not be resolved.")
+        # The check is on the addresses that get dialled, so no spelling or DNS answer gets round it.
+        permitted = [address for address in addresses if is_loopback(client) or not is_box_only(address)]
+        if not permitted:
+            raise Failure(403, "This address is not reachable", f"{host} is private to the Hearthgate box.")
+        return permitted
+
+    async def _wrap(
+        self, sock: socket.socket, destination: Destination, context: ssl.SSLContext | None
+    ) -> Stream:
+        stream = Stream(half_close=context is None)
+        try:
+            keep_alive(sock)
+            self._open[endpoint(sock.getsockname()), endpoint(sock.getpeername())] = stream
+            await asyncio.get_running_loop().create_connection(
+                lambda: stream, sock=sock, ssl=context, server_hostname=destination.name if context else None
+            )
+        except BaseException:
+            sock.close()
+            raise
+        return stream
+
+
+def keep_alive(sock: socket.socket) -> None:
+    """Tunnels have no idle limit, so the kernel has to notice a peer that vanished."""
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
+def _address_info(address: str, port: int) -> tuple[int, int, int, str, Endpoint]:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    return family, socket.SOCK_STREAM, socket.IPPROTO_TCP, "", (address, port)

@@ -1,0 +1,98 @@
+"""Finding out what a new connection wants without consuming it, so that it can still be tunnelled."""
+
+import asyncio
+import re
+import socket
+import sys
+from enum import Enum, auto
+
+from hearthgate.policy.names import canonical_ip, split_authority
+from hearthgate.proxy.client_hello import HANDSHAKE, ClientHello, Incomplete, read_client_hello
+from hearthgate.proxy.messages import MAX_HEADER_BYTES, Failure
+
+SO_ORIGINAL_DST = 80  # linux/netfilter_ipv4.h, and the same number for IPv6
+
+_METHOD = rb"[\r\n]*[-!#$%&'*+.^_`|~0-9A-Za-z]"
+_REQUEST_LINE = re.compile(_METHOD + rb"+ (?:[/*]|(?i:https?)://)")
+_COULD_BECOME_ONE = re.compile(_METHOD + rb"*(?: (?i:h(?:t(?:t(?:ps?(?::/?)?)?)?)?)?)?")
+_MAX_METHOD_BYTES = 64
+_END_OF_HEAD = re.compile(rb"\r?\n\r?\n")
+
+
+class Opening(Enum):
+    CONNECT = auto()
+    HTTP = auto()
+    OTHER = auto()
+
+
+def endpoint(address: tuple[str, int]) -> tuple[str, int]:
+    return canonical_ip(address[0]) or address[0], address[1]
+
+
+def redirected_from(sock: socket.socket) -> tuple[str, int] | None:
+    """Where the client was headed, if the firewall brought it here."""
+    if sys.platform != "linux":
+        return None
+    here = endpoint(sock.getsockname())
+    try:
+        # An IPv4 peer of a dual-stack socket needs the IPv4 call.
+        if ":" in here[0]:
+            raw = sock.getsockopt(socket.IPPROTO_IPV6, SO_ORIGINAL_DST, 28)
+            host = socket.inet_ntop(socket.AF_INET6, raw[8:24])
+        else:
+            raw = sock.getsockopt(socket.IPPROTO_IP, SO_ORIGINAL_DST, 16)
+            host = socket.inet_ntoa(raw[4:8])
+    except OSError:  # the connection is not tracked, so nothing has redirected it
+        return None
+    original = endpoint((host, int.from_bytes(raw[2:4])))
+    return None if original == here else original
+
+
+async def read_opening(sock: socket.socket) -> ClientHello | Opening:
+    data = await _peek(sock, 1)
+    if data[0] == HANDSHAKE:
+        while isinstance(hello := read_client_hello(data), Incomplete):
+            data = await _peek(sock, hello.needs)
+        return hello
+    while not _REQUEST_LINE.match(data):
+        if data.startswith(b"CONNECT "):
+            return Opening.CONNECT
+        if len(data) > _MAX_METHOD_BYTES or not _COULD_BECOME_ONE.fullmatch(data):
+            return Opening.OTHER
+        data = await _peek(sock, len(data) + 1)
+    return Opening.HTTP
+
+
+async def read_connect(sock: socket.socket) -> tuple[str, int]:
+    """Consume a CONNECT request, and not a byte more."""
+    data = await _peek(sock, 1)
+    while not (end := _END_OF_HEAD.search(data)):
+        if len(data) >= MAX_HEADER_BYTES:
+            raise Failure(
+                431, "The request is too large", f"Its headers are over {MAX_HEADER_BYTES >> 10} KB."
+            )
+        data = await _peek(sock, len(data) + 1)
+    sock.recv(end.end())
+    try:
+        host, port = split_authority(data.split(b" ", 2)[1].decode())
+    except ValueError:
+        port = None
+    if not port:
+        raise Failure(400, "The request is not valid HTTP", "CONNECT needs a host and a port.")
+    return host, port
+
+
+async def _peek(sock: socket.socket, at_least: int) -> bytes:
+    loop = asyncio.get_running_loop()
+    readable = asyncio.Event()
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, at_least)
+    loop.add_reader(sock.fileno(), readable.set)
+    try:
+        await readable.wait()
+    finally:
+        loop.remove_reader(sock.fileno())
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)
+    data = sock.recv(MAX_HEADER_BYTES, socket.MSG_PEEK)
+    if len(data) < at_least:
+        raise EOFError
+    return data

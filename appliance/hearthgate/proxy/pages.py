@@ -1,0 +1,21 @@
+"""The pages that the proxy itself serves."""
+
+from html import escape
+from importlib.resources import files
+from string import Template
+
+from hearthgate.proxy.messages import Failure, Headers, Response
+
+_PAGE = Template(files(__package__).joinpath("page.html").read_text())
+
+
+def failure_page(failure: Failure) -> Response:
+    headers = Headers(
+        {
+            "Content-Type": "text/html; charset=utf-8",
+            "Cache-Control": "no-store",
+            "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'",
+        }
+    )
+    page = _PAGE.substitute(title=escape(failure.title), detail=escape(failure.detail))
+    return Response(failure.status, headers, page.encode(errors="replace"))

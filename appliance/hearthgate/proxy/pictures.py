@@ -1,0 +1,49 @@
+"""Judging one picture for one device: scan it, decide, move the zone and record it."""
+
+import logging
+from dataclasses import dataclass
+
+from hearthgate.policy.decisions import Action, judge
+from hearthgate.policy.household import Device
+from hearthgate.policy.scans import Scan, Scored, Unscanned
+from hearthgate.policy.zones import Zone
+from hearthgate.scan.scanner import Scanner, digest_of
+from hearthgate.store.activity import ActivityLog, Kind
+from hearthgate.store.live import LiveHousehold
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    scan: Scan
+    blocked: bool
+    safe_everywhere: bool
+
+
+@dataclass(slots=True)
+class PictureGate:
+    household: LiveHousehold
+    scanner: Scanner
+    activity: ActivityLog
+
+    async def check(self, device: Device, host: str, picture: bytes | Unscanned) -> Judgement:
+        scanner = self.scanner
+        if isinstance(picture, Unscanned):
+            scan: Scan = picture
+        else:
+            digest = await digest_of(picture)
+            scan = await scanner.scan(picture, digest, device.id)
+        thresholds = scanner.manifest.thresholds
+        decision = judge(scan, self.household.zone(device), thresholds)
+        blocked = decision.action is Action.REPLACE
+        score = None
+        if isinstance(scan, Scored):
+            score = round(scan.score, 2)
+            self.household.count_picture(
+                device, int.from_bytes(digest[:4]), blocked, scanner.manifest.precisions
+            )
+        elif isinstance(scan, Unscanned):
+            log.warning("A picture from %s was replaced unscanned: %s", host, scan.why)
+        self.activity.record(device.id, Kind.PICTURE, host, decision, score)
+        return Judgement(scan, blocked, judge(scan, Zone.UNTRUSTED, thresholds).action is Action.PASS)

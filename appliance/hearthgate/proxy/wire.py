@@ -1,0 +1,121 @@
+"""Reading and writing HTTP/1.1 messages on a `Stream`, for both sides of the proxy."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator
+from typing import Any, Generic, TypeVar
+
+from aiohttp import StreamReader
+from aiohttp.base_protocol import BaseProtocol
+from aiohttp.http_exceptions import BadHttpMessage
+from aiohttp.http_parser import HttpParser, RawRequestMessage, RawResponseMessage
+
+from hearthgate.proxy.messages import MAX_HEADER_BYTES, MAX_HEADERS, Body, Headers
+from hearthgate.proxy.stream import BUFFER_BYTES, Stream
+
+MAX_HEAD_BYTES = 2**18
+
+Head = TypeVar("Head", RawRequestMessage, RawResponseMessage)
+
+
+class _NoFlowControl(BaseProtocol):
+    """The parser is fed only on demand, so it has nothing to pause."""
+
+    def __init__(self) -> None:
+        pass
+
+    def pause_reading(self) -> None:
+        pass
+
+    def resume_reading(self, resume_parser: bool = True) -> None:
+        pass
+
+
+_NO_FLOW_CONTROL = _NoFlowControl()
+
+
+class MessageReader(Generic[Head]):
+    def __init__(self, stream: Stream, parser: type[HttpParser[Head]], **options: Any) -> None:
+        self._stream = stream
+        self._parser: HttpParser[Head] = parser(
+            _NO_FLOW_CONTROL,
+            asyncio.get_running_loop(),
+            BUFFER_BYTES,
+            max_line_size=MAX_HEADER_BYTES,
+            max_field_size=MAX_HEADER_BYTES,
+            max_headers=MAX_HEADERS,
+            auto_decompress=False,
+            **options,
+        )
+        self._parsed: deque[tuple[Head, StreamReader]] = deque()
+        self._payload: StreamReader | None = None
+        self.received_bytes = 0
+
+    @property
+    def finished(self) -> bool:
+        """The latest message has arrived whole."""
+        return self._payload is not None and self._payload.is_eof()
+
+    @property
+    def has_more(self) -> bool:
+        return bool(self._parsed)
+
+    async def next_message(self, timeout: float | None) -> tuple[Head, Body]:
+        limit = self.received_bytes + MAX_HEAD_BYTES
+        while not self._parsed:
+            if self.received_bytes > limit:
+                raise BadHttpMessage(f"the headers are over {MAX_HEAD_BYTES >> 10} KB")
+            if not (data := await self._stream.read(timeout)):
+                raise EOFError
+            self._feed(data)
+        head, payload = self._parsed.popleft()
+        self._payload = payload
+        # Only "chunked" is ever undone, so any other coding would pass for the body itself.
+        if ",".join(head.headers.getall("Transfer-Encoding", ("chunked",))).lower() != "chunked":
+            raise BadHttpMessage("the transfer coding is not supported")
+        return head, payload.read_nowait() if payload.is_eof() else self._rest(payload)
+
+    async def _rest(self, payload: StreamReader) -> AsyncIterator[bytes]:
+        while True:
+            if chunk := payload.read_nowait():
+                yield chunk
+            elif payload.is_eof():
+                return
+            elif data := await self._stream.read():
+                self._feed(data)
+            else:
+                self._parser.feed_eof()
+                if not payload.is_eof():
+                    raise BadHttpMessage("the body was cut short")
+
+    def _feed(self, data: bytes) -> None:
+        self.received_bytes += len(data)
+        messages, upgraded, rest = self._parser.feed_data(data)
+        self._parsed.extend(messages)
+        if upgraded:
+            self._stream.unread(rest)
+
+
+def encode_head(first_line: str, headers: Headers, extra: str = "") -> bytes:
+    fields = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+    # The parsers keep bytes that are not UTF-8 as surrogates.
+    return f"{first_line}\r\n{fields}{extra}\r\n".encode(errors="surrogateescape")
+
+
+async def write_message(stream: Stream, head: bytes, body: Body, *, chunked: bool) -> None:
+    if isinstance(body, bytes):
+        stream.write(head, body[:BUFFER_BYTES])
+        for start in range(BUFFER_BYTES, len(body), BUFFER_BYTES):
+            await stream.drain()
+            stream.write(body[start : start + BUFFER_BYTES])
+    else:
+        stream.write(head)
+        async for chunk in body:
+            if not chunked:
+                stream.write(chunk)
+            elif chunk:
+                stream.write(b"%x\r\n" % len(chunk), chunk, b"\r\n")
+            await stream.drain()
+        if chunked:
+            stream.write(b"0\r\n\r\n")
+    await stream.drain()

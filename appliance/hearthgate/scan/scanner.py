@@ -1,0 +1,151 @@
+"""The score cache, and the supervision of the workers behind it."""
+
+import asyncio
+import hashlib
+import logging
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cachetools import LRUCache
+
+from hearthgate.errors import UserError
+from hearthgate.policy.scans import Scan, Unscanned
+from hearthgate.scan.queue import FairQueue
+from hearthgate.scan.worker import Worker, WorkerError
+from hearthgate_models.manifest import load_manifest
+
+MAX_PICTURE_BYTES = 96 * 2**20
+CACHED_SCANS = 20_000
+# Room for the largest picture that the decoder accepts, on a Pi.
+SCAN_SECONDS = 20.0
+WAIT_SECONDS = 60.0
+RESTART_SECONDS = 1.0
+HASH_INLINE_BYTES = 2**20
+
+TOO_LARGE = Unscanned(f"over {MAX_PICTURE_BYTES >> 20} MB")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class _Job:
+    digest: bytes
+    picture: bytes
+    owner: int
+    waiters: set[asyncio.Future[Scan]] = field(default_factory=set)
+    retried: bool = False
+
+
+async def digest_of(picture: bytes) -> bytes:
+    if len(picture) > HASH_INLINE_BYTES:
+        return (await asyncio.to_thread(hashlib.sha256, picture)).digest()
+    return hashlib.sha256(picture).digest()
+
+
+class Scanner:
+    """Scores pictures with one model. The cache lives and dies with it, so it is never another's."""
+
+    def __init__(self, model: Path, workers: int, scan_seconds: float = SCAN_SECONDS) -> None:
+        self.model = model
+        self.manifest = load_manifest(model)
+        self._size = workers
+        self._scan_seconds = scan_seconds
+        self._cache: LRUCache[bytes, Scan] = LRUCache(CACHED_SCANS)
+        self._jobs: dict[bytes, _Job] = {}
+        self._queue: FairQueue[_Job] = FairQueue()
+        self._supervisors: list[asyncio.Task[None]] = []
+
+    async def start(self) -> None:
+        started = await asyncio.gather(
+            *(Worker.start(self.model) for _ in range(self._size)), return_exceptions=True
+        )
+        self._supervisors = [
+            asyncio.create_task(self._supervise(w)) for w in started if isinstance(w, Worker)
+        ]
+        if failures := [result for result in started if isinstance(result, BaseException)]:
+            await self.stop()
+            raise UserError(f"The model in {self.model} cannot be run: {failures[0]}")
+
+    async def drain(self) -> None:
+        """Wait until every picture handed in so far has its answer."""
+        while self._jobs:
+            await asyncio.sleep(0.05)
+
+    async def stop(self) -> None:
+        await asyncio.sleep(0)  # a task that never began would not end its worker
+        for task in self._supervisors:
+            task.cancel()
+        await asyncio.gather(*self._supervisors, return_exceptions=True)
+
+    async def scan(self, picture: bytes, digest: bytes, owner: int = 0) -> Scan:
+        if cached := self._cache.get(digest):
+            return cached
+        job = self._jobs.get(digest)
+        if job is None:
+            job = self._jobs[digest] = _Job(digest, picture, owner)
+            self._queue.put(owner, job)
+        waiter: asyncio.Future[Scan] = asyncio.get_running_loop().create_future()
+        job.picture = picture
+        job.waiters.add(waiter)
+        try:
+            async with asyncio.timeout(WAIT_SECONDS):
+                return await waiter
+        except TimeoutError:
+            return Unscanned("the scanner is too busy")
+        finally:
+            job.waiters.discard(waiter)
+            if not job.waiters:
+                job.picture = b""  # an abandoned job keeps its place in the queue, but not its memory
+
+    async def _supervise(self, worker: Worker) -> None:
+        while True:
+            tasks = [asyncio.create_task(self._work(worker)), asyncio.create_task(worker.exited())]
+            try:
+                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await worker.stop()
+            log.warning("A scanner process died or hung; starting another")
+            worker = await self._replacement()
+
+    async def _replacement(self) -> Worker:
+        while True:
+            try:
+                return await Worker.start(self.model)
+            except (WorkerError, OSError) as error:
+                log.error("A scanner process cannot start: %s", error)
+                await asyncio.sleep(RESTART_SECONDS)
+
+    async def _work(self, worker: Worker) -> None:
+        """Feed one worker until it fails."""
+        while True:
+            job = await self._queue.get()
+            if not job.waiters:
+                del self._jobs[job.digest]
+                continue
+            try:
+                async with asyncio.timeout(self._scan_seconds):
+                    scan = await worker.scan(job.picture)
+            except TimeoutError:
+                self._finish(job, Unscanned("the scanner timed out"))
+                return
+            except (WorkerError, asyncio.CancelledError):
+                self._retry_once(job)
+                return
+            self._cache[job.digest] = scan
+            self._finish(job, scan)
+
+    def _retry_once(self, job: _Job) -> None:
+        # The picture may be innocent of the first crash, but hardly of a second.
+        if job.retried:
+            self._finish(job, Unscanned("the scanner crashed"))
+        else:
+            job.retried = True
+            self._queue.put(job.owner, job)
+
+    def _finish(self, job: _Job, scan: Scan) -> None:
+        del self._jobs[job.digest]
+        for waiter in job.waiters:
+            if not waiter.done():
+                waiter.set_result(scan)

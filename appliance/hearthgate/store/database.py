@@ -1,0 +1,61 @@
+"""Opening a database, and the one way to change the settings."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlite_utils import Database, Migrations
+
+from hearthgate.errors import UserError
+from hearthgate.store.schema import settings_migrations
+
+BUSY_SECONDS = 10
+
+
+def open_database(path: Path, migrations: Migrations) -> Database:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # SQLite gives its journal files the mode of the database. Opening an existing file here would
+    # drop the locks of this process's other connections.
+    if not path.exists():
+        path.touch(mode=0o600)
+    connection = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    db = Database(connection, execute_plugins=False)
+    try:
+        db.execute("PRAGMA foreign_keys = ON")
+        if migrations.pending(db):
+            with exclusive(db):
+                migrations.apply(db)
+        db.enable_wal()
+    except sqlite3.Error:
+        db.close()
+        raise
+    return db
+
+
+def open_settings(state_dir: Path) -> Database:
+    path = state_dir / "settings.db"
+    try:
+        return open_database(path, settings_migrations)
+    except (sqlite3.Error, OSError) as error:
+        raise UserError(f"Cannot open the settings in {path}: {error}") from error
+
+
+@contextmanager
+def exclusive(db: Database) -> Iterator[None]:
+    """A transaction that takes the write lock first. One that reads first cannot wait for the lock."""
+    db.execute("BEGIN IMMEDIATE")
+    with db.conn:
+        yield
+
+
+@contextmanager
+def change(db: Database) -> Iterator[None]:
+    """A change to the settings, which running services will pick up."""
+    with exclusive(db):
+        yield
+        db.execute("UPDATE household SET revision = revision + 1")
+
+
+def revision(db: Database) -> int:
+    return int(db.execute("SELECT revision FROM household").fetchone()[0])

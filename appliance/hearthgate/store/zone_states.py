@@ -1,0 +1,34 @@
+"""Where each automatic device stands, so that a restart loses no zone."""
+
+import json
+from collections.abc import Mapping
+
+from sqlite_utils import Database
+
+from hearthgate.policy.zones import Verdict, Zone, ZoneState
+from hearthgate.store.database import exclusive
+
+
+def load_zone_states(db: Database) -> dict[int, ZoneState]:
+    return {
+        row["device_id"]: ZoneState(
+            zone=Zone(row["zone"]),
+            since=row["since"],
+            why=row["why"],
+            recent=tuple(Verdict(*verdict) for verdict in json.loads(row["recent"])),
+            seen_in_zone=row["seen_in_zone"],
+        )
+        for row in db.table("zone_states").rows
+    }
+
+
+def save_zone_states(db: Database, states: Mapping[int, ZoneState]) -> None:
+    with exclusive(db):
+        # Selecting from devices skips one that was forgotten in the meantime.
+        db.conn.executemany(
+            "REPLACE INTO zone_states SELECT id, ?, ?, ?, ?, ? FROM devices WHERE id = ?",
+            (
+                (state.zone, state.since, state.why, json.dumps(state.recent), state.seen_in_zone, device_id)
+                for device_id, state in states.items()
+            ),
+        )
