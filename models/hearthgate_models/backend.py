@@ -41,9 +41,7 @@ class CpuBackend:
         self._channels = spec.channels
         self._tensor_value = self._tabulate_levels(spec)
         # One table for all channels lets `bytes.translate` do the work, much faster than NumPy's indexing.
-        translatable = (
-            self._tensor_value.itemsize == 1 and (self._tensor_value.T == self._tensor_value[:, 0]).all()
-        )
+        translatable = self._tensor_value.itemsize == 1 and len({*zip(spec.mean, spec.std, strict=True)}) == 1
         self._byte_table = self._tensor_value[:, 0].tobytes() if translatable else None
 
     def run(self, pixels: Image.Image) -> NDArray[np.float32]:

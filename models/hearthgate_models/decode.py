@@ -4,8 +4,8 @@ import io
 import struct
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 from PIL import (
@@ -147,9 +147,13 @@ def _icon_entries(data: bytes) -> list[Image.Image]:
 
 def _seek_larger_frame(gif: Image.Image) -> None:
     """A frame may overflow the GIF's logical screen, and some decoders then grow the screen."""
-    frames = ImageSequence.Iterator(gif)
-    if all(is_too_small(frame.size) for frame in islice(frames, MAX_TINY_GIF_FRAMES)) and next(frames, None):
-        raise PictureError(f"over {MAX_TINY_GIF_FRAMES} frames", gif.size)
+    # Spacers are often cut down to the last byte, so that their pixels cannot be read.
+    with suppress(OSError):
+        for index, frame in enumerate(ImageSequence.Iterator(gif)):
+            if not is_too_small(frame.size):
+                return
+            if index == MAX_TINY_GIF_FRAMES:
+                raise PictureError(f"over {MAX_TINY_GIF_FRAMES} frames", gif.size)
 
 
 def _turns(image: Image.Image) -> list[Image.Transpose | None]:
@@ -185,7 +189,7 @@ def _views(image: Image.Image, target: Size | None) -> Iterator[View]:
 
 def _scale(image: Image.Image, size: Size) -> Image.Image:
     drafted = image.draft(None, size)
-    # Averaging boxes reads every pixel at two thirds of the cost, but would enlarge into hard squares.
+    # Averaging boxes reads every pixel and is a third quicker than bilinear, but enlarges into squares.
     shrinking = image.width >= size[0] and image.height >= size[1]
     resampling = Image.Resampling.BOX if shrinking else Image.Resampling.BILINEAR
     return _normalise(image).resize(size, resampling, drafted[1] if drafted else None, REDUCING_GAP)
@@ -218,5 +222,5 @@ def _on_backgrounds(image: Image.Image) -> Iterator[Image.Image]:
     on_black = Image.merge("RGB", colours)
     see_through = ImageChops.invert(alpha)
     yield ImageChops.add(on_black, see_through.convert("RGB"))
-    if np.mean(see_through) >= MIN_SEE_THROUGH * 255:
+    if np.asarray(see_through).mean() >= MIN_SEE_THROUGH * 255:
         yield on_black

@@ -46,7 +46,7 @@ class Scale:
 
 
 def grade(manifest: Manifest, score: float, probabilities: Sequence[float]) -> str:
-    """Safe passes everywhere, questionable is blocked only in untrusted, and above that the classes decide."""
+    """Safe passes everywhere, questionable is blocked only in untrusted, and past that the classes decide."""
     if score < manifest.thresholds["untrusted"]:
         return "safe"
     if score < manifest.thresholds["neutral"]:

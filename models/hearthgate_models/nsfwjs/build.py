@@ -5,9 +5,9 @@ import hashlib
 from hearthgate_models.errors import ModelError
 from hearthgate_models.head import serialise_head
 from hearthgate_models.manifest import Manifest
+from hearthgate_models.nsfwjs.activations import load_table
 from hearthgate_models.nsfwjs.fetch import Weights
 from hearthgate_models.nsfwjs.network import Network, read_network
-from hearthgate_models.nsfwjs.activations import load_table
 from hearthgate_models.nsfwjs.tflite import write_tflite
 
 

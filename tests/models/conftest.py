@@ -1,0 +1,46 @@
+import json
+import shutil
+
+import pytest
+
+from hearthgate_models.classifier import Classifier
+from hearthgate_models.library import default_model, weights_folder
+from hearthgate_models.nsfwjs.fetch import fetch_weights
+
+
+@pytest.fixture(scope="session")
+def default_folder():
+    return default_model()
+
+
+@pytest.fixture(scope="session")
+def classifier(default_folder):
+    return Classifier(default_folder)
+
+
+@pytest.fixture(scope="session")
+def weights():
+    return fetch_weights(weights_folder())
+
+
+@pytest.fixture
+def makers_folder(weights, tmp_path):
+    folder = tmp_path / "makers"
+    folder.mkdir()
+    (folder / "model.json").write_bytes(weights.topology)
+    (folder / "group1-shard1of1").write_bytes(weights.shard)
+    return folder
+
+
+@pytest.fixture
+def edited_model(default_folder, tmp_path):
+    """Copy the default model and replace fields of its manifest. None removes a field."""
+
+    def edit(**fields):
+        folder = shutil.copytree(default_folder, tmp_path / "edited", dirs_exist_ok=True)
+        document = json.loads((folder / "manifest.json").read_text()) | fields
+        kept = {name: value for name, value in document.items() if value is not None}
+        (folder / "manifest.json").write_text(json.dumps(kept))
+        return folder
+
+    return edit
