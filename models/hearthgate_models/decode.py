@@ -37,6 +37,8 @@ MAX_MEGAPIXELS = 120
 MAX_ICON_ENTRIES = 32
 # How far a tiny GIF is searched for a larger frame. Spinners have a few dozen.
 MAX_TINY_GIF_FRAMES = 2000
+# The headers of a GIF and its first frame, with no room for pixels.
+MAX_BARE_GIF_BYTES = 24
 # When less than this share of the page shows through, its colour cannot change what the picture shows.
 MIN_SEE_THROUGH = 0.01
 # Large pictures are first shrunk by a whole factor, to no less than this multiple of the network's size.
@@ -56,6 +58,7 @@ FORMATS = [
     )
 ]
 ICO_SIGNATURE = b"\0\0\1\0"
+GIF_SCREEN = struct.Struct("<6xHH")
 TOO_LARGE = f"over {MAX_MEGAPIXELS} megapixels"
 TURN_BY_ORIENTATION = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -97,6 +100,8 @@ class Picture:
 
 def decode(data: bytes, target: Size | None) -> Picture | TooSmall:
     """Decode to RGB views squashed to `target`, or left at their own size if that is None."""
+    if spacer := _bare_spacer(data):
+        return spacer
     size = None
     try:
         images = _open(data)
@@ -124,6 +129,14 @@ def is_too_small(size: Size) -> bool:
     return max(size) < MIN_LONGER_SIDE or min(size) < MIN_SHORTER_SIDE
 
 
+def _bare_spacer(data: bytes) -> TooSmall | None:
+    """Sites cut spacer GIFs down until no frame is left, and Pillow will not open those."""
+    if data.startswith(b"GIF8") and GIF_SCREEN.size <= len(data) <= MAX_BARE_GIF_BYTES:
+        screen = GIF_SCREEN.unpack_from(data)
+        return TooSmall(*screen) if is_too_small(screen) else None
+    return None
+
+
 def _pixel_count(image: Image.Image) -> int:
     return image.width * image.height
 
@@ -147,7 +160,7 @@ def _icon_entries(data: bytes) -> list[Image.Image]:
 
 def _seek_larger_frame(gif: Image.Image) -> None:
     """A frame may overflow the GIF's logical screen, and some decoders then grow the screen."""
-    # Spacers are often cut down to the last byte, so that their pixels cannot be read.
+    # A spacer's pixels are often cut short.
     with suppress(OSError):
         for index, frame in enumerate(ImageSequence.Iterator(gif)):
             if not is_too_small(frame.size):

@@ -33,6 +33,7 @@ RECIPES = (
     Recipe("JPEG", 85, Image.Resampling.LANCZOS, mirrored=False),
     Recipe("JPEG", 75, Image.Resampling.BICUBIC, mirrored=True),
     Recipe("WEBP", 85, Image.Resampling.LANCZOS, mirrored=True),
+    Recipe("BMP", 100, Image.Resampling.BICUBIC, mirrored=False),  # as lossless as PNG, and quicker
 )
 
 

@@ -28,7 +28,7 @@ from hearthgate_models.nsfwjs.network import read_network
 from hearthgate_models.photos import find_photos
 
 SAMPLE = 100
-# Sizes and encodings that calibration does not use.
+# Sizes that calibration does not use.
 OTHER_COPIES = [
     (48, "JPEG", 80),
     (64, "JPEG", 90),
@@ -128,7 +128,7 @@ def nsfwjs(folder, project):
 @main.command()
 @click.pass_obj
 def sizes(folder):
-    """Count false blocks at sizes and in encodings that calibration does not use."""
+    """Count false blocks at sizes that calibration does not use."""
     model = Classifier(default_model())
     print("copy", *ZONES, sep=" | ")
     for copy in OTHER_COPIES:

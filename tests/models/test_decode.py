@@ -124,8 +124,9 @@ def test_just_large_enough(size):
     assert isinstance(decode(encode(Image.new("RGB", size)), TARGET), Picture)
 
 
-def test_a_spacer_without_pixel_data_is_too_small_and_not_damaged():
-    spacer = gif_of((1, 1), [b"," + struct.pack("<4HB", 0, 0, 1, 1, 0) + b"\x02\x00"])
+@pytest.mark.parametrize("frames", [[], [b"," + struct.pack("<4HB", 0, 0, 1, 1, 0) + b"\x02\x00"]])
+def test_a_spacer_without_pixel_data_is_too_small_and_not_damaged(frames):
+    spacer = b"GIF89a" + struct.pack("<2H3B", 1, 1, 0, 0, 0) + b"".join(frames) + b";"
     assert decode(spacer, TARGET) == TooSmall(1, 1)
 
 
