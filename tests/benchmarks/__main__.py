@@ -1,0 +1,21 @@
+"""`make bench`: each figure beside a peer's, from the same run. docs/performance.md has the method."""
+
+import argparse
+import importlib
+from pathlib import Path
+
+from tests.benchmarks.lab import Lab
+
+PARTS = ("pictures", "traffic", "zones")
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of: {', '.join(PARTS)}")
+parser.add_argument("--photos", type=Path, help="a folder of ordinary JPEGs, instead of drawn ones")
+arguments = parser.parse_args()
+if unknown := set(arguments.parts) - set(PARTS):
+    parser.error(f"no such part: {', '.join(unknown)}")
+
+for part in arguments.parts or PARTS:
+    print(f"\n## {part}\n\n| figure | Hearthgate | peer | ratio | target |\n|---|---|---|---|---|")
+    with Lab(arguments.photos) as lab:
+        importlib.import_module(f"tests.benchmarks.{part}").run(lab)

@@ -1,0 +1,116 @@
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import click
+import pytest
+from cryptography import x509
+
+from hearthgate.cli import main
+from tests.support.box import HEARTHGATE, invoke
+from tests.support.pictures import CARD, PHOTO
+
+
+def all_commands(command=main):
+    yield command
+    if isinstance(command, click.Group):
+        for child in command.commands.values():
+            yield from all_commands(child)
+
+
+def test_every_command_has_an_example():
+    assert [command.name for command in all_commands() if "Example:" not in (command.help or "")] == []
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, hearthgate.cli; print({'numpy', 'PIL', 'aiohttp', 'sqlite_utils'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_scan_takes_files_and_folders_and_reports_what_it_could_not_scan(tmp_path, model):
+    (tmp_path / "album/inner").mkdir(parents=True)
+    for name, data in {"album/a.jpg": PHOTO, "album/inner/b": CARD, "notes.png": b"words"}.items():
+        (tmp_path / name).write_bytes(data)
+    paths = [tmp_path / name for name in ("album", "notes.png", "missing.jpg")]
+    result = invoke(tmp_path / "state", "scan", *paths, "--json")
+    photo, card, notes, missing = map(json.loads, result.stdout.splitlines())
+    assert (photo["path"], photo["grade"], photo["blocked_in"]) == (str(tmp_path / "album/a.jpg"), "safe", [])
+    assert (card["grade"], card["blocked_in"]) == ("explicit", ["trusted", "neutral", "untrusted"])
+    assert 0 <= photo["score"] < card["score"] <= 1
+    assert notes.keys() == {"path", "error"}
+    assert missing["error"] == "no such file or directory"
+    assert result.exit_code == 1
+
+
+def test_ca_export_prints_the_certificate_and_not_the_key(tmp_path):
+    pem = invoke(tmp_path, "ca", "export").stdout_bytes
+    assert b"PRIVATE" not in pem
+    der = invoke(tmp_path, "ca", "export", "--der").stdout_bytes
+    assert x509.load_pem_x509_certificate(pem) == x509.load_der_x509_certificate(der)
+
+
+def test_a_device_is_found_by_name_or_address(tmp_path):
+    name = 'Robin\'s "tablet"; --'
+    invoke(tmp_path, "device", "set", "192.168.1.20", "--name", name)
+    invoke(tmp_path, "device", "set", name.upper(), "--zone", "Untrusted")
+    (device,) = json.loads(invoke(tmp_path, "device", "list", "--json").stdout)
+    wanted = {"name": name, "addresses": ["192.168.1.20"], "zone": "untrusted", "mode": "pictures"}
+    assert device.items() >= wanted.items()
+    invoke(tmp_path, "device", "set", "::ffff:192.168.1.20", "--zone", "auto")
+    assert "neutral" in invoke(tmp_path, "device", "list").stdout
+    invoke(tmp_path, "device", "forget", name)
+    assert json.loads(invoke(tmp_path, "device", "list", "--json").stdout) == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("device set nobody --zone trusted", "no device 'nobody'"),
+        ("device set 10.0.0.2 --name TV", "already called"),
+        ("device set 10.0.0.2 --name 10.0.0.3", "is an address"),
+        ("device set tv", "at least one option"),
+        ("rule add never-intercept a..b", "not a domain"),
+        ("rule remove a.test", "no rule for a.test"),
+        ("serve --listen nowhere", "--listen"),
+    ],
+)
+def test_bad_input_names_its_cause_and_changes_nothing(tmp_path, arguments, message):
+    invoke(tmp_path, "device", "set", "10.0.0.1", "--name", "tv")
+    before = invoke(tmp_path, "device", "list", "--json").stdout
+    result = invoke(tmp_path, *arguments.split())
+    assert result.exit_code != 0 and message in result.stderr
+    assert invoke(tmp_path, "device", "list", "--json").stdout == before
+
+
+def test_commands_that_race_on_a_new_state_folder_lose_nothing(tmp_path):
+    def add(number):
+        command = [
+            HEARTHGATE,
+            "--state-dir",
+            tmp_path,
+            "device",
+            "set",
+            f"10.0.0.{number}",
+            "--zone",
+            "trusted",
+        ]
+        subprocess.run(command, check=True)
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(add, range(6)))
+    assert len(json.loads(invoke(tmp_path, "device", "list", "--json").stdout)) == 6
+
+
+def test_damaged_settings_are_reported_and_left_alone(tmp_path):
+    (tmp_path / "settings.db").write_bytes(b"not a database" * 100)
+    assert "Cannot open the settings" in invoke(tmp_path, "device", "list").stderr
+    assert (tmp_path / "settings.db").read_bytes() == b"not a database" * 100
+
+
+def test_serve_listens_on_loopback_and_names_a_port_that_is_taken(box, tmp_path):
+    assert f"proxy: 127.0.0.1:{box.port}" in box.banner
+    command = [HEARTHGATE, "--state-dir", tmp_path, "serve", "--proxy-port", str(box.port)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 1
+    assert "address already in use" in result.stderr and "Traceback" not in result.stderr

@@ -1,0 +1,79 @@
+import pytest
+import trustme
+from hypothesis import HealthCheck, settings
+
+from hearthgate_models.library import current_model
+from tests.support.box import Box
+from tests.support.client import Client
+from tests.support.origin import Origin
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    return current_model(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="session")
+def internet_ca():
+    return trustme.CA()
+
+
+@pytest.fixture(scope="session")
+def internet_root(internet_ca, tmp_path_factory):
+    path = tmp_path_factory.mktemp("internet") / "root.pem"
+    internet_ca.cert_pem.write_to_path(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def new_box(model, internet_root, tmp_path_factory):
+    def start(*options, **keywords):
+        state = tmp_path_factory.mktemp("box") / "state"
+        return Box(state, "--upstream-ca", internet_root, "--workers", 2, *options, **keywords)
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def box(new_box):
+    """Shared by most tests, each of which is a device of its own."""
+    with new_box() as running:
+        yield running
+
+
+@pytest.fixture
+def own_box(new_box):
+    with new_box() as running:
+        yield running
+
+
+@pytest.fixture
+def client(box):
+    return Client(box)
+
+
+@pytest.fixture
+def origin(internet_ca):
+    with Origin(internet_ca.issue_cert("localhost", "127.0.0.1")) as server:
+        yield server
+
+
+@pytest.fixture
+def plain_origin():
+    with Origin() as server:
+        yield server
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fail-on-skip", action="store_true", help="treat a skipped test as a failure")
+
+
+def pytest_sessionfinish(session):
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and session.config.getoption("--fail-on-skip"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -1,0 +1,67 @@
+import asyncio
+
+import psutil
+import pytest
+
+from hearthgate.policy.scans import Scored, Unscanned
+from hearthgate.scan.scanner import Scanner, digest_of
+from tests.support.pictures import CARD, PHOTO, fresh
+
+
+def worker_processes():
+    return {child for child in psutil.Process().children() if "hearthgate.scan.child" in child.cmdline()}
+
+
+@pytest.fixture
+async def scanner(model):
+    running = Scanner(model, workers=1, scan_seconds=2)
+    await running.start()
+    yield running
+    await running.stop()
+    assert not worker_processes()
+
+
+async def scan(scanner, picture, owner=0):
+    return await scanner.scan(picture, await digest_of(picture), owner)
+
+
+async def test_identical_pictures_are_scored_once_and_then_cached(scanner):
+    first, *others = await asyncio.gather(*(scan(scanner, CARD) for _ in range(5)))
+    assert first.grade == "explicit"
+    assert all(other is first for other in others)
+    worker_processes().pop().suspend()
+    assert await scan(scanner, CARD) is first
+
+
+async def test_a_hung_worker_is_replaced_and_the_failure_is_not_cached(scanner):
+    (hung,) = worker_processes()
+    hung.suspend()
+    stuck, queued = await asyncio.gather(scan(scanner, CARD), scan(scanner, PHOTO))
+    assert stuck == Unscanned("the scanner timed out")
+    assert isinstance(queued, Scored)
+    assert isinstance(await scan(scanner, CARD), Scored)
+    assert not hung.is_running()
+
+
+async def test_a_picture_whose_worker_dies_gets_a_second_try(scanner):
+    (doomed,) = worker_processes()
+    doomed.suspend()
+    pending = asyncio.create_task(scan(scanner, PHOTO))
+    await asyncio.sleep(0.1)
+    doomed.kill()
+    assert isinstance(await pending, Scored)
+
+
+async def test_one_waiter_leaving_does_not_cancel_the_others(scanner):
+    leaver, stayer = (asyncio.create_task(scan(scanner, PHOTO)) for _ in range(2))
+    await asyncio.sleep(0)
+    leaver.cancel()
+    assert isinstance(await stayer, Scored)
+
+
+async def test_a_flood_from_one_device_does_not_starve_another(scanner):
+    flood = [asyncio.create_task(scan(scanner, fresh(PHOTO), owner=1)) for _ in range(60)]
+    await asyncio.sleep(0)
+    await scan(scanner, fresh(PHOTO), owner=2)
+    assert sum(task.done() for task in flood) <= 3
+    await asyncio.gather(*flood)

@@ -1,0 +1,103 @@
+"""A real `hearthgate serve` process, and the command line beside it."""
+
+import json
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+from click.testing import CliRunner
+
+from hearthgate.authority import Authority
+from hearthgate.cli import main
+
+HEARTHGATE = str(Path(sys.executable).with_name("hearthgate"))
+FREE_PORTS = ("--proxy-port", "0")
+# The services promise to pick up a change within a second; they poll four times in it.
+SETTLE_SECONDS = 0.4
+
+
+def eventually(check, seconds=10):
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.05)
+    return result
+
+
+def invoke(state, *arguments, **options):
+    return CliRunner().invoke(main, ["--state-dir", str(state), *map(str, arguments)], **options)
+
+
+class Box:
+    def __init__(self, state, *options, prefix=(), executable=HEARTHGATE, env=None):
+        self.state = state
+        self._command = [
+            *prefix,
+            executable,
+            "--state-dir",
+            str(state),
+            "serve",
+            *FREE_PORTS,
+            *map(str, options),
+        ]
+        self._env = env
+        self.stderr = state.with_name(f"{state.name}.stderr")
+        self.ca_file = state.with_name(f"{state.name}.crt")
+        self.start()
+
+    def start(self):
+        with self.stderr.open("a") as stderr:
+            self.process = subprocess.Popen(
+                self._command, stdout=subprocess.PIPE, stderr=stderr, text=True, env=self._env
+            )
+        self.banner = ""
+        while not self.banner.endswith("ready.\n"):
+            line = self.process.stdout.readline()
+            assert line, self.stderr.read_text()
+            self.banner += line
+        self.ports = {part: int(port) for part, port in re.findall(r"^(\w+): \S+:(\d+)$", self.banner, re.M)}
+        self.port = self.ports.get("proxy")
+        self.ca_file.write_bytes(Authority(self.state).pem)
+
+    def stop(self, kill=False):
+        self.process.kill() if kill else self.process.terminate()
+        self.process.wait(10)
+        self.process.stdout.close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        assert "Traceback" not in self.stderr.read_text(), self.stderr.read_text()
+
+    def run(self, *arguments):
+        result = invoke(self.state, *arguments)
+        assert result.exit_code == 0, result.output or result.exception
+        return result.stdout
+
+    def change(self, *arguments):
+        output = self.run(*arguments)
+        time.sleep(SETTLE_SECONDS)
+        return output
+
+    def json(self, *arguments):
+        return json.loads(self.run(*arguments, "--json"))
+
+    def device(self, address):
+        return next(each for each in self.json("device", "list") if address in each["addresses"])
+
+    def logged(self, address, **wanted):
+        """Wait for a line of the device's activity whose fields contain the given texts."""
+
+        def find():
+            lines = self.json("log", "--device", address, "-n", 5000)
+            return [line for line in lines if all(text in line[key] for key, text in wanted.items())]
+
+        return eventually(find)[-1]
+
+    def workers(self):
+        return psutil.Process(self.process.pid).children()

@@ -1,0 +1,51 @@
+"""Real Chromium, trusting the box's certificate authority as a person would install it."""
+
+import os
+import shutil
+import subprocess
+from contextlib import contextmanager
+
+from playwright.sync_api import sync_playwright
+
+from tests.support.system import needs
+
+needs_chromium = needs("chromium", "certutil")
+
+QUIET = ("--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync")
+# The browser's own errands fail on the spot, and never reach the proxy or the network.
+ERRANDS = "*.google.com;*.googleapis.com;*.gstatic.com;*.gvt1.com"
+
+
+def chromium_flags(proxy_port=None):
+    flags = [*QUIET, "--host-resolver-rules=MAP *.test 127.0.0.1, MAP *.com ~NOTFOUND"]
+    if proxy_port:
+        flags += [
+            f"--proxy-server=http://127.0.0.1:{proxy_port}",
+            f"--proxy-bypass-list=<-loopback>;{ERRANDS}",
+        ]
+    return flags
+
+
+def trust_in_chromium(home, roots):
+    """The environment in which Chromium trusts these roots."""
+    store = home / ".pki" / "nssdb"
+    store.mkdir(parents=True)
+    certutil = ["certutil", "-d", f"sql:{store}"]
+    subprocess.run([*certutil, "-N", "--empty-password"], check=True)
+    for number, root in enumerate(roots):
+        subprocess.run([*certutil, "-A", "-t", "C,,", "-n", f"root {number}", "-i", root], check=True)
+    return os.environ | {"HOME": str(home)}
+
+
+@contextmanager
+def chromium(home, roots=(), proxy_port=None):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"),
+            args=chromium_flags(proxy_port),
+            env=trust_in_chromium(home, roots),
+        )
+        try:
+            yield browser
+        finally:
+            browser.close()

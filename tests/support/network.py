@@ -1,0 +1,65 @@
+"""Hosts in network namespaces of the test's own making. Nothing in them can reach the real network."""
+
+import ctypes
+import os
+import secrets
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+from tests.support.system import needs
+
+needs_namespaces = needs("ip", "nft", "curl", root=True)
+CLONE_NEWNET = 0x40000000
+
+
+class Host:
+    def __init__(self, name):
+        self.name = name
+        self.prefix = ("ip", "netns", "exec", name)
+
+    def run(self, *command, check=True, **options):
+        result = subprocess.run(
+            [*self.prefix, *map(str, command)], capture_output=True, timeout=60, **options
+        )
+        assert not (check and result.returncode), result.stderr
+        return result
+
+    def ip(self, command):
+        return self.run("ip", *command.split())
+
+    def call(self, function, *arguments, **keywords):
+        """Call from inside the namespace. Sockets and threads that are made there stay there."""
+
+        def inside():
+            with Path("/run/netns", self.name).open() as namespace:
+                assert ctypes.CDLL(None).setns(namespace.fileno(), CLONE_NEWNET) == 0
+            return function(*arguments, **keywords)
+
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(inside).result()
+
+    def add_addresses(self, interface, *addresses):
+        for address in addresses:
+            self.ip(f"addr add {address} dev {interface}" + (" nodad" if ":" in address else ""))
+
+    def route_through(self, *gateways):
+        for gateway in gateways:
+            self.ip(f"route replace default via {gateway}")
+
+
+class Network(ExitStack):
+    def host(self, role):
+        host = Host(f"hg-{role}-{os.getpid()}-{secrets.token_hex(2)}")
+        subprocess.run(["ip", "netns", "add", host.name], check=True)
+        self.callback(subprocess.run, ["ip", "netns", "delete", host.name], check=True)
+        host.ip("link set lo up")
+        host.run("sysctl", "-w", "net.ipv6.conf.default.accept_dad=0")
+        return host
+
+    @staticmethod
+    def link(first, first_interface, second, second_interface):
+        first.ip(f"link add {first_interface} type veth peer name {second_interface} netns {second.name}")
+        first.ip(f"link set {first_interface} up")
+        second.ip(f"link set {second_interface} up")

@@ -1,0 +1,46 @@
+"""Harmless pictures for tests. The abstract cards are the positives."""
+
+import functools
+import io
+import itertools
+
+from PIL import Image
+
+from hearthgate.demo import landscape
+from hearthgate_models.cards import card
+from hearthgate_models.classifier import Classifier
+from hearthgate_models.manifest import load_manifest
+
+CARD = card("explicit")
+PHOTO = landscape(("#2f7fd8", "#a8d8f8"))
+_numbers = itertools.count()
+
+
+def image(data):
+    return Image.open(io.BytesIO(data)).convert("RGB")
+
+
+def encode(picture, kind="PNG", **options):
+    encoded = io.BytesIO()
+    picture.save(encoded, kind, **options)
+    return encoded.getvalue()
+
+
+def fresh(data):
+    """The same picture in bytes that no cache has seen."""
+    return data + b"\0%d" % next(_numbers)
+
+
+@functools.cache
+def between(model, stricter, looser):
+    """A blend of two cards that one zone blocks and the other passes."""
+    classifier, thresholds = Classifier(model), load_manifest(model).thresholds
+    low, high = 0.0, 1.0
+    for _ in range(20):
+        share = (low + high) / 2
+        blend = encode(Image.blend(image(card("plain")), image(CARD), share))
+        score = classifier.assess(blend).score
+        if thresholds[stricter] <= score < thresholds[looser]:
+            return blend
+        low, high = (share, high) if score < thresholds[stricter] else (low, share)
+    raise AssertionError("no blend falls between the zones")
