@@ -18,6 +18,10 @@ __all__ = ["Assessment", "Classifier", "TooSmall"]
 
 # A softmax in eight bits loses up to 1/512 a class.
 PROBABILITY_SUM_TOLERANCE = 0.05
+# The placeholder's colours are averaged over a grid of this many pixels a side.
+COLOUR_GRID = 32
+
+Colour = tuple[int, int, int]
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class Assessment:
     score: float
     grade: str
     classes: Mapping[str, float]
+    colours: tuple[Colour, Colour]  # the averages of the top half and the bottom half
 
 
 class Classifier:
@@ -75,4 +80,11 @@ class Classifier:
             score,
             grade(self.manifest, score, probabilities),
             {each.name: probability for each, probability in zip(classes, probabilities, strict=True)},
+            _average_colours(picture.views[0].pixels),
         )
+
+
+def _average_colours(pixels: Image.Image) -> tuple[Colour, Colour]:
+    grid = pixels.resize((COLOUR_GRID, COLOUR_GRID), Image.Resampling.NEAREST)
+    halves = grid.reduce((COLOUR_GRID, COLOUR_GRID // 2)).tobytes()
+    return (halves[0], halves[1], halves[2]), (halves[3], halves[4], halves[5])

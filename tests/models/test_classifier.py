@@ -15,7 +15,7 @@ from hearthgate_models.nsfwjs.network import INPUT, Pool
 from hearthgate_models.nsfwjs.quantise import Activation
 from hearthgate_models.nsfwjs.tflite import write_tflite
 from hearthgate_models.scoring import Scale, grade, raw_log_odds, to_log_odds, to_score
-from tests.models.pictures import card_image, encode
+from tests.models.pictures import card_image, clouds, encode
 
 GRADES = {"explicit": "explicit", "racy": "racy", "drawn": "explicit"}
 
@@ -145,3 +145,9 @@ def test_a_broken_model_never_gives_a_score(edited_model, field, content, messag
     folder = edited_model(**{field: pinned(edited_model(), "broken", content)})
     with pytest.raises(ModelError, match=message):
         Classifier(folder).assess(card("plain"))
+
+
+def test_the_colours_are_the_averages_of_the_top_and_the_bottom(classifier):
+    picture = clouds(1, (300, 200))
+    halves = np.asarray(picture).reshape(2, -1, 3).mean(axis=1)
+    assert np.abs(classifier.assess(encode(picture)).colours - halves).max() < 3
