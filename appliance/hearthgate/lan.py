@@ -10,7 +10,7 @@ from cachetools.func import ttl_cache
 
 Network = IPv4Network | IPv6Network
 
-_PRIVATE = (
+_PRIVATE: tuple[Network, ...] = (
     *map(IPv4Network, ("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16")),
     *map(IPv6Network, ("::1/128", "fc00::/7", "fe80::/10")),
 )

@@ -15,11 +15,14 @@ from hearthgate.authority import Authority
 from hearthgate.config import Config
 from hearthgate.errors import UserError
 from hearthgate.lan import HomeNetwork, authority, listening_socket
+from hearthgate.proxy.budget import Budget
 from hearthgate.proxy.connection import Shared
 from hearthgate.proxy.dialer import Dialer, system_resolve
 from hearthgate.proxy.exchange import Exchanges
 from hearthgate.proxy.listener import Listener
+from hearthgate.proxy.not_web import ProtocolGuess
 from hearthgate.proxy.origins import Origins
+from hearthgate.proxy.partial import Memory
 from hearthgate.proxy.pictures import PictureGate
 from hearthgate.proxy.trust import Trust
 from hearthgate.scan.scanner import Scanner
@@ -70,7 +73,7 @@ class Service(AsyncExitStack):
         scanner = Scanner(current_model(config.state_dir), config.workers)
         trust, ca = Trust(config.upstream_ca), Authority(config.state_dir)
         await scanner.start()
-        gate = PictureGate(self._household, scanner, self._activity)
+        gate = PictureGate(self._household, scanner, self._activity, Budget())
         self.push_async_callback(lambda: gate.scanner.stop())
         self._every(UPKEEP_SECONDS, lambda: self._follow_model(gate))
 
@@ -79,8 +82,10 @@ class Service(AsyncExitStack):
         self.callback(origins.close_idle, 0)
         self._every(UPKEEP_SECONDS, origins.close_idle)
 
-        exchanges = Exchanges(self._household, origins, gate, self._activity)
-        listener = Listener(Shared(self._household, self._activity, ca, dialer, exchanges), self._home)
+        protocols = ProtocolGuess(dialer)
+        exchanges = Exchanges(self._household, self._activity, origins, gate, protocols, Memory())
+        shared = Shared(self._household, self._activity, ca, dialer, protocols, exchanges)
+        listener = Listener(shared, self._home)
         sock = self._listen("proxy", config.proxy_port)
         self._spawn(listener.run(sock))
         self._every(POLL_SECONDS, listener.review_connections)

@@ -163,3 +163,9 @@ def test_every_request_is_recorded_by_host_alone(box, client, origin):
     client.get(origin.serve(b"diary", path="/private") + "?q=secret")
     assert client.logged(kind="request")["host"] == "localhost"
     assert "secret" not in box.run("log", "--json")
+
+
+def test_header_lines_that_browsers_skip_are_skipped(client, origin):
+    head = b"HTTP/1.1 200 OK\r\nStatus 200\r\nX Y: z\r\nVary : *\r\nContent-Length: 2\r\njunk\r\n\r\n"
+    reply = client.get(origin.raw(head + b"ok"))
+    assert (reply.headers.items(), reply.body) == ([("Vary", "*"), ("Content-Length", "2")], b"ok")

@@ -8,7 +8,7 @@ from typing import Any
 import click
 import platformdirs
 
-from hearthgate.cli.activity import log
+from hearthgate.cli.activity import broken, log
 from hearthgate.cli.ca import ca
 from hearthgate.cli.device import device
 from hearthgate.cli.model import model
@@ -50,5 +50,5 @@ def main(context: click.Context, state_dir: Path) -> None:
     context.obj = state_dir
 
 
-for command in (ca, device, log, model, rule, scan, serve):
+for command in (broken, ca, device, log, model, rule, scan, serve):
     main.add_command(command)

@@ -1,3 +1,5 @@
+import time
+
 import click
 
 from hearthgate.cli.common import json_option, print_rows, settings, timestamp
@@ -36,6 +38,8 @@ def list_devices(as_json: bool) -> None:
                 "zone": each.zone(state),
                 "automatic": each.fixed_zone is None,
                 "floor": each.floor,
+                "style": each.style,
+                "review_until": timestamp(each.review_until) if each.review_until > time.time() else None,
                 "since": None if each.fixed_zone else timestamp(state.since),
                 "why": each.why_zone(state),
             }
@@ -53,6 +57,7 @@ def list_devices(as_json: bool) -> None:
     "--floor", type=click.Choice(ZONES, case_sensitive=False), help="The loosest zone auto may pick."
 )
 @click.option("--mode", type=click.Choice(("pictures", "names-only", "unfiltered"), case_sensitive=False))
+@click.option("--style", type=click.Choice(("badge", "quiet"), case_sensitive=False), help="Of placeholders.")
 @click.option("--name", help="What to call it.")
 def set_device(reference: str, **options: str | None) -> None:
     """Change a device, given by name, IP address or MAC. A new address is added.
@@ -66,6 +71,23 @@ def set_device(reference: str, **options: str | None) -> None:
         raise click.UsageError("Give at least one option to change.")
     update_device(settings(), reference, values)
     click.echo(f"{reference}: " + ", ".join(f"{name} is {value}" for name, value in values.items()))
+
+
+@device.command()
+@click.argument("reference", metavar="DEVICE")
+@click.option(
+    "--minutes", type=click.FloatRange(0, 240), default=15, show_default=True, help="0 ends it now."
+)
+def review(reference: str, minutes: float) -> None:
+    """For a while, show blocked pictures faintly under their badges on one device.
+
+    Example: hearthgate device review laptop --minutes 10
+    """
+    from hearthgate.store.devices import update_device
+
+    until = time.time() + 60 * minutes
+    update_device(settings(), reference, {"review_until": until})
+    click.echo(f"{reference}: review mode " + (f"ends at {timestamp(until)}" if minutes else "is off"))
 
 
 @device.command()

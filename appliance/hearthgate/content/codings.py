@@ -1,11 +1,11 @@
 """Undoing content codings in pieces of bounded size."""
 
 import sys
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
 import brotli
+from zlib_ng import zlib_ng as zlib  # twice as fast as the standard library
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -136,7 +136,7 @@ class Decoder:
             pieces = self._through(layer, pieces)
         try:
             yield from pieces
-        except (zlib.error, brotli.error, zstd.ZstdError) as error:
+        except (zlib.error, brotli.error, zstd.ZstdError) as error:  # type: ignore[misc]
             raise CodingError("the compressed data is damaged") from error
 
     def _through(self, layer: _Layer, pieces: Iterable[bytes]) -> Iterator[bytes]:

@@ -36,6 +36,7 @@ _BOXED = re.compile(rb"\0\0(?:.{0,5}\Z|..(?:ftyp|JXL|jP))|\0\Z", re.DOTALL)
 _DOWNLOAD = re.compile(rb"PK\x03\x04|%PDF-|\x1f\x8b")
 # https://mimesniff.spec.whatwg.org/#binary-data-byte
 _BINARY_BYTE = re.compile(rb"[\0-\x08\x0b\x0e-\x1a\x1c-\x1f]")
+_UTF_16 = re.compile(rb"\xff\xfe(?:.\0){2}|\xfe\xff(?:\0.){2}", re.DOTALL)
 _TEXT_TYPE = re.compile(r"text/|javascript|ecmascript|json|[/+]xml")
 
 
@@ -53,6 +54,10 @@ def sniff(start: bytes, declared_type: str = "", picture_expected: bool = False)
         return Content.PICTURE
     if _DOWNLOAD.match(start):
         return Content.OTHER
-    if _TEXT_TYPE.search(declared_type) or not _BINARY_BYTE.search(start, 0, SNIFF_BYTES):
+    if (
+        _TEXT_TYPE.search(declared_type)
+        or _UTF_16.match(start)
+        or not _BINARY_BYTE.search(start, 0, SNIFF_BYTES)
+    ):
         return Content.TEXT
     return Content.OTHER

@@ -1,5 +1,6 @@
 """The decisions that the services act on, each with its reason."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -33,6 +34,15 @@ _UNFILTERED = Decision(Action.PASS, "the device is unfiltered")
 _NAMES_ONLY = Decision(Action.TUNNEL, "the device is filtered by name only")
 _PICTURES = Decision(Action.INTERCEPT, "pictures are filtered")
 
+_CAPTCHA_HOSTS = {
+    "www.google.com",
+    "google.com",
+    "recaptcha.google.com",
+    "www.gstatic.com",
+    "www.recaptcha.net",
+}
+_CAPTCHA_PATH = re.compile(r"/recaptcha/[\w/-]*(?:\.\w+)?(?:\?|$)")
+
 
 def admit(policy: Policy, device: Device, host: str) -> Decision:
     """What happens when a device asks for a host."""
@@ -44,6 +54,11 @@ def admit(policy: Policy, device: Device, host: str) -> Decision:
         for rule in policy.rules.get(domain, ()):
             return Decision(Action.TUNNEL, "exempt from interception", f"{rule.kind} {rule.domain}")
     return _PICTURES
+
+
+def is_captcha(host: str, target: str) -> bool:
+    """One blocked tile makes a puzzle unsolvable. The path may hold no dot segment to climb out by."""
+    return host in _CAPTCHA_HOSTS and bool(_CAPTCHA_PATH.match(target))
 
 
 def judge(scan: Scan, zone: Zone, thresholds: Mapping[str, float]) -> Decision:

@@ -13,6 +13,11 @@ class Mode(StrEnum):
     UNFILTERED = "unfiltered"
 
 
+class Style(StrEnum):
+    BADGE = "badge"
+    QUIET = "quiet"
+
+
 @dataclass(frozen=True, slots=True)
 class Device:
     id: int
@@ -22,6 +27,8 @@ class Device:
     fixed_zone: Zone | None = None
     """None is automatic."""
     floor: Zone = Zone.TRUSTED
+    style: Style = Style.BADGE
+    review_until: float = 0.0
 
     def zone(self, automatic: ZoneState) -> Zone:
         return self.fixed_zone or stricter(automatic.zone, self.floor)

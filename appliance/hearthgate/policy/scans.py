@@ -1,6 +1,6 @@
 """What the scanner can say about a picture."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 Size = tuple[int, int]
@@ -12,6 +12,8 @@ class Scored:
     score: float
     grade: str
     classes: Mapping[str, float]
+    colours: Sequence[Sequence[int]]
+    """The average red, green and blue of the top half, and of the bottom half."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,6 +19,10 @@ class ClientHello:
     server_name: str | None
     protocols: tuple[str, ...]
 
+    @property
+    def offers_only_http2(self) -> bool:
+        return self.protocols == ("h2",)
+
 
 @dataclass(frozen=True, slots=True)
 class Incomplete:

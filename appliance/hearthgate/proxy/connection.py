@@ -14,17 +14,30 @@ from hearthgate.policy.names import canonical_ip
 from hearthgate.proxy.client_hello import ClientHello, HelloError
 from hearthgate.proxy.dialer import Dialer, Endpoint, keep_alive
 from hearthgate.proxy.exchange import Exchanges
-from hearthgate.proxy.http1 import serve_http1
+from hearthgate.proxy.http1 import IDLE_SECONDS, serve_http1
+from hearthgate.proxy.http2 import serve_http2
 from hearthgate.proxy.messages import Client, Destination, Failure
-from hearthgate.proxy.opening import Opening, endpoint, read_connect, read_opening, redirected_from
+from hearthgate.proxy.not_web import ProtocolGuess
+from hearthgate.proxy.opening import (
+    Opening,
+    endpoint,
+    may_be_http,
+    read_connect,
+    read_opening,
+    redirected_from,
+)
 from hearthgate.proxy.pages import failure_page
 from hearthgate.proxy.stream import Stream, relay
 from hearthgate.proxy.wire import encode_head
 from hearthgate.store.activity import ActivityLog, Kind
+from hearthgate.store.breakage import HUNG_UP, REJECTED
 from hearthgate.store.live import LiveHousehold
 
 OPENING_SECONDS = 30.0
 HTTPS_PORT = 443
+
+_WEB_PROTOCOLS = ("h2", "http/1.1")
+_NOT_THE_WEB = Decision(Action.TUNNEL, "not web traffic")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +46,7 @@ class Shared:
     activity: ActivityLog
     authority: Authority
     dialer: Dialer
+    protocols: ProtocolGuess
     exchanges: Exchanges
 
 
@@ -70,16 +84,17 @@ class Connection:
         async with asyncio.timeout(OPENING_SECONDS):
             opening = await self._read_opening()
         hello = opening if isinstance(opening, ClientHello) else None
-        server_name = hello.server_name if hello else None
-        self._host = server_name or self._host
+        self._host = (hello and hello.server_name) or self._host
         if opening is Opening.HTTP or (not hello and not self._target):
-            await self._serve_requests(Client(self._peer[0], self._target))
+            await self._serve_requests(await self._accept(Stream()), Client(self._peer[0], self._target))
         elif self._host:
             self._admitted = decision = self._admit()
-            if hello and decision.action is Action.INTERCEPT:
-                await self._intercept(Client(self._peer[0], self._target, True, server_name))
-            else:
+            if decision.action is not Action.INTERCEPT:
                 await self._tunnel(decision)
+            elif hello and await self._shared.protocols.is_web(self._peer[0], self._destination(), hello):
+                await self._intercept(hello)
+            else:
+                await self._tunnel(_NOT_THE_WEB)
 
     async def _read_opening(self) -> ClientHello | Opening:
         opening = await read_opening(self._sock)
@@ -104,22 +119,44 @@ class Connection:
         policy = self._shared.household.policy
         return admit(policy, policy.devices.get(self._device.id, self._device), self._host)
 
-    async def _intercept(self, client: Client) -> None:
-        await self._serve_requests(client, self._shared.authority.context_for(self._host))
+    def _destination(self) -> Destination:
+        address, port = self._target or (self._host, HTTPS_PORT)
+        return Destination(self._host, address, port, tls=True)
 
-    async def _serve_requests(self, client: Client, context: ssl.SSLContext | None = None) -> None:
-        stream = await self._accept(Stream(), context)
+    async def _intercept(self, hello: ClientHello) -> None:
+        try:
+            stream = await self._accept(
+                Stream(), self._shared.authority.context_for(self._host, _WEB_PROTOCOLS)
+            )
+        except OSError as error:
+            self._record(REJECTED if isinstance(error, ssl.SSLError) else HUNG_UP, Kind.BREAKAGE)
+            if hello.offers_only_http2:
+                self._shared.protocols.note_grpc(self._peer[0], self._host, self._destination().port)
+            return
+        if not hello.protocols:
+            stream.unread(first := await stream.read(OPENING_SECONDS))
+            if not may_be_http(first):
+                origin = await self._shared.exchanges.origins.connect(self._peer[0], self._destination())
+                self._record(_NOT_THE_WEB)
+                await relay(stream, origin)
+                return
+        await self._serve_requests(stream, Client(self._peer[0], self._target, hello))
+
+    async def _serve_requests(self, stream: Stream, client: Client) -> None:
         stream.on_hangup = self._task.cancel
-        await serve_http1(stream, partial(self._shared.exchanges.handle, client))
+        stream.unread(first := await stream.read(IDLE_SECONDS))
+        tls = stream.transport.get_extra_info("ssl_object")
+        is_http2 = tls.selected_alpn_protocol() == "h2" if tls else False
+        serve = serve_http2 if is_http2 or first.startswith(b"PRI * ") else serve_http1
+        await serve(stream, partial(self._shared.exchanges.handle, client))
 
     async def _tunnel(self, decision: Decision) -> None:
-        address, port = self._target or (self._host, HTTPS_PORT)
-        if decision.rule:
-            address = self._host  # the exemption is the name's, not that of whatever address claims it
-        destination = Destination(self._host, address, port, tls=False)
+        destination = self._destination()
+        if decision.rule:  # the exemption is the name's, not that of whatever address claims it
+            destination = destination._replace(address=self._host)
         origin = await self._shared.dialer.connect(self._peer[0], destination, None)
         try:
-            self._record(decision if decision.action is not Action.INTERCEPT else _NOT_THE_WEB)
+            self._record(decision)
             await relay(await self._accept(Stream(half_close=True)), origin)
         finally:
             origin.close()
@@ -144,8 +181,5 @@ class Connection:
             )
             self._sock.recv(2**16)  # closing on unread bytes would reset the connection
 
-    def _record(self, decision: Decision) -> None:
-        self._shared.activity.record(self._device.id, Kind.CONNECTION, self._host, decision)
-
-
-_NOT_THE_WEB = Decision(Action.TUNNEL, "not web traffic")
+    def _record(self, decision: Decision, kind: Kind = Kind.CONNECTION) -> None:
+        self._shared.activity.record(self._device.id, kind, self._host, decision)

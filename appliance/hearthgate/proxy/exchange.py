@@ -1,77 +1,108 @@
 """The life of one request, from any front: admit, fetch, screen, send, record."""
 
-import logging
 import re
 from contextlib import ExitStack
 from dataclasses import dataclass
 
 from hearthgate.content.codings import readable_offers
-from hearthgate.policy.decisions import Action, Decision, admit
+from hearthgate.policy.decisions import Action, Decision, admit, is_captcha
 from hearthgate.policy.household import Device
 from hearthgate.policy.names import split_authority
 from hearthgate.proxy.messages import Client, Destination, Failure, Front, Request, Response
+from hearthgate.proxy.not_web import ProtocolGuess
 from hearthgate.proxy.origins import Origins
 from hearthgate.proxy.pages import failure_page
+from hearthgate.proxy.partial import Memory, ScreenedFetch
 from hearthgate.proxy.pictures import PictureGate
-from hearthgate.proxy.screening import Screening
+from hearthgate.proxy.screening import UNREADABLE, Screening
 from hearthgate.store.activity import ActivityLog, Kind
+from hearthgate.store.breakage import CHALLENGED
 from hearthgate.store.live import LiveHousehold
 
 _ABSOLUTE_TARGET = re.compile(r"(https?)://(?:[^/?#]*@)?([^/?#]*)(.*)", re.IGNORECASE)
-
-log = logging.getLogger(__name__)
+_HUNG_UP = Decision(Action.FAIL, "the device hung up")
 
 
 @dataclass(frozen=True, slots=True)
 class Exchanges:
+    """What all requests share."""
+
     household: LiveHousehold
+    activity: ActivityLog
     origins: Origins
     gate: PictureGate
-    activity: ActivityLog
+    protocols: ProtocolGuess
+    memory: Memory
 
     async def handle(self, client: Client, request: Request, front: Front) -> None:
         device = await self.household.identify(client.address)
-        host = client.server_name or ""
-        decision = Decision(Action.FAIL, "the device hung up")
         with ExitStack() as cleanup:
-            try:
-                try:
-                    destination, host = _route(client, request)
-                    decision = admit(self.household.policy, device, host)
-                    response = await self._respond(
-                        client, device, destination, request, decision, front, cleanup
-                    )
-                except Failure as failure:
-                    decision = Decision(Action.FAIL, str(failure))
-                    response = failure_page(failure)
-                await front.send(response)
-            except Failure as failure:  # too late for a page; the front has broken the reply off
-                decision = Decision(Action.FAIL, str(failure))
-            finally:
-                self.activity.record(device.id, Kind.REQUEST, host, decision)
+            await Exchange(self, client, device, request, front, cleanup).run()
 
-    async def _respond(
-        self,
-        client: Client,
-        device: Device,
-        destination: Destination,
-        request: Request,
-        decision: Decision,
-        front: Front,
-        cleanup: ExitStack,
-    ) -> Response:
+
+@dataclass(slots=True)
+class Exchange:
+    shared: Exchanges
+    client: Client
+    device: Device
+    request: Request
+    front: Front
+    cleanup: ExitStack
+    host: str = ""
+    decision: Decision = _HUNG_UP
+
+    async def run(self) -> None:
+        response = None
+        try:
+            response = await self._respond()
+            await self.front.send(response)
+        except (Failure, *UNREADABLE) as error:
+            failure = error if isinstance(error, Failure) else _unreadable(error)
+            self.decision = Decision(Action.FAIL, str(failure))
+            if response is None:  # otherwise it is too late for a page, and the front has broken off
+                await self.front.send(failure_page(failure))
+        finally:
+            self.shared.activity.record(self.device.id, Kind.REQUEST, self.host, self.decision)
+
+    async def _respond(self) -> Response:
+        shared, request = self.shared, self.request
+        destination, self.host = _route(self.client, request)
+        self.decision = admit(shared.household.policy, self.device, self.host)
+
         async def fetch(request: Request) -> Response:
-            return await self.origins.fetch(client.address, destination, request, cleanup, front.inform)
+            return await shared.origins.fetch(
+                self.client.address, destination, request, self.cleanup, self.front.inform
+            )
 
-        if decision.action is Action.PASS:
+        proven_host = destination.tls and destination.name == self.host
+        if self.decision.action is Action.PASS or (proven_host and is_captcha(self.host, request.target)):
             return await fetch(request)
+        hello = self.client.hello
+        if (
+            hello
+            and hello.offers_only_http2
+            and "application/grpc" in request.headers.get("Content-Type", "")
+        ):
+            shared.protocols.note_grpc(self.client.address, destination.name, destination.port)
+            self.cleanup.callback(self.front.finish_connection)
         _keep_readable(request)
-        return await Screening(self.gate, device, destination, request, fetch, cleanup).run()
+        screening = Screening(shared.gate, self.device, self.host, request, self.cleanup)
+        screened = ScreenedFetch(destination, request, fetch, screening, shared.memory)
+        self.cleanup.callback(screened.remember)
+        response = await screened.run()
+        response.headers.popall("Alt-Svc", None)  # an offer of HTTP/3, or of another way round the proxy
+        if response.headers.get("cf-mitigated") == "challenge":
+            shared.activity.record(self.device.id, Kind.BREAKAGE, self.host, CHALLENGED)
+        return response
+
+
+def _unreadable(error: Exception) -> Failure:
+    return Failure(502, "The site's reply cannot be checked", f"It was not relayed: {error}.")
 
 
 def _route(client: Client, request: Request) -> tuple[Destination, str]:
     """Where the request goes, and the host it names. Leaves its target in origin form."""
-    tls = client.tls
+    tls = client.hello is not None
     if absolute := _ABSOLUTE_TARGET.match(request.target):
         scheme, request.headers["Host"], path = absolute.groups()  # RFC 9112, 3.2.2
         request.target = path if path.startswith("/") else f"/{path}"
@@ -85,7 +116,7 @@ def _route(client: Client, request: Request) -> tuple[Destination, str]:
     if client.target is None:
         return Destination(host, host, port or (443 if tls else 80), tls), host
     address, port = client.target
-    return Destination(client.server_name or host, address, port, tls), host
+    return Destination((client.hello and client.hello.server_name) or host, address, port, tls), host
 
 
 def _keep_readable(request: Request) -> None:

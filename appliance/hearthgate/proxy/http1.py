@@ -1,22 +1,19 @@
 """The HTTP/1.1 front."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from http.client import responses
 
 from aiohttp.http import HttpProcessingError, HttpVersion11
 from aiohttp.http_parser import HttpRequestParserPy, RawRequestMessage
 
-from hearthgate.proxy.messages import Failure, Front, Request, Response, end_to_end, has_no_body
+from hearthgate.proxy.messages import Failure, Handler, Request, Response, end_to_end, has_no_body
 from hearthgate.proxy.pages import failure_page
 from hearthgate.proxy.stream import Stream, relay
 from hearthgate.proxy.wire import MessageReader, encode_head, write_message
 
 IDLE_SECONDS = 120.0
 LINGER_SECONDS = 2.0
-
-Handler = Callable[[Request, Front], Awaitable[None]]
 
 
 async def serve_http1(stream: Stream, handle: Handler) -> None:
@@ -85,6 +82,9 @@ class Http1Front:
             self.keep_alive = False
             self._stream.close()
             raise
+
+    def finish_connection(self) -> None:
+        self.keep_alive = False
 
     @staticmethod
     def _head(response: Response, framing: str = "") -> bytes:

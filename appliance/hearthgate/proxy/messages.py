@@ -1,11 +1,12 @@
 """Requests and responses as they cross the proxy, whatever protocol brought them."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from multidict import CIMultiDict, MultiMapping
 
+from hearthgate.proxy.client_hello import ClientHello
 from hearthgate.proxy.stream import Stream
 
 Headers = CIMultiDict[str]
@@ -46,8 +47,8 @@ class Client:
     address: str
     target: tuple[str, int] | None = None
     """Where it was headed, from CONNECT or from a redirect. None if each request says."""
-    tls: bool = False
-    server_name: str | None = None
+    hello: ClientHello | None = None
+    """None without TLS."""
 
 
 @dataclass(slots=True)
@@ -77,6 +78,12 @@ class Front(Protocol):
 
     async def send(self, response: Response) -> None:
         """Send the final response. If its body fails, the client must see it broken off."""
+
+    def finish_connection(self) -> None:
+        """Have the client open a new connection for its next request."""
+
+
+Handler = Callable[[Request, Front], Awaitable[None]]
 
 
 def end_to_end(received: MultiMapping[str]) -> Headers:

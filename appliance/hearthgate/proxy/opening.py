@@ -57,10 +57,16 @@ async def read_opening(sock: socket.socket) -> ClientHello | Opening:
     while not _REQUEST_LINE.match(data):
         if data.startswith(b"CONNECT "):
             return Opening.CONNECT
-        if len(data) > _MAX_METHOD_BYTES or not _COULD_BECOME_ONE.fullmatch(data):
+        if not may_be_http(data):
             return Opening.OTHER
         data = await _peek(sock, len(data) + 1)
     return Opening.HTTP
+
+
+def may_be_http(start: bytes) -> bool:
+    if _REQUEST_LINE.match(start) or start.startswith(b"CONNECT "):
+        return True
+    return len(start) <= _MAX_METHOD_BYTES and bool(_COULD_BECOME_ONE.fullmatch(start))
 
 
 async def read_connect(sock: socket.socket) -> tuple[str, int]:

@@ -6,17 +6,16 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, suppress
 
-from aiohttp.http import HttpProcessingError, HttpResponseParser, RawResponseMessage
-from aiohttp.http_parser import TOKENRE
+from aiohttp.http import HttpProcessingError, RawResponseMessage
 from cryptography import x509
-from multidict import MultiMapping
 from yarl import URL
 
+from hearthgate.proxy.bodies import collect
 from hearthgate.proxy.dialer import Dialer
 from hearthgate.proxy.messages import Body, Destination, Failure, Headers, Request, Response, end_to_end
 from hearthgate.proxy.stream import SILENCE_SECONDS, Stream
-from hearthgate.proxy.trust import Trust, issuer_address
-from hearthgate.proxy.wire import MessageReader, encode_head, write_message
+from hearthgate.proxy.trust import Trust, issuer_address, peeking_context
+from hearthgate.proxy.wire import ResponseReader, encode_head, write_message
 
 IDLE_SECONDS = 60.0
 MAX_IDLE = 512
@@ -27,7 +26,6 @@ MAX_ISSUER_BYTES = 2**16
 ISSUER_SECONDS = 10.0
 
 _IDEMPOTENT = {"GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE"}
-_FRAMING = ("content-length", "transfer-encoding")
 _ISSUER_UNKNOWN = (20, 21)  # OpenSSL's X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY, _VERIFY_LEAF_SIGNATURE
 _BROKEN = (OSError, EOFError, HttpProcessingError)
 
@@ -114,7 +112,7 @@ class Origins:
 
     async def _fetch_missing_issuers(self, client: str, destination: Destination) -> None:
         """Browsers complete a chain that the origin left short, so sites get away with it."""
-        probe = await self._dialer.connect(client, destination, self._trust.unverified_context)
+        probe = await self._dialer.connect(client, destination, peeking_context("http/1.1"))
         leaf = probe.transport.get_extra_info("ssl_object").getpeercert(binary_form=True)
         probe.abort()
         chain = [x509.load_der_x509_certificate(leaf)]
@@ -136,13 +134,7 @@ class Origins:
             body = (
                 await self.fetch(client, Destination(host, host, url.port or 80, False), request, cleanup)
             ).body
-            if isinstance(body, bytes):
-                return body
-            data = b""
-            async for chunk in body:
-                if len(data := data + chunk) > MAX_ISSUER_BYTES:
-                    break
-            return data
+            return await collect(body, MAX_ISSUER_BYTES) or b""
 
 
 class _Trip:
@@ -165,17 +157,15 @@ class _Trip:
     async def run(self, request: Request, inform: Callable[[Response], None] | None) -> Response:
         stream = self._stream
         assert stream
-        reader = MessageReader(
-            stream, HttpResponseParser, response_with_body=request.method != "HEAD", read_until_eof=True
-        )
+        reader = ResponseReader(stream, request.method)
         try:
             self._send(stream, request)
             head, body = await reader.next_message(SILENCE_SECONDS)
             while head.code < 200 and head.code != 101:
                 if inform:
-                    inform(Response(head.code, end_to_end(_well_named(head.headers)), reason=head.reason))
+                    inform(Response(head.code, end_to_end(head.headers), reason=head.reason))
                 head, body = await reader.next_message(SILENCE_SECONDS)
-            response = Response(head.code, end_to_end(_well_named(head.headers)), body, head.reason)
+            response = Response(head.code, end_to_end(head.headers), body, head.reason)
         except _BROKEN as error:
             raise self._failure(error, answered=reader.received_bytes > 0) from None
         if head.code == 101:
@@ -193,7 +183,7 @@ class _Trip:
         chunked = not isinstance(body, bytes) and "Content-Length" not in request.headers
         if chunked:
             framing = "Transfer-Encoding: chunked\r\n"
-        elif body and isinstance(body, bytes):
+        elif isinstance(body, bytes) and (body or "Content-Length" in request.headers):
             request.headers["Content-Length"] = str(len(body))
         elif request.method in ("POST", "PUT", "PATCH"):
             request.headers.setdefault("Content-Length", "0")
@@ -214,7 +204,7 @@ class _Trip:
             self._upload = None
 
     async def _rest(
-        self, body: AsyncIterator[bytes], reader: MessageReader[RawResponseMessage], head: RawResponseMessage
+        self, body: AsyncIterator[bytes], reader: ResponseReader, head: RawResponseMessage
     ) -> AsyncIterator[bytes]:
         try:
             async for chunk in body:
@@ -223,7 +213,7 @@ class _Trip:
             raise self._failure(error) from None
         self._release(reader, head)
 
-    def _release(self, reader: MessageReader[RawResponseMessage], head: RawResponseMessage) -> None:
+    def _release(self, reader: ResponseReader, head: RawResponseMessage) -> None:
         if self._stream and not (head.should_close or reader.has_more or self._upload):
             self._origins.keep(self._key, self._stream)
             self._stream = None
@@ -237,14 +227,3 @@ class _Trip:
             return Failure(502, "The site's reply is broken", f"{name} did not send valid HTTP: {cause}")
         kind = Failure if answered else _Unanswered
         return kind(502, "The site hung up", f"{name} closed the connection before its reply was complete.")
-
-
-def _well_named(headers: MultiMapping[str]) -> MultiMapping[str]:
-    """Mend the sloppy field names that the parser lets by, so that we read what a browser would."""
-    if not headers or TOKENRE.fullmatch("".join(headers)):
-        return headers
-    if any(name != name.strip() and name.strip().lower() in _FRAMING for name in headers):
-        raise HttpProcessingError(message="its length is ambiguous")
-    return Headers(
-        [(name.strip(), value) for name, value in headers.items() if TOKENRE.fullmatch(name.strip())]
-    )

@@ -1,12 +1,14 @@
 """Judging one picture for one device: scan it, decide, move the zone and record it."""
 
 import logging
+import time
 from dataclasses import dataclass
 
 from hearthgate.policy.decisions import Action, judge
 from hearthgate.policy.household import Device
 from hearthgate.policy.scans import Scan, Scored, Unscanned
 from hearthgate.policy.zones import Zone
+from hearthgate.proxy.budget import Budget
 from hearthgate.scan.scanner import Scanner, digest_of
 from hearthgate.store.activity import ActivityLog, Kind
 from hearthgate.store.live import LiveHousehold
@@ -26,6 +28,11 @@ class PictureGate:
     household: LiveHousehold
     scanner: Scanner
     activity: ActivityLog
+    budget: Budget
+
+    @staticmethod
+    def in_review(device: Device) -> bool:
+        return time.time() < device.review_until
 
     async def check(self, device: Device, host: str, picture: bytes | Unscanned) -> Judgement:
         scanner = self.scanner

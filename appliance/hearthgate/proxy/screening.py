@@ -1,73 +1,193 @@
-"""Looking into a response for a filtered device. Pictures are held and judged; the rest streams."""
+"""Looking into one response for a filtered device.
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+A picture is held until it is judged. Text streams, less any data URL that is being judged. Everything
+else streams untouched.
+"""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 
-from hearthgate.content.codings import CodingError, Decoder
-from hearthgate.content.placeholders import badge_svg
-from hearthgate.content.sniff import Content, sniff, too_short_to_tell
+from hearthgate.content.codings import CodingError
+from hearthgate.content.data_urls import DataUrlError
+from hearthgate.content.inline import InlineRewriter, wide_codec
+from hearthgate.content.multipart import delimiter_of, parts
+from hearthgate.content.placeholders import png_placeholder, svg_placeholder
+from hearthgate.content.sniff import Content, sniff
 from hearthgate.policy.household import Device
-from hearthgate.proxy.messages import Body, Destination, Failure, Request, Response, has_no_body
-from hearthgate.proxy.pictures import PictureGate
-from hearthgate.scan.scanner import MAX_PICTURE_BYTES, TOO_LARGE
+from hearthgate.policy.scans import Unscanned
+from hearthgate.proxy.bodies import OpenBody
+from hearthgate.proxy.budget import BudgetError, Lease
+from hearthgate.proxy.messages import Headers, Request, Response
+from hearthgate.proxy.pictures import Judgement, PictureGate
+
+# How long a head waits for the first bytes of its body, which may yet change it.
+HEAD_WAIT_SECONDS = 0.5
+
+UNREADABLE = (CodingError, DataUrlError, BudgetError)
+
+_VALIDATORS = ("ETag", "Last-Modified", "Expires", "Age")
+_ABOUT_THE_BYTES = (
+    *("Content-Encoding", "Content-Length", "Content-Range", "Accept-Ranges"),
+    *("Content-MD5", "Digest", "Content-Digest", "Repr-Digest"),
+)
+_TAKES_SVG = re.compile(r"(?:image/svg\+xml|image/\*|\*/\*)(?!\s*;\s*q=0(?:\.0*)?\s*(?:,|$))", re.IGNORECASE)
 
 
-@dataclass(slots=True)
 class Screening:
-    gate: PictureGate
-    device: Device
-    destination: Destination
-    request: Request
-    fetch: Callable[[Request], Awaitable[Response]]
-    cleanup: ExitStack
+    def __init__(
+        self, gate: PictureGate, device: Device, host: str, request: Request, cleanup: ExitStack
+    ) -> None:
+        self._gate, self._device, self._host, self._cleanup = gate, device, host, cleanup
+        self._accept = request.headers.get("Accept", "*/*")
+        self._picture_requested = (
+            request.headers.get("Sec-Fetch-Dest") == "image" or self._accept[:6] == "image/"
+        )
+        self._lease = Lease(gate.budget, device.id)
+        cleanup.callback(self._lease.release)
+        self.replaced = False
+        self._doubtful = False
+        self._seen_whole = False
 
-    async def run(self) -> Response:
-        response = await self.fetch(self.request)
-        if has_no_body(self.request.method, response.status):
-            return response
-        try:
-            return await self._screen(response)
-        except CodingError as error:
-            raise Failure(502, "The site's reply cannot be read", f"It was not relayed: {error}.") from None
+    @property
+    def harmless(self) -> bool:
+        """All of the body has been screened, and no zone would have touched it."""
+        return self._seen_whole and not self._doubtful
 
-    async def _screen(self, response: Response) -> Response:
-        decoder = Decoder(",".join(response.headers.getall("Content-Encoding", ())))
-        chunks, raw, decoded = _chunks(response.body), [], bytearray()
-        async for chunk in chunks:
-            raw.append(chunk)
-            decoded += b"".join(decoder.feed(chunk))
-            if not too_short_to_tell(bytes(decoded[:64])):
-                break
-        if sniff(bytes(decoded[:512])) is not Content.PICTURE:
-            if not isinstance(response.body, bytes):
-                response.body = _after(b"".join(raw), chunks)
-            return response
-        async for chunk in chunks:
-            raw.append(chunk)
-            decoded += b"".join(decoder.feed(chunk))
-            if len(decoded) > MAX_PICTURE_BYTES:
-                break
-        picture = TOO_LARGE if len(decoded) > MAX_PICTURE_BYTES else bytes(decoded)
-        judgement = await self.gate.check(self.device, self.destination.name, picture)
-        response.body = b"".join(raw)
-        if judgement.blocked:
-            for name in ("Content-Encoding", "ETag", "Last-Modified", "Expires"):
-                response.headers.popall(name, None)
-            response.headers.update({"Content-Type": "image/svg+xml", "Cache-Control": "no-store"})
-            response.body = badge_svg(judgement.scan)
+    def open(self, response: Response) -> OpenBody:
+        return OpenBody(response, self._picture_requested)
+
+    async def screen(self, response: Response) -> Response:
+        body = self.open(response)
+        if delimiter := delimiter_of(response.headers.get("Content-Type", "")):
+            return _restreamed(response, self._frames(body, delimiter))
+        if body.has_arrived or body.picture_expected:
+            content = await body.sniff()
+        else:
+            sniffing = asyncio.create_task(body.sniff())
+            self._cleanup.callback(_abandon, sniffing)
+            await asyncio.wait(
+                [sniffing], timeout=0 if "event-stream" in body.declared_type else HEAD_WAIT_SECONDS
+            )
+            if not sniffing.done():
+                return _restreamed(response, self._after_the_head(body, sniffing))
+            content = sniffing.result()
+        match content:
+            case Content.PICTURE:
+                return await self._picture(response, body)
+            case Content.TEXT:
+                return await self._text(response, body)
+            case Content.OTHER:
+                self._seen_whole = True
+                response.body = body.as_it_came()
+                return response
+
+    def screen_part_of_text(self, response: Response, body: OpenBody) -> Response:
+        response.body = self._text_stream(body, keep_length=True)
         return response
 
+    async def _picture(self, response: Response, body: OpenBody) -> Response:
+        picture = await body.whole_picture(self._lease)
+        judgement = await self._check(picture)
+        self._seen_whole = True
+        headers = response.headers
+        if self._doubtful:
+            _forbid_caching(headers)
+        if not judgement.blocked:
+            response.body = body.as_it_came()
+            return response
+        for name in (*_ABOUT_THE_BYTES, "Content-Disposition"):
+            headers.popall(name, None)
+        if _TAKES_SVG.search(self._accept):
+            headers["Content-Type"], response.body = "image/svg+xml", self._svg(judgement, picture)
+        else:
+            headers["Content-Type"], response.body = "image/png", await self._png(judgement)
+        return response
 
-async def _chunks(body: Body) -> AsyncIterator[bytes]:
-    if isinstance(body, bytes):
-        yield body
-    else:
-        async for chunk in body:
-            yield chunk
+    async def _text(self, response: Response, body: OpenBody) -> Response:
+        codec = wide_codec(body.start, body.declared_type)
+        if not codec and (text := body.decoded_if_small()) is not None:
+            rewritten = await self._rewriter().rewrite_whole(text)
+            self._seen_whole = True
+            if self._doubtful:
+                _forbid_caching(response.headers)
+            if rewritten != text:
+                return _restreamed(response, rewritten)
+            response.body = body.as_it_came()
+            return response
+        if body.is_encoded or self._gate.in_review(self._device):
+            return _restreamed(response, self._text_stream(body))
+        response.body = self._text_stream(body, keep_length="Content-Length" in response.headers)
+        return response
+
+    async def _text_stream(self, body: OpenBody, *, keep_length: bool = False) -> AsyncIterator[bytes]:
+        codec = wide_codec(body.start, body.declared_type)
+        async for piece in self._rewriter(keep_length).rewrite(body.decoded(), codec):
+            yield piece
+        self._seen_whole = True
+
+    async def _after_the_head(self, body: OpenBody, sniffing: asyncio.Task[Content]) -> AsyncIterator[bytes]:
+        """The type can no longer change, and browsers sniff a PNG but not an SVG."""
+        content = await sniffing
+        if content is Content.PICTURE:
+            picture = await body.whole_picture(self._lease)
+            judgement = await self._check(picture)
+            yield (
+                picture
+                if isinstance(picture, bytes) and not judgement.blocked
+                else await self._png(judgement)
+            )
+        else:
+            async for piece in self._text_stream(body) if content is Content.TEXT else body.decoded():
+                yield piece
+
+    async def _frames(self, body: OpenBody, delimiter: bytes) -> AsyncIterator[bytes]:
+        async for head, frame, after in parts(body.decoded(), delimiter, self._lease.resize):
+            if sniff(head or frame) is Content.PICTURE:  # no part at all, and the blank line was chance
+                head, frame = b"", head + frame
+            if sniff(frame, "", True) is not Content.PICTURE:
+                yield head + await self._rewriter().rewrite_whole(frame) + after
+            elif (judgement := await self._check(frame)).blocked:
+                yield b"\r\nContent-Type: image/png\r\n\r\n" + await self._png(judgement) + b"\r\n" + after
+            else:
+                yield head + frame + after
+
+    def _rewriter(self, keep_length: bool = False) -> InlineRewriter:
+        return InlineRewriter(self._inline_placeholder, self._lease.resize, keep_length)
+
+    async def _inline_placeholder(self, picture: bytes) -> bytes | None:
+        judgement = await self._check(picture)
+        return self._svg(judgement, picture) if judgement.blocked else None
+
+    async def _check(self, picture: bytes | Unscanned) -> Judgement:
+        judgement = await self._gate.check(self._device, self._host, picture)
+        self.replaced |= judgement.blocked
+        self._doubtful |= not judgement.safe_everywhere
+        return judgement
+
+    def _svg(self, judgement: Judgement, picture: bytes | Unscanned) -> bytes:
+        reviewed = picture if isinstance(picture, bytes) and self._gate.in_review(self._device) else None
+        return svg_placeholder(judgement.scan, self._device.style, reviewed)
+
+    async def _png(self, judgement: Judgement) -> bytes:
+        return await asyncio.to_thread(png_placeholder, judgement.scan, self._device.style)
 
 
-async def _after(start: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    yield start
-    async for chunk in rest:
-        yield chunk
+def _restreamed(response: Response, body: bytes | AsyncIterator[bytes]) -> Response:
+    for name in _ABOUT_THE_BYTES:
+        response.headers.popall(name, None)
+    response.body = body
+    return response
+
+
+def _forbid_caching(headers: Headers) -> None:
+    """The zone may be another by the time a cache would answer."""
+    for name in _VALIDATORS:
+        headers.popall(name, None)
+    headers["Cache-Control"] = "no-store"
+
+
+def _abandon(task: asyncio.Task[Content]) -> None:
+    if not task.cancel() and not task.cancelled():
+        task.exception()

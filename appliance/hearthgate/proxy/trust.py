@@ -2,7 +2,7 @@
 
 import ssl
 import warnings
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import certifi
@@ -28,15 +28,6 @@ class Trust:
             except OSError as error:
                 raise UserError(f"{file} holds no PEM certificate: {error}") from error
 
-    @cached_property
-    def unverified_context(self) -> ssl.SSLContext:
-        """Only for looking at a handshake. No request is ever sent over it."""
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.set_alpn_protocols(["http/1.1"])
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
-        return context
-
     def adopt(self, chain: list[x509.Certificate]) -> bool:
         """Add fetched intermediates, each issued by the next, if the last was issued by a known one.
 
@@ -58,6 +49,16 @@ class Trust:
             return [
                 root for file in self._files for root in x509.load_pem_x509_certificates(file.read_bytes())
             ]
+
+
+@cache
+def peeking_context(protocol: str) -> ssl.SSLContext:
+    """Only for looking at a handshake. It verifies nothing, so no request is ever sent over it."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.set_alpn_protocols([protocol])
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    return context
 
 
 def issuer_address(certificate: x509.Certificate) -> str | None:

@@ -1,6 +1,7 @@
 """Reading and writing HTTP/1.1 messages on a `Stream`, for both sides of the proxy."""
 
 import asyncio
+import re
 from collections import deque
 from collections.abc import AsyncIterator
 from typing import Any, Generic, TypeVar
@@ -8,12 +9,16 @@ from typing import Any, Generic, TypeVar
 from aiohttp import StreamReader
 from aiohttp.base_protocol import BaseProtocol
 from aiohttp.http_exceptions import BadHttpMessage
-from aiohttp.http_parser import HttpParser, RawRequestMessage, RawResponseMessage
+from aiohttp.http_parser import HttpParser, HttpResponseParser, RawRequestMessage, RawResponseMessage
 
 from hearthgate.proxy.messages import MAX_HEADER_BYTES, MAX_HEADERS, Body, Headers
 from hearthgate.proxy.stream import BUFFER_BYTES, Stream
 
 MAX_HEAD_BYTES = 2**18
+
+_END_OF_HEAD = re.compile(rb"\n\r?\n")
+_NAME = rb"[-!#$%&'*+.^_`|~0-9A-Za-z]+"
+_SLOPPY_LINE = re.compile(rb"\n(?!%s:|[ \t]).*" % _NAME)
 
 Head = TypeVar("Head", RawRequestMessage, RawResponseMessage)
 
@@ -94,6 +99,33 @@ class MessageReader(Generic[Head]):
         self._parsed.extend(messages)
         if upgraded:
             self._stream.unread(rest)
+
+
+class ResponseReader(MessageReader[RawResponseMessage]):
+    """Reads one response. Like a browser, and unlike the parser, it puts up with sloppy header lines."""
+
+    def __init__(self, stream: Stream, method: str) -> None:
+        super().__init__(stream, HttpResponseParser, response_with_body=method != "HEAD", read_until_eof=True)
+        self._head: bytes | None = b""
+
+    def _feed(self, data: bytes) -> None:
+        if self._head is not None:
+            self._head += data
+            end = _END_OF_HEAD.search(self._head, max(0, len(self._head) - len(data) - 3))
+            if not end and b"HTTP/".startswith(self._head[:5]):
+                self.received_bytes += len(data)
+                return
+            data, self._head = self._head, None
+            if end and _SLOPPY_LINE.search(data, 0, end.start()):
+                data = _SLOPPY_LINE.sub(_mend, data[: end.start()]) + data[end.start() :]
+        super()._feed(data)
+
+
+def _mend(line: re.Match[bytes]) -> bytes:
+    name, colon, value = line[0].partition(b":")
+    if name.strip().lower() in (b"content-length", b"transfer-encoding"):
+        raise BadHttpMessage("its length is ambiguous")
+    return name.rstrip() + colon + value if colon and re.fullmatch(rb"\n" + _NAME, name.rstrip()) else b""
 
 
 def encode_head(first_line: str, headers: Headers, extra: str = "") -> bytes:

@@ -19,10 +19,13 @@ def describe(classifier: Classifier, picture: bytes) -> dict[str, Any]:
         result = classifier.assess(picture)
     except PictureError as error:
         return {"error": str(error), "size": error.size}
+    except ModelError:
+        return {"error": "the model gave no valid answer", "size": None}
     size = (result.width, result.height)
     if isinstance(result, TooSmall):
         return {"size": size}
-    return {"size": size, "score": result.score, "grade": result.grade, "classes": dict(result.classes)}
+    scores = {"score": result.score, "grade": result.grade, "classes": dict(result.classes)}
+    return {"size": size, "colours": result.colours, **scores}
 
 
 def main(model: Path) -> None:

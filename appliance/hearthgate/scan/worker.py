@@ -52,7 +52,7 @@ class Worker:
             return Unscanned(reply["error"], size)
         if "score" not in reply:
             return Tiny(size)
-        return Scored(size, reply["score"], reply["grade"], reply["classes"])
+        return Scored(size, reply["score"], reply["grade"], reply["classes"], reply["colours"])
 
     async def exited(self) -> None:
         await self._process.wait()

@@ -26,6 +26,7 @@ class Kind(StrEnum):
     CONNECTION = "connection"
     REQUEST = "request"
     PICTURE = "picture"
+    BREAKAGE = "breakage"
 
 
 Entry = tuple[int, Kind, str, str, str, str, float | None]

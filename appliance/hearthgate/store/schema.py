@@ -24,7 +24,9 @@ def devices_and_zones(db: Database) -> None:
             name TEXT NOT NULL UNIQUE COLLATE NOCASE,
             mode TEXT NOT NULL DEFAULT 'pictures',
             zone TEXT,
-            floor TEXT
+            floor TEXT,
+            style TEXT,
+            review_until REAL NOT NULL DEFAULT 0
         ) STRICT;
         CREATE TABLE addresses (
             address TEXT PRIMARY KEY,
@@ -49,7 +51,8 @@ def devices_and_zones(db: Database) -> None:
 
 @activity_migrations()
 def activity(db: Database) -> None:
-    db.execute(
+    _run(
+        db,
         """
         CREATE TABLE activity (
             id INTEGER PRIMARY KEY,
@@ -62,6 +65,7 @@ def activity(db: Database) -> None:
             rule TEXT NOT NULL,
             score REAL,
             count INTEGER NOT NULL
-        ) STRICT
-        """
+        ) STRICT;
+        CREATE INDEX breakage ON activity (time) WHERE kind = 'breakage'
+        """,
     )

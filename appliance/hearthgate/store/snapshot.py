@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from sqlite_utils import Database
 
-from hearthgate.policy.household import Device, Mode, Policy, Rule, RuleKind
+from hearthgate.policy.household import Device, Mode, Policy, Rule, RuleKind, Style
 from hearthgate.policy.zones import Zone
 from hearthgate.store.database import revision
 
@@ -23,6 +23,8 @@ def load_policy(db: Database) -> Policy:
                 mode=Mode(row["mode"]),
                 fixed_zone=None if row["zone"] in (None, "auto") else Zone(row["zone"]),
                 floor=Zone(row["floor"] or Zone.TRUSTED),
+                style=Style(row["style"] or Style.BADGE),
+                review_until=row["review_until"],
             )
             for row in db.table("devices").rows
         }

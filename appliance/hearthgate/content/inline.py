@@ -1,0 +1,95 @@
+"""Rewriting the pictures that text holds as data URLs. All other bytes pass as they came."""
+
+import asyncio
+import codecs
+from base64 import b64encode
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from urllib.parse import quote_from_bytes
+
+from hearthgate.content.data_urls import DataUrl, DataUrlFinder
+from hearthgate.content.sniff import Content, sniff
+
+MAX_NESTING = 4
+# Scripts test formats with stubs this short, often damaged on purpose. None can depict anything.
+MAX_STUB_BYTES = 96
+
+_SVG_HEAD = b"data:image/svg+xml;base64,"
+_NOTHING = b"data:,"
+
+
+@dataclass(frozen=True, slots=True)
+class InlineRewriter:
+    placeholder_for: Callable[[bytes], Awaitable[bytes | None]]
+    """The SVG that replaces a picture, or None to let it be."""
+    hold: Callable[[int], Awaitable[None]]
+    """Told how many bytes are being held back."""
+    keep_length: bool = False
+    """Pad each replacement, for a body whose length has been promised."""
+
+    async def rewrite(self, pieces: AsyncIterator[bytes], codec: str | None = None) -> AsyncIterator[bytes]:
+        """`codec` is only for UTF-16, the one encoding on the web in which ASCII is not itself."""
+        if codec:
+            decoder = codecs.getincrementaldecoder(codec)("surrogatepass")
+            narrowed = (decoder.decode(piece).encode(errors="surrogatepass") async for piece in pieces)
+            async for piece in self.rewrite(narrowed):
+                yield piece.decode(errors="surrogatepass").encode(codec, "surrogatepass")
+            yield decoder.getstate()[0]
+            return
+        finder, last = DataUrlFinder(), False
+        while not last:
+            chunk = await anext(pieces, None)
+            last = chunk is None
+            parts = finder.feed(chunk or b"", last=last)
+            pending = [asyncio.create_task(self._url(part, 0)) for part in parts if isinstance(part, DataUrl)]
+            try:
+                results = iter(pending)
+                for part in parts:
+                    if output := await next(results) if isinstance(part, DataUrl) else part:
+                        yield output
+            finally:
+                for task in pending:
+                    task.cancel()
+            await self.hold(finder.held_bytes)
+
+    async def rewrite_whole(self, text: bytes, depth: int = 0) -> bytes:
+        parts = DataUrlFinder().feed(text, last=True)
+        if len(parts) == 1:
+            return text
+        urls = [self._url(part, depth) for part in parts if isinstance(part, DataUrl)]
+        results = iter(await asyncio.gather(*urls))
+        return b"".join(next(results) if isinstance(part, DataUrl) else part for part in parts)
+
+    async def _url(self, url: DataUrl, depth: int) -> bytes:
+        replacement = await self._replacement(url, depth)
+        if replacement is None:
+            return url.written
+        if not self.keep_length or depth:
+            return replacement
+        # Every parser strips spaces from the end of a URL.
+        return (replacement if len(replacement) <= len(url.written) else _NOTHING).ljust(len(url.written))
+
+    async def _replacement(self, url: DataUrl, depth: int) -> bytes | None:
+        if len(url.payload) <= MAX_STUB_BYTES:
+            return None
+        # Inside another URL's query, a bare plus or slash would change its meaning.
+        in_query = url.head.startswith(b"%", len(b"data"))
+
+        def spelled(text: bytes) -> bytes:
+            return quote_from_bytes(text, safe="").encode() if in_query else text
+
+        if sniff(url.payload, "", b"image" in url.head.lower()) is Content.PICTURE:
+            svg = await self.placeholder_for(url.payload)
+            return svg and spelled(_SVG_HEAD + b64encode(svg))
+        if depth >= MAX_NESTING:
+            return _NOTHING
+        inner = await self.rewrite_whole(url.payload, depth + 1)
+        return None if inner == url.payload else url.head + spelled(b64encode(inner))
+
+
+def wide_codec(start: bytes, declared_type: str) -> str | None:
+    if start.startswith(codecs.BOM_UTF16_BE) or "utf-16be" in declared_type:
+        return "utf-16-be"
+    if start.startswith(codecs.BOM_UTF16_LE) or "utf-16" in declared_type:
+        return "utf-16-le"
+    return None

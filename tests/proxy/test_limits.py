@@ -1,0 +1,67 @@
+import asyncio
+import resource
+from contextlib import ExitStack
+
+import pytest
+
+from hearthgate.proxy.budget import Budget, BudgetError, Lease
+from hearthgate.proxy.listener import MAX_CONNECTIONS_PER_DEVICE
+from tests.support.client import Client
+
+
+async def test_a_lease_waits_for_room_and_then_gives_up():
+    budget = Budget(total=1000, each=100, wait=0.2)
+    first, second = Lease(budget, 1), Lease(budget, 1)
+    await first.resize(80)
+    with pytest.raises(BudgetError):
+        await second.resize(80)
+    asyncio.get_running_loop().call_later(0.01, first.release)
+    await second.resize(80)
+    assert (first.size, second.size) == (0, 80)
+
+
+async def test_floods_leave_room_for_a_device_that_holds_little():
+    budget = Budget(total=1000, each=600, wait=0)
+    for device in (1, 2, 3):
+        with pytest.raises(BudgetError):
+            for _ in range(1000):
+                await Lease(budget, device).resize(1)
+    await (lease := Lease(budget, 4)).resize(10)
+    assert lease.size == 10
+
+
+def test_a_device_has_a_share_of_the_connections(box, client, origin):
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 8192), hard))
+    with ExitStack() as sockets:
+        for _ in range(MAX_CONNECTIONS_PER_DEVICE):
+            sockets.enter_context(client.tunnel("localhost:1"))
+        assert sockets.enter_context(client.socket()).recv(1) == b""
+        assert Client(box).get(origin.serve(b"fine")).body == b"fine"
+
+
+def test_large_headers_cross_and_huge_ones_are_refused(client, origin):
+    assert (
+        client.get(
+            origin.serve(b"", headers={"Content-Security-Policy": "a" * 50_000}), {"Cookie": "a" * 50_000}
+        ).status
+        == 200
+    )
+    assert client.get(origin.serve(b""), {"Cookie": "a" * 70_000}).status == 400
+    assert client.get(origin.serve(b"", headers={"Link": "a" * 70_000})).status == 502
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [("http://127.0.0.1:1/", b"connection refused"), ("https://127.0.0.1:1/", b"connection refused")],
+)
+def test_a_failure_upstream_gives_a_page_that_names_the_cause(client, url, cause):
+    reply = client.get(url)
+    assert (reply.status, reply.headers.get_content_type()) == (502, "text/html")
+    assert cause in reply.body and b"<style>" in reply.body
+
+
+def test_an_origin_that_hangs_up_or_talks_nonsense_is_named_too(client, origin, plain_origin):
+    assert b"closed the connection" in client.get(origin.raw(b"")).body
+    assert b"not send valid HTTP" in client.get(origin.raw(b"<script>\r\n\r\n")).body
+    assert b"secure connection" in client.get(plain_origin.base.replace("http", "https")).body

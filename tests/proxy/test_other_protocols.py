@@ -1,0 +1,103 @@
+"""What is not the web keeps working, and what interception breaks is listed."""
+
+import contextlib
+import socketserver
+import ssl
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+
+from tests.support.box import eventually
+from tests.support.client import Client, is_placeholder
+from tests.support.http2 import Http2Client
+from tests.support.pictures import CARD
+from tests.support.relay import through_connect
+
+
+@contextlib.contextmanager
+def echo_server(context=None):
+    class Echo(socketserver.BaseRequestHandler):
+        def handle(self):
+            with context.wrap_socket(self.request, server_side=True) if context else self.request as sock:
+                sock.sendall(sock.recv(100))
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Echo) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        yield f"localhost:{server.server_address[1]}"
+
+
+def test_a_protocol_without_tls_is_tunnelled(client):
+    with echo_server() as authority, client.tunnel(authority) as sock:
+        sock.sendall(b"WA\x06\x03chat")
+        assert sock.recv(100) == b"WA\x06\x03chat"
+    assert client.logged(kind="connection", reason="not web")["action"] == "tunnel"
+
+
+@pytest.mark.parametrize("protocols", [["mqtt"], []])
+def test_a_protocol_inside_tls_reaches_its_server(box, origin, internet_root, protocols):
+    client = Client(box, internet_root)
+    if protocols:
+        client.context = ssl.create_default_context(cafile=internet_root)
+        client.context.set_alpn_protocols(protocols)
+    with echo_server(origin.context) as authority, client.secure(f"//{authority}") as sock:
+        sock.sendall(b"\x10\x0cMQTT")
+        assert sock.recv(100) == b"\x10\x0cMQTT"
+    assert client.logged(kind="connection", reason="not web")["host"] == "localhost"
+
+
+def test_real_grpc_works_without_trusting_the_box(client, internet_ca):
+    leaf = internet_ca.issue_cert("localhost")
+    server = grpc.server(ThreadPoolExecutor(1))
+    methods = {"Shout": grpc.unary_unary_rpc_method_handler(lambda request, _: request.upper())}
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("Echo", methods)])
+    credentials = grpc.ssl_server_credentials(
+        [(leaf.private_key_pem.bytes(), leaf.cert_chain_pems[0].bytes())]
+    )
+    port = server.add_secure_port("127.0.0.1:0", credentials)
+    server.start()
+    try:
+        with through_connect(client, f"localhost:{port}") as local:
+            roots = grpc.ssl_channel_credentials(internet_ca.cert_pem.bytes())
+            options = [("grpc.ssl_target_name_override", "localhost")]
+            with grpc.secure_channel(f"127.0.0.1:{local}", roots, options) as channel:
+                assert channel.unary_unary("/Echo/Shout")(b"hello", timeout=10) == b"HELLO"
+    finally:
+        server.stop(0)
+    assert client.logged(kind="connection", reason="not web")["action"] == "tunnel"
+
+
+def test_grpc_beside_a_web_site_is_learnt_but_exempts_no_browser(box, origin, internet_root):
+    client = Client(box, internet_root)
+    Http2Client(client, origin.base, ["h2"]).get(origin.serve(b""), ("content-type", "application/grpc"))
+    with client.secure(origin.base) as sock:
+        assert "trustme" in str(sock.getpeercert()["issuer"])
+    assert Http2Client(client, origin.base).get(origin.serve(CARD)).body.startswith(b"<svg")
+
+
+def breakage(box, client):
+    return eventually(lambda: [row for row in box.json("broken") if row["device"] == client.address])
+
+
+def test_a_rejected_certificate_is_listed_and_never_exempted(box, client, origin, internet_root):
+    pinned = ssl.create_default_context(cafile=internet_root)
+    pinned.set_alpn_protocols(["http/1.1"])
+    for _ in range(4):
+        with pytest.raises(ssl.SSLCertVerificationError):
+            client.secure(origin.base, context=pinned)
+    (row,) = breakage(box, client)
+    assert (row["host"], "rejected" in row["reason"]) == ("localhost", True)
+    assert is_placeholder(client.get(origin.serve(CARD)))
+
+
+def test_repeated_challenges_are_listed(box, client, origin):
+    url = origin.serve(b"prove it", headers={"cf-mitigated": "challenge"}, status=403)
+    assert [client.get(url).body for _ in range(3)] == [b"prove it"] * 3
+    assert "real browser" in breakage(box, client)[0]["reason"]
+    assert origin.seen[0][1]["Via"] is None
+
+
+def test_an_upgrade_to_cleartext_http2_is_not_passed_on(client, plain_origin):
+    assert is_placeholder(client.get(plain_origin.serve(CARD), {"Connection": "Upgrade", "Upgrade": "h2c"}))
+    assert plain_origin.seen[0][1]["Upgrade"] is None
