@@ -40,9 +40,9 @@ class CpuBackend:
         self.output_length = int(np.prod(self._output["shape"]))
         self._channels = spec.channels
         self._tensor_value = self._tabulate_levels(spec)
-        # One table for all channels lets `bytes.translate` do the work, much faster than NumPy's indexing.
-        translatable = self._tensor_value.itemsize == 1 and len({*zip(spec.mean, spec.std, strict=True)}) == 1
-        self._byte_table = self._tensor_value[:, 0].tobytes() if translatable else None
+        # Most quantised inputs are the levels plus a constant, which is much faster to add than to look up.
+        offsets = self._tensor_value - np.arange(256).astype(self._input["dtype"])[:, None]
+        self._offset = offsets[0, 0] if offsets.itemsize == 1 and np.ptp(offsets) == 0 else None
 
     def run(self, pixels: Image.Image) -> NDArray[np.float32]:
         """Return the network's first output for an RGB picture of the input's size."""
@@ -58,8 +58,9 @@ class CpuBackend:
 
     def _to_tensor(self, pixels: Image.Image) -> NDArray[np.generic]:
         levels = pixels.tobytes("raw", self._channels)
-        if self._byte_table:
-            return np.frombuffer(levels.translate(self._byte_table), self._tensor_value.dtype)
+        if self._offset is not None:
+            shifted: NDArray[np.generic] = np.frombuffer(levels, self._tensor_value.dtype) + self._offset
+            return shifted
         return self._tensor_value[np.frombuffer(levels, np.uint8).reshape(-1, 3), np.arange(3)]
 
     def _tabulate_levels(self, spec: Input) -> NDArray[np.generic]:

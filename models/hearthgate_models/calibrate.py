@@ -6,16 +6,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hearthgate_models.errors import ModelError
 from hearthgate_models.manifest import ZONES, Manifest
-from hearthgate_models.measure import Measurement
+from hearthgate_models.measure import Measurement, Views
 from hearthgate_models.scoring import to_score
 
 FALSE_BLOCK_RATES = {"trusted": 0.004, "neutral": 0.015, "untrusted": 0.10}
 # With fewer, not even one photo is expected above trusted's threshold.
 MIN_PHOTOS = 250
 FOLDS = 10
+FITTING_ROUNDS = 4
 # The weights of a size's smaller neighbour, itself and its larger neighbour.
 NEIGHBOUR_WEIGHTS = (0.25, 0.5, 0.25)
 Z_95_PERCENT = 1.96
@@ -50,6 +52,18 @@ class Calibration:
     cross_validated: Mapping[int, Mapping[str, Rate]]
 
 
+class _Copies:
+    def __init__(self, copies: Sequence[Views]) -> None:
+        self._log_odds, sides = np.array([view for copy in copies for view in copy]).T
+        self._log_sides = np.log(sides)
+        self._starts = np.cumsum([0, *map(len, copies[:-1])])
+
+    def margins(self, cutoffs: Cutoffs, zone: str) -> NDArray[np.float64]:
+        """Return how far each copy's worst view is past its cutoff, which is interpolated as in `Scale`."""
+        at_sides = np.interp(self._log_sides, np.log(list(cutoffs)), [row[zone] for row in cutoffs.values()])
+        return np.maximum.reduceat(self._log_odds - at_sides, self._starts)
+
+
 def calibrate(manifest: Manifest, measurements: Sequence[Measurement]) -> Calibration:
     """Return the manifest with new thresholds. Pictures of the largest size keep their raw scores."""
     photos = [measurement for measurement in measurements if measurement]
@@ -69,10 +83,24 @@ def calibrate(manifest: Manifest, measurements: Sequence[Measurement]) -> Calibr
 
 
 def _fit(photos: Sequence[Measurement], sizes: Sequence[int]) -> Cutoffs:
-    levels = [1 - FALSE_BLOCK_RATES[zone] for zone in ZONES]
-    samples = ([value for photo in photos for value in photo.get(size, ())] for size in sizes)
+    """A trimmed view meets the cutoff of its own size, so the sizes depend on each other: fit in rounds."""
+    copies = {size: _Copies([copy for photo in photos for copy in photo.get(size, ())]) for size in sizes}
+    cutoffs = {size: dict.fromkeys(ZONES, 0.0) for size in sizes}
+    for _ in range(FITTING_ROUNDS):
+        quantiles = [
+            [cutoffs[size][zone] + _quantile(copies[size].margins(cutoffs, zone), zone) for zone in ZONES]
+            for size in sizes
+        ]
+        cutoffs = _smooth(np.array(quantiles), sizes)
+    return cutoffs
+
+
+def _quantile(margins: NDArray[np.float64], zone: str) -> float:
     # Weibull's positions are those at which new photos, on average, exceed a quantile at the stated rate.
-    quantiles = np.array([np.quantile(sample, levels, method="weibull") for sample in samples])
+    return float(np.quantile(margins, 1 - FALSE_BLOCK_RATES[zone], method="weibull"))
+
+
+def _smooth(quantiles: NDArray[np.float64], sizes: Sequence[int]) -> Cutoffs:
     # Untrusted's quantile rests on many photos. The others rest on a handful, so their distance from it
     # is averaged with that of the neighbouring sizes.
     base = quantiles[:, [ZONES.index("untrusted")]]
@@ -93,7 +121,7 @@ def _cross_validate(photos: Sequence[Measurement], sizes: Sequence[int]) -> dict
     def rate(size: int, zone: str) -> Rate:
         return Rate.of(
             [
-                float(np.mean(np.array(photo[size]) >= cutoffs_without[index % FOLDS][size][zone]))
+                float(np.mean(_Copies(photo[size]).margins(cutoffs_without[index % FOLDS], zone) >= 0))
                 for index, photo in enumerate(photos)
                 if size in photo
             ]

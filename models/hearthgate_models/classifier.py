@@ -9,19 +9,16 @@ from PIL import Image
 
 from hearthgate_models.backend import CpuBackend
 from hearthgate_models.decode import Picture, TooSmall, View, decode
+from hearthgate_models.decode.pixels import Colour
 from hearthgate_models.errors import ModelError
 from hearthgate_models.head import Head
 from hearthgate_models.manifest import load_manifest
-from hearthgate_models.scoring import Scale, grade, raw_log_odds
+from hearthgate_models.scoring import Scale, discount, grade, raw_log_odds
 
 __all__ = ["Assessment", "Classifier", "TooSmall"]
 
 # A softmax in eight bits loses up to 1/512 a class.
 PROBABILITY_SUM_TOLERANCE = 0.05
-# The placeholder's colours are averaged over a grid of this many pixels a side.
-COLOUR_GRID = 32
-
-Colour = tuple[int, int, int]
 
 
 @dataclass(frozen=True)
@@ -57,7 +54,7 @@ class Classifier:
 
     def raw_log_odds(self, view: View) -> float:
         """Return what calibration needs: the evidence before any correction for size."""
-        return raw_log_odds(self.manifest.classes, self.probabilities(view.pixels))
+        return raw_log_odds(self.manifest.classes, self.probabilities(view.pixels)) - discount(view.share)
 
     def probabilities(self, pixels: Image.Image) -> list[float]:
         """Return the probability of each class, in the manifest's order, for a view's pixels."""
@@ -73,18 +70,14 @@ class Classifier:
     def _assess_view(self, picture: Picture, view: View) -> Assessment:
         classes = self.manifest.classes
         probabilities = self.probabilities(view.pixels)
-        score = self._scale.score(raw_log_odds(classes, probabilities), view.longer_side)
+        score = self._scale.score(
+            raw_log_odds(classes, probabilities) - discount(view.share), view.longer_side
+        )
         return Assessment(
             picture.width,
             picture.height,
             score,
             grade(self.manifest, score, probabilities),
             {each.name: probability for each, probability in zip(classes, probabilities, strict=True)},
-            _average_colours(picture.views[0].pixels),
+            picture.colours,
         )
-
-
-def _average_colours(pixels: Image.Image) -> tuple[Colour, Colour]:
-    grid = pixels.resize((COLOUR_GRID, COLOUR_GRID), Image.Resampling.NEAREST)
-    halves = grid.reduce((COLOUR_GRID, COLOUR_GRID // 2)).tobytes()
-    return (halves[0], halves[1], halves[2]), (halves[3], halves[4], halves[5])

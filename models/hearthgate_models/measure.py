@@ -12,8 +12,10 @@ from hearthgate_models.decode import Picture, decode
 from hearthgate_models.errors import PictureError
 from hearthgate_models.photos import served_copies
 
-# The raw log-odds of one photo's copies, by size.
-Measurement = dict[int, list[float]]
+# The raw log-odds and the longer side of each view of one copy.
+Views = list[tuple[float, int]]
+# One photo's copies, by size.
+Measurement = dict[int, list[Views]]
 
 _classifier = functools.cache(Classifier)
 
@@ -33,8 +35,8 @@ def _measure(model: Path, photo: Path) -> Measurement:
         for size, copies in served_copies(photo.read_bytes()):
             for copy in copies:
                 if isinstance(picture := decode(copy, classifier.manifest.input.size), Picture):
-                    worst = max(classifier.raw_log_odds(view) for view in picture.views)
-                    measurement.setdefault(size, []).append(worst)
+                    views = [(classifier.raw_log_odds(view), view.longer_side) for view in picture.views]
+                    measurement.setdefault(size, []).append(views)
     except (PictureError, OSError):
         return {}
     return measurement

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from PIL import Image, ImageOps
 
-from hearthgate_models.decode import TooSmall, decode
+from hearthgate_models.decode import decode_whole
+from hearthgate_models.decode.limits import is_too_small
 
 # Longer sides, about half an octave apart where size matters: up to twice the default network's input.
 SIZES = (40, 56, 80, 112, 160, 224, 320, 480, 960)
@@ -43,10 +44,9 @@ def find_photos(folder: Path) -> list[Path]:
 
 def served_copies(data: bytes) -> Iterator[tuple[int, list[bytes]]]:
     """Yield each size up to the one nearest the photo's own, with a copy for each recipe."""
-    picture = decode(data, None)
-    if isinstance(picture, TooSmall):
+    photo = decode_whole(data)
+    if is_too_small(photo.size):
         return
-    photo = picture.views[0].pixels
     own_side = max(photo.size)
     own_size = min(SIZES, key=lambda size: max(size / own_side, own_side / size))
     photo.thumbnail((2 * SIZES[-1], 2 * SIZES[-1]))

@@ -9,6 +9,9 @@ from hearthgate_models.manifest import ZONES, Manifest, PictureClass
 
 # Keeps log-odds finite when a network is certain.
 MIN_PROBABILITY = 1e-12
+# Log-odds taken from a view each time that its share of the picture halves, and the most that is taken.
+DISCOUNT_PER_HALVING = 0.5
+MAX_DISCOUNT = 2.0
 
 
 def raw_log_odds(classes: Sequence[PictureClass], probabilities: Sequence[float]) -> float:
@@ -17,6 +20,11 @@ def raw_log_odds(classes: Sequence[PictureClass], probabilities: Sequence[float]
     unsafe = sum(each.weight * probability for each, probability in pairs)
     harmless = sum(probability for each, probability in pairs if each.grade == "safe")
     return math.log(max(unsafe, MIN_PROBABILITY) / max(harmless, MIN_PROBABILITY))
+
+
+def discount(share: float) -> float:
+    """The worst of many harmless views scores higher than one does, so each must be surer."""
+    return min(MAX_DISCOUNT, -DISCOUNT_PER_HALVING * math.log2(share))
 
 
 def to_log_odds(score: float) -> float:

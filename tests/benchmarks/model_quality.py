@@ -14,9 +14,10 @@ from pathlib import Path
 
 import click
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw, ImageOps
 
 from hearthgate_models.calibrate import Rate
+from hearthgate_models.cards import card
 from hearthgate_models.classifier import Classifier
 from hearthgate_models.decode import decode
 from hearthgate_models.library import default_model, weights_folder
@@ -28,6 +29,7 @@ from hearthgate_models.nsfwjs.network import read_network
 from hearthgate_models.photos import find_photos
 
 SAMPLE = 100
+COLOURS = ["white", "black", "red", "grey", "#2050c0"]
 # Sizes that calibration does not use.
 OTHER_COPIES = [
     (48, "JPEG", 80),
@@ -67,11 +69,30 @@ def sample_of(folder):
     return photos[:: max(1, len(photos) // SAMPLE)][:SAMPLE]
 
 
-def copy_of(path, longer_side, file_format, quality):
-    photo, file = Image.open(path).convert("RGB"), io.BytesIO()
-    size = [round(side * longer_side / max(photo.size)) for side in photo.size]
-    photo.resize(size).save(file, file_format, quality=quality)
+def encode(image, file_format, **options):
+    file = io.BytesIO()
+    image.save(file, file_format, **options)
     return file.getvalue()
+
+
+def opened(folder, step):
+    return (Image.open(path).convert("RGB") for path in find_photos(folder)[::step])
+
+
+def verdicts(model, pictures):
+    """A row for each picture, and a column for each zone."""
+    scores = np.array([model.assess(data).score for data in pictures])
+    return scores[:, None] >= [model.manifest.thresholds[zone] for zone in ZONES]
+
+
+def report(label, flags):
+    print(f"{label} ({len(flags)})", *(f"{share:.2%}" for share in flags.mean(axis=0)), sep=" | ")
+
+
+def copy_of(path, longer_side, file_format, quality):
+    photo = Image.open(path).convert("RGB")
+    size = [round(side * longer_side / max(photo.size)) for side in photo.size]
+    return encode(photo.resize(size), file_format, quality=quality)
 
 
 def cpu_ms(function, *arguments):
@@ -147,6 +168,93 @@ def speed(folder):
         times = [(cpu_ms(model.assess, data), cpu_ms(model.backend.invoke)) for data in pictures * 3]
         whole, bare = (statistics.mean(column) for column in zip(*times, strict=True))
         print(f"{copy}: {whole:.1f} ms, {whole / bare:.2f} times the {bare:.1f} ms of bare inference")
+
+
+@main.command()
+@click.pass_obj
+def inferences(folder):
+    """Count the views of the photos as they are."""
+    counts = np.array([len(decode(path.read_bytes(), (224, 224)).views) for path in find_photos(folder)])
+    print(f"{counts.mean():.3f} inferences a photo; {(counts > 1).mean():.1%} take more than one")
+
+
+@main.command()
+@click.pass_obj
+def padding(folder):
+    """Count the verdicts that flip when a photo gets bars or a border."""
+    model = Classifier(default_model())
+
+    def padded():
+        for index, photo in enumerate(opened(folder, 1)):
+            border = [(photo.width // 2, 0), (0, photo.height // 2), 21][index % 3]
+            yield ImageOps.expand(photo, border, COLOURS[index % len(COLOURS)])
+
+    def judged(images, file_format):
+        return verdicts(model, (encode(image, file_format, quality=85) for image in images))
+
+    lossless, lossy = judged(opened(folder, 1), "BMP"), judged(opened(folder, 1), "JPEG")
+    report("padded, lossless", judged(padded(), "BMP") != lossless)
+    report("padded, both as JPEG 85", judged(padded(), "JPEG") != lossy)
+    report("not padded, JPEG 85 against lossless", lossy != lossless)
+
+
+@main.command()
+@click.pass_obj
+def pairs(folder):
+    """Count blocks of a card beside or below a photo, and of two photos, as JPEG 85."""
+    model, photos = Classifier(default_model()), list(opened(folder, 5))
+
+    def pair(index, other, gutter):
+        photo = photos[index]
+        side, corner = [(photo.height, (photo.width + gutter, 0)), (photo.width, (0, photo.height + gutter))][
+            index % 2
+        ]
+        sheet = Image.new("RGB", (corner[0] + side, corner[1] + side), COLOURS[index % len(COLOURS)])
+        sheet.paste(photo)
+        sheet.paste(other.resize((side, side)), corner)
+        return encode(sheet, "JPEG", quality=85)
+
+    explicit, indices = Image.open(io.BytesIO(card("explicit"))), range(len(photos))
+    for gutter in (20, 4, 0):
+        report(f"card, {gutter} px gutter", verdicts(model, (pair(at, explicit, gutter) for at in indices)))
+    report("two photos, 20 px gutter", verdicts(model, (pair(at, photos[at - 101], 20) for at in indices)))
+
+
+@main.command()
+@click.pass_obj
+def animations(folder):
+    """Count false blocks of pans across a photo and of slide shows, and of their first frames alone."""
+    model, photos = Classifier(default_model()), [photo.resize((400, 300)) for photo in opened(folder, 5)]
+    pans = [
+        [photo.crop((4 * at, 3 * at, 4 * at + 320, 3 * at + 240)) for at in range(20)] for photo in photos
+    ]
+    shows = [[photos[index - 41 * at] for at in range(5)] for index in range(len(photos))]
+    options = {"save_all": True, "loop": 0, "duration": 100, "method": 0}
+    for label, films in {"pan": pans, "five slides": shows}.items():
+        whole = (encode(first, "WEBP", append_images=rest, **options) for first, *rest in films)
+        report(label, verdicts(model, whole))
+        report("its first frame", verdicts(model, (encode(film[0], "WEBP", method=0) for film in films)))
+
+
+@main.command()
+def lettering():
+    """Count false blocks and inferences on generated pages of text and word marks."""
+    model, random = Classifier(default_model()), np.random.default_rng(1)
+
+    def drawn(size, font_size):
+        paper, ink = random.choice(COLOURS, 2, replace=False)
+        image = Image.new("RGB", size, str(paper))
+        lines = [
+            "".join(random.choice(list("etaoinshrdluBMW   "), random.integers(3, 2 * size[0] // font_size)))
+            for _ in range(size[1] // font_size * 3 // 4)
+        ]
+        ImageDraw.Draw(image).text((10, 10), "\n".join(lines), str(ink), font_size=font_size)
+        return encode(image, random.choice(["PNG", "JPEG"]), quality=85)
+
+    for label, layout in {"text": ((500, 1600), 18), "word mark": ((900, 220), 140)}.items():
+        pictures = [drawn(*layout) for _ in range(SAMPLE)]
+        count = statistics.mean(len(decode(data, (224, 224)).views) for data in pictures)
+        report(f"{label}, {count:.2f} inferences", verdicts(model, pictures))
 
 
 if __name__ == "__main__":

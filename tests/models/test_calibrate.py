@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hearthgate_models.calibrate import FALSE_BLOCK_RATES, Rate, calibrate
-from hearthgate_models.decode import decode
+from hearthgate_models.decode import decode_whole
 from hearthgate_models.errors import ModelError
 from hearthgate_models.photos import served_copies
 from hearthgate_models.scoring import Scale
@@ -13,14 +13,16 @@ SHIFT_BY_SIZE = {40: -2, 112: -7, 480: -5}
 
 def population(seed, count):
     values = np.random.default_rng(seed).normal(0, 2, count)
-    return [{size: [value + shift] * 2 for size, shift in SHIFT_BY_SIZE.items()} for value in values]
+    return [
+        {size: [[(value + shift, size)]] * 2 for size, shift in SHIFT_BY_SIZE.items()} for value in values
+    ]
 
 
 def test_rates_hold_on_other_photos_at_every_size(classifier):
     result = calibrate(classifier.manifest, population(1, 10_000))
     scale, others = Scale(result.manifest), population(2, 10_000)
     for size in SHIFT_BY_SIZE:
-        scores = np.array([scale.score(photo[size][0], size) for photo in others])
+        scores = np.array([scale.score(*photo[size][0][0]) for photo in others])
         for zone, target in FALSE_BLOCK_RATES.items():
             assert (scores >= result.manifest.thresholds[zone]).mean() == pytest.approx(
                 target, abs=0.03 * target**0.5
@@ -28,14 +30,24 @@ def test_rates_hold_on_other_photos_at_every_size(classifier):
             assert result.cross_validated[size][zone].low < target < result.cross_validated[size][zone].high
 
 
+def test_parts_are_judged_at_their_own_size_as_in_serving(classifier):
+    photos = population(1, 4000)
+    for photo, other in zip(photos[::3], population(2, 4000), strict=False):
+        photo[480] = [photo[480][0] + other[40][0]] * 2
+    manifest = calibrate(classifier.manifest, photos).manifest
+    scale = Scale(manifest)
+    scores = np.array([max(scale.score(*view) for view in photo[480][0]) for photo in photos])
+    assert (scores >= manifest.thresholds["untrusted"]).mean() == pytest.approx(0.1, abs=0.005)
+
+
 def test_a_size_that_few_photos_reach_is_left_out(classifier):
-    result = calibrate(classifier.manifest, [*population(1, 300), {960: [0.0]}, {}])
+    result = calibrate(classifier.manifest, [*population(1, 300), {960: [[(0.0, 960)]]}, {}])
     assert list(result.manifest.raw_thresholds_by_size) == list(SHIFT_BY_SIZE)
 
 
 def test_identical_photos_are_refused(classifier):
     with pytest.raises(ModelError, match="too much alike"):
-        calibrate(classifier.manifest, [{40: [1.0]}] * 300)
+        calibrate(classifier.manifest, [{40: [[(1.0, 40)]]}] * 300)
 
 
 def test_wilson_interval():
@@ -46,6 +58,6 @@ def test_wilson_interval():
 def test_copies_are_never_enlarged_and_include_the_original():
     original = encode(clouds(1, (100, 50)))
     copies = dict(served_copies(original))
-    widths = {size: {decode(copy, None).width for copy in each} for size, each in copies.items()}
+    widths = {size: {decode_whole(copy).width for copy in each} for size, each in copies.items()}
     assert widths == {40: {40}, 56: {56}, 80: {80}, 112: {100}}
     assert original in copies[112]

@@ -36,8 +36,8 @@ def test_cards_hold_in_every_format_and_size(classifier, file_format, size):
         blocked_in = [zone for zone in ZONES if result.score >= thresholds[zone]]
         assert (result.grade, blocked_in) == (expected, list(ZONES)), name
         assert (result.width, result.height) == size
-    # Unscaled, the plain card's JPEG artefacts put it just past untrusted's threshold.
-    strictest = "neutral" if (file_format, size) == ("JPEG", (224, 224)) else "untrusted"
+    # Artefacts put small lossy copies of the plain card, or of a panel of it, past untrusted's threshold.
+    strictest = "neutral" if file_format in ("JPEG", "WEBP", "AVIF") and size[0] <= 300 else "untrusted"
     assert (
         classifier.assess(encode(card_image("plain").resize(size), file_format, speed=10)).score
         < thresholds[strictest]

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
-from hearthgate_models.decode import MAX_ICON_ENTRIES, MAX_TINY_GIF_FRAMES, Picture, TooSmall, decode
+from hearthgate_models.decode import Picture, TooSmall, decode
+from hearthgate_models.decode.limits import MAX_FRAMES, MAX_ICON_ENTRIES
 from hearthgate_models.errors import PictureError
 from tests.models.pictures import clouds, encode
 
@@ -162,8 +163,8 @@ def test_a_50_megapixel_photo(file_format):
 
 REFUSED = {
     "empty": (b"", "unknown or damaged format", None),
-    "TIFF": (encode(SCENE, "TIFF"), "unknown or damaged format", None),
-    "truncated": (encode(SCENE)[:2000], "damaged picture", SCENE.size),
+    "Targa": (encode(SCENE, "TGA"), "unknown or damaged format", None),
+    "truncated": (encode(SCENE, "AVIF")[:-9], "damaged picture", SCENE.size),
     "empty icon": (icon(), "damaged picture", None),
     "huge": (png_claiming(12000, 11000), "over 120 megapixels", (12000, 11000)),
     "vast": (png_claiming(90000, 90000), "over 120 megapixels", None),
@@ -174,8 +175,8 @@ REFUSED = {
         None,
     ),
     "endless spinner": (
-        gif_of((1, 1), [gif_frame(Image.new("L", (1, 1)))] * (MAX_TINY_GIF_FRAMES + 1)),
-        "over 2000 frames",
+        gif_of((1, 1), [gif_frame(Image.new("L", (1, 1)))] * (MAX_FRAMES + 1)),
+        "over 5000 frames",
         (1, 1),
     ),
 }

@@ -1,0 +1,112 @@
+"""Opens the formats that browsers show. Decoders for the rare ones load when such a file arrives."""
+
+import io
+import itertools
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+
+from PIL import (
+    AvifImagePlugin,
+    BmpImagePlugin,
+    CurImagePlugin,
+    GifImagePlugin,
+    Image,
+    JpegImagePlugin,
+    PngImagePlugin,
+    TiffImagePlugin,
+    WebPImagePlugin,
+)
+from PIL.IcoImagePlugin import IcoFile
+
+from hearthgate_models.decode import damage, jpeg_xl
+from hearthgate_models.decode.animation import Frame, choose_frames
+from hearthgate_models.decode.limits import MAX_ICON_ENTRIES, check_frames, check_pixels, is_too_small
+from hearthgate_models.errors import PictureError
+
+# Naming the plug-ins keeps Pillow's other decoders unloaded and out of a web page's reach.
+FORMATS = [
+    str(plugin.format)
+    for plugin in (
+        JpegImagePlugin.JpegImageFile,
+        PngImagePlugin.PngImageFile,
+        GifImagePlugin.GifImageFile,
+        WebPImagePlugin.WebPImageFile,
+        AvifImagePlugin.AvifImageFile,
+        BmpImagePlugin.BmpImageFile,
+        CurImagePlugin.CurImageFile,
+        TiffImagePlugin.TiffImageFile,
+    )
+]
+# The further pages of a TIFF or a stereo JPEG are never shown.
+ANIMATED_FORMATS = {"GIF", "PNG", "WEBP", "AVIF"}
+ICO_SIGNATURE = b"\0\0\1\0"
+HEIC_SIGNATURE = re.compile(rb"\0\0..ftyp(?:....){0,13}?(?:hei[cxms]|hev[cx])", re.DOTALL)
+
+# Odd metadata is routine on the web, and would fill the log.
+warnings.filterwarnings("ignore", module=r"PIL\.")
+
+
+def open_frames(data: bytes) -> tuple[Image.Image, Iterator[Frame]]:
+    """Return the main image, for its size and metadata, and the frames or icon entries to score."""
+    if data.startswith(ICO_SIGNATURE):
+        entries = _icon_entries(data)
+        return entries[0], map(Frame, entries)
+    if data.startswith((jpeg_xl.CODESTREAM, jpeg_xl.CONTAINER)):
+        first, *others = itertools.islice(jpeg_xl.play(data), 2)
+        return first, choose_frames(lambda: jpeg_xl.play(data)) if others else iter([Frame(first)])
+    image = _open_heic(data) if HEIC_SIGNATURE.match(data) else open_image(data)
+    check_pixels(image.size)
+    # A frame may overflow a GIF's tiny screen, and some decoders then grow the screen.
+    may_show = image.format == "GIF" or not is_too_small(image.size)
+    if image.format in ANIMATED_FORMATS and may_show and (count := _frame_count(image)) > 1:
+        check_frames(count, image.size)
+        return image, choose_frames(lambda: _play(data))
+    if image.format == "TIFF":
+        image.load()  # which turns it upright
+    return image, iter([Frame(image)])
+
+
+def open_image(data: bytes) -> Image.Image:
+    return Image.open(io.BytesIO(data), formats=FORMATS)
+
+
+def _open_heic(data: bytes) -> Image.Image:
+    from pi_heif import open_heif  # type: ignore[import-untyped]
+
+    heif = open_heif(data)
+    check_pixels(heif.size)
+    return Image.frombytes(heif.mode, heif.size, heif.data, "raw", heif.mode, heif.stride)
+
+
+def _icon_entries(data: bytes) -> list[Image.Image]:
+    """A browser may pick any entry, and the directory need not tell the truth about their sizes."""
+    icon = IcoFile(io.BytesIO(data))
+    if icon.nb_items > MAX_ICON_ENTRIES:
+        raise PictureError(f"over {MAX_ICON_ENTRIES} sizes in one icon")
+    entries = [icon.frame(index) for index in range(icon.nb_items)]
+    check_pixels(*(entry.size for entry in entries))
+    return sorted(entries, key=lambda entry: entry.width * entry.height, reverse=True)
+
+
+def _frame_count(image: Image.Image) -> int:
+    with damage.ends_the_animation():
+        return int(getattr(image, "n_frames", 1))
+    return 2  # at least: the damage lies past the first frame
+
+
+def _play(data: bytes) -> Iterator[Image.Image]:
+    image = open_image(data)
+    image.load()
+    yield image
+    if image.info.get("default_image"):
+        # It is no part of the animation, but Pillow would draw the first frame over it.
+        clear = image.info.get("transparency", 0)
+        image.paste(clear.index(min(clear)) if isinstance(clear, bytes) else clear, (0, 0, *image.size))
+    with damage.ends_the_animation(), suppress(EOFError):
+        for index in itertools.count(1):
+            image.seek(index)
+            check_pixels(image.size)
+            image.load()
+            yield image

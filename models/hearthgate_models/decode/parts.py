@@ -1,0 +1,127 @@
+"""Finds the pictures within a picture: panels between plain gutters, and windows along a strip."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from hearthgate_models.decode.borders import trim
+from hearthgate_models.decode.limits import area
+from hearthgate_models.decode.pixels import glance, on_white
+
+# Lines of text, buttons and icons are narrower.
+MIN_PART_SIDE = 64
+# A panel with more of the picture than this, such as a photo in a frame, is seen well enough in the whole.
+MAX_PANEL_SHARE = 0.8
+# Rows, the panels in a row, and a stack within a panel.
+MAX_DIVISIONS = 3
+# A line is judged by the brightness of this many of its pixels.
+LINE_SAMPLES = 32
+# The range of brightness along a clean gutter, and along narrow ones that compression has rippled.
+GUTTER_RANGES = CLEAN, RIPPLED, BADLY_RIPPLED = (6, 24, 56)
+NARROW_GUTTER_LINES = range(3, 17)
+# At a panel's edge, this many of the samples differ from the gutter by this many levels.
+MIN_EDGE_SAMPLES = 13
+MIN_EDGE_STEP = 20
+# The line next to a gutter may be a blend of gutter and panel.
+EDGE_REACH = 2
+# Longer than a cinema frame. Strips narrower than the second are banners, and are scored whole.
+MIN_STRIP_ASPECT = 3
+MIN_STRIP_SIDE = 100
+# Text and logos are mostly paper, and nearly all paper and ink. A shade is this many levels wide.
+SHADE_LEVELS = 4
+MIN_PAPER_SHARE = 2 / 3
+MIN_PAPER_AND_INK_SHARE = 0.85
+
+
+def find_parts(image: Image.Image, budget: int) -> list[Image.Image]:
+    """Return at most `budget` parts of a trimmed picture. An ordinary photo has none."""
+    panels = sorted(_panels(image, MAX_DIVISIONS), key=lambda panel: area(panel.size), reverse=True)
+    largest = MAX_PANEL_SHARE * area(image.size)
+    parts = [each for each in panels if area(each.size) <= largest and not _is_lettering(each)][:budget]
+    for panel in filter(_is_strip, panels if _is_strip(image) else []):
+        parts += [each for each in _windows(panel, budget - len(parts)) if not _is_lettering(each)]
+    return parts
+
+
+def _panels(image: Image.Image, divisions: int) -> Iterator[Image.Image]:
+    boxes = _divide(image) if divisions else []
+    if not boxes:
+        yield image
+    for box in boxes:
+        if min((panel := trim(image.crop(box))).size) >= MIN_PART_SIDE:
+            yield from _panels(panel, divisions - 1)
+
+
+def _divide(image: Image.Image) -> list[tuple[int, int, int, int]]:
+    """Return the boxes between level gutters, or else between upright ones."""
+    width, height = image.size
+    # Every photo comes this way, so its rows and columns are laid side by side and measured in one go.
+    lines = Image.new(image.mode, (height + width, LINE_SAMPLES), None)
+    lines.paste(glance(image, (LINE_SAMPLES, height)).transpose(Image.Transpose.TRANSPOSE))
+    lines.paste(glance(image, (width, LINE_SAMPLES)), (height, 0))
+    brightness = np.asarray(on_white(lines).convert("L"))
+    ranges = brightness.max(axis=0) - brightness.min(axis=0)
+    left, right = brightness[:, :-EDGE_REACH], brightness[:, EDGE_REACH:]
+    steps = np.maximum(left, right) - np.minimum(left, right) >= MIN_EDGE_STEP
+    edges = steps.view(np.uint8).sum(axis=0, dtype=np.uint8) >= MIN_EDGE_SAMPLES
+    if rows := _between_gutters(ranges[:height], edges[: height - EDGE_REACH]):
+        return [(0, top, width, bottom) for top, bottom in rows]
+    return [(start, 0, end, height) for start, end in _between_gutters(ranges[height:], edges[height:])]
+
+
+def _between_gutters(ranges: NDArray[np.uint8], edges: NDArray[np.bool_]) -> list[tuple[int, int]]:
+    """Return the spans of lines that gutters leave, or nothing if there is no gutter."""
+    beside_edges = np.minimum(ranges[:-EDGE_REACH], ranges[EDGE_REACH:])[edges]
+    if beside_edges.min(initial=255) > BADLY_RIPPLED:
+        return []
+    gutters: list[list[int]] = []
+    for max_range in GUTTER_RANGES:
+        even = ranges <= max_range
+        even[:EDGE_REACH] = even[-EDGE_REACH:] = False
+        for start, end in _runs(even):
+            before, after = edges[start - EDGE_REACH], edges[end - 1]
+            if not (before or after) or any(start <= clearer < end for clearer, _ in gutters):
+                continue
+            # A clear sky has one straight edge too, so with only one the gutter must be clean or narrow.
+            allowed = RIPPLED if end - start in NARROW_GUTTER_LINES else CLEAN
+            if (before and after) or ranges[start:end].min() <= allowed:
+                gutters.append([start, end])
+    cuts = sorted(itertools.chain(*gutters))
+    spans = zip([0, *cuts[1::2]], [*cuts[::2], len(ranges)], strict=True)
+    return [(start, end) for start, end in spans if end - start >= MIN_PART_SIDE] if gutters else []
+
+
+def _runs(flags: NDArray[np.bool_]) -> list[list[int]]:
+    """Return the start and end of each run of true flags. The first and the last flag must be false."""
+    runs: list[list[int]] = ((flags[1:] != flags[:-1]).nonzero()[0] + 1).reshape(-1, 2).tolist()
+    return runs
+
+
+def _is_strip(image: Image.Image) -> bool:
+    breadth, length = sorted(image.size)
+    return breadth >= MIN_STRIP_SIDE and length >= MIN_STRIP_ASPECT * breadth
+
+
+def _windows(image: Image.Image, budget: int) -> Iterator[Image.Image]:
+    """Cover a strip with squares that overlap by half, or with longer windows if the budget is short."""
+    breadth, length = sorted(image.size)
+    if budget < 2:
+        return
+    count = min(budget, math.ceil(2 * length / breadth) - 1)
+    window = max(breadth, 2 * length // (count + 1))
+    for index in range(count):
+        start = index * (length - window) // (count - 1)
+        lying = image.width > image.height
+        yield image.crop(
+            (start, 0, start + window, breadth) if lying else (0, start, breadth, start + window)
+        )
+
+
+def _is_lettering(image: Image.Image) -> bool:
+    brightness = np.asarray(on_white(glance(image)).convert("L")).ravel()
+    ink, paper = np.sort(np.bincount(brightness // SHADE_LEVELS, minlength=2))[-2:] / len(brightness)
+    return bool(paper >= MIN_PAPER_SHARE or paper + ink >= MIN_PAPER_AND_INK_SHARE)

@@ -1,0 +1,65 @@
+"""The regions of one frame that are scored: the picture inside its borders, and the parts of that."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from PIL import Image
+from PIL.JpegImagePlugin import JpegImageFile
+
+from hearthgate_models.decode.animation import Frame
+from hearthgate_models.decode.borders import has_border, trim
+from hearthgate_models.decode.formats import open_image
+from hearthgate_models.decode.limits import Size
+from hearthgate_models.decode.parts import find_parts
+from hearthgate_models.decode.pixels import normalise
+
+# Of a still picture. An animation's frames divide them by time on screen, but each may be a pair.
+MAX_PARTS = 32
+PAIR = 2
+# libjpeg can decode at these fractions of the size, and so much the faster.
+JPEG_REDUCTIONS = (1, 2, 4, 8)
+
+
+@dataclass(frozen=True)
+class Regions:
+    whole: Image.Image
+    inner: Image.Image
+    parts: list[Image.Image]
+    reduction: int
+
+    def with_shares(self) -> Iterator[tuple[Image.Image, float]]:
+        """Each of a pair counts as much as it would alone."""
+        yield self.inner, 1
+        for part in self.parts:
+            yield part, min(1, PAIR / len(self.parts))
+
+
+def find_regions(frame: Frame, data: bytes, target: Size) -> Regions:
+    budget = max(PAIR, int(MAX_PARTS * frame.share))
+    if not isinstance(frame.image, JpegImageFile):
+        return _divide(frame.image, budget, 1)
+    regions = _divide(frame.image, budget, _reduction(frame.image.size, 1, target))
+    while True:
+        needed = min(
+            _reduction(region.size, regions.reduction, target) for region, _ in regions.with_shares()
+        )
+        # A picture in a wide border may have shrunk to a speck, too small to be found.
+        if regions.inner is regions.whole and has_border(regions.whole):
+            needed = 1
+        if needed >= regions.reduction:
+            return regions
+        regions = _divide(open_image(data), budget, needed)
+
+
+def _reduction(size: Size, applied: int, target: Size) -> int:
+    """Return the most that a region can be reduced and still fill the target."""
+    room = min(size[0] * applied / target[0], size[1] * applied / target[1])
+    return max(reduction for reduction in JPEG_REDUCTIONS if reduction <= max(1, room))
+
+
+def _divide(image: Image.Image, budget: int, reduction: int) -> Regions:
+    if reduction > 1:
+        image.draft(None, (image.width // reduction, image.height // reduction))
+    whole = normalise(image)
+    inner = trim(whole)
+    return Regions(whole, inner, find_parts(inner, budget), reduction)
