@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 from hearthgate_models.library import current_model
 from tests.support.box import Box
 from tests.support.client import Client
+from tests.support.dns_upstream import DnsUpstream
 from tests.support.origin import Origin
 
 settings.register_profile(
@@ -31,8 +32,16 @@ def internet_root(internet_ca, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def new_box(model, internet_root, tmp_path_factory):
+def upstream():
+    with DnsUpstream() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def new_box(model, internet_root, upstream, tmp_path_factory):
     def start(*options, **keywords):
+        if "--upstream-dns" not in options:
+            options = ("--upstream-dns", upstream.address, *options)
         state = tmp_path_factory.mktemp("box") / "state"
         return Box(state, "--upstream-ca", internet_root, "--workers", 2, *options, **keywords)
 

@@ -3,7 +3,16 @@
 import socket
 from collections.abc import Iterable
 from functools import lru_cache
-from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from ipaddress import (
+    IPv4Address,
+    IPv4Interface,
+    IPv4Network,
+    IPv6Address,
+    IPv6Interface,
+    IPv6Network,
+    ip_address,
+    ip_interface,
+)
 
 import ifaddr
 from cachetools.func import ttl_cache
@@ -15,26 +24,65 @@ _PRIVATE: tuple[Network, ...] = (
     *map(IPv6Network, ("::1/128", "fc00::/7", "fe80::/10")),
 )
 BACKLOG = 1024
+MAX_REMEMBERED = 4096
 
 
 class HomeNetwork:
     def __init__(self, extra: Iterable[Network] = ()) -> None:
         self._networks = (*_PRIVATE, *extra)
+        self._members: dict[str, str] = {}
 
-    def __contains__(self, address: str) -> bool:
-        ip = ip_address(address)
-        return any(ip in net for net in self._networks) or any(ip in net for net in _ipv6_links())
+    def member(self, peer: str) -> str | None:
+        """A socket's peer in its canonical spelling, if it is in the home network."""
+        if known := self._members.get(peer):
+            return known
+        ip = _plain(peer)
+        # Homes number their own devices with public IPv6 addresses, from the prefix that the box is in.
+        if not (any(ip in network for network in self._networks) or (ip.version == 6 and _shares_a_link(ip))):
+            return None
+        if len(self._members) >= MAX_REMEMBERED:
+            self._members.clear()
+        self._members[peer] = str(ip)
+        return str(ip)
 
 
-@ttl_cache(ttl=10)
-def _ipv6_links() -> tuple[Network, ...]:
-    """Homes number their own devices with public IPv6 addresses, from the prefix that the box is in."""
-    return tuple(
-        ip_network((address.ip[0], max(address.network_prefix, 64)), strict=False)
+def _plain(address: str) -> IPv4Address | IPv6Address:
+    ip = ip_address(address.partition("%")[0])
+    return getattr(ip, "ipv4_mapped", None) or ip
+
+
+@ttl_cache(ttl=5)
+def _interfaces() -> dict[str, list[IPv4Interface | IPv6Interface]]:
+    return {
+        adapter.name: [
+            ip_interface((each.ip if isinstance(each.ip, str) else each.ip[0], each.network_prefix))
+            for each in adapter.ips
+        ]
         for adapter in ifaddr.get_adapters()
-        for address in adapter.ips
-        if address.is_IPv6
-    )
+    }
+
+
+def own_addresses() -> list[str]:
+    return [str(each.ip) for addresses in _interfaces().values() for each in addresses]
+
+
+def addresses_beside(address: str) -> list[str]:
+    """The box's addresses on the interface that has this one."""
+    ip = _plain(address)
+    for addresses in _interfaces().values():
+        if any(each.ip == ip for each in addresses):
+            return [str(each.ip) for each in addresses if not each.is_link_local]
+    return [str(ip)]
+
+
+def is_on_link(address: str) -> bool:
+    """True for another machine that the box reaches without a router."""
+    ip = _plain(address)
+    return _shares_a_link(ip) and not ip.is_loopback and str(ip) not in own_addresses()
+
+
+def _shares_a_link(ip: IPv4Address | IPv6Address) -> bool:
+    return any(ip in each.network for addresses in _interfaces().values() for each in addresses)
 
 
 @lru_cache(maxsize=4096)

@@ -1,4 +1,7 @@
-"""Builds the objects and starts them: the one place where things are wired."""
+"""Builds the objects and starts them: the one place where things are wired.
+
+Each part imports what it needs as it starts, so that a process that runs one part loads only that.
+"""
 
 import asyncio
 import inspect
@@ -7,30 +10,18 @@ import os
 import resource
 import signal
 import socket
-from collections.abc import Callable, Coroutine
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import AsyncExitStack
 from typing import Any
 
-from hearthgate.authority import Authority
-from hearthgate.config import Config
+from hearthgate.config import Config, Upstream, parse_upstream
+from hearthgate.dns.resolver import Resolver
+from hearthgate.dns.system import system_upstreams
 from hearthgate.errors import UserError
 from hearthgate.lan import HomeNetwork, authority, listening_socket
-from hearthgate.proxy.budget import Budget
-from hearthgate.proxy.connection import Shared
-from hearthgate.proxy.dialer import Dialer, system_resolve
-from hearthgate.proxy.exchange import Exchanges
-from hearthgate.proxy.listener import Listener
-from hearthgate.proxy.not_web import ProtocolGuess
-from hearthgate.proxy.origins import Origins
-from hearthgate.proxy.partial import Memory
-from hearthgate.proxy.pictures import PictureGate
-from hearthgate.proxy.trust import Trust
-from hearthgate.scan.scanner import Scanner
+from hearthgate.neighbours import Neighbours
 from hearthgate.store.activity import ActivityLog
 from hearthgate.store.live import LiveHousehold
-from hearthgate_models.errors import ModelError
-from hearthgate_models.library import current_model
-from hearthgate_models.manifest import load_manifest
 
 POLL_SECONDS = 0.25
 FLUSH_SECONDS = 1.0
@@ -45,7 +36,9 @@ async def serve(config: Config, announce: Callable[[str], None]) -> None:
     """Run until SIGINT or SIGTERM."""
     _allow_many_connections()
     async with Service(config, announce) as service:
-        await service.start_proxy()
+        for part, start in (("dns", service.start_dns), ("proxy", service.start_proxy)):
+            if part in config.only or not config.only:
+                await start()
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -60,32 +53,58 @@ class Service(AsyncExitStack):
         super().__init__()
         self._config, self._announce = config, announce
         self._home = HomeNetwork(config.home_networks)
-        self._household = LiveHousehold(config.state_dir)
+        neighbours = Neighbours()
+        self.callback(neighbours.close)
+        self._household = LiveHousehold(config.state_dir, neighbours)
         self._activity = ActivityLog(config.state_dir)
+        self._resolver = Resolver(self._upstream_dns, config.upstream_ca)
+        self.push_async_callback(self._resolver.close)
         self.push_async_callback(self._activity.flush)
         self.push_async_callback(self._household.save_zones)
         self._every(POLL_SECONDS, self._household.refresh)
         self._every(FLUSH_SECONDS, self._activity.flush)
         self._every(SAVE_ZONES_SECONDS, self._household.save_zones)
 
-    async def start_proxy(self) -> None:
-        config = self._config
-        scanner = Scanner(current_model(config.state_dir), config.workers)
-        trust, ca = Trust(config.upstream_ca), Authority(config.state_dir)
-        await scanner.start()
-        gate = PictureGate(self._household, scanner, self._activity, Budget())
-        self.push_async_callback(lambda: gate.scanner.stop())
-        self._every(UPKEEP_SECONDS, lambda: self._follow_model(gate))
+    async def start_dns(self) -> None:
+        from hearthgate.dns.filter import NameFilter
+        from hearthgate.dns.server import DnsServer
+        from hearthgate.lists.refresher import Refresher
 
-        dialer = Dialer(system_resolve)
-        origins = Origins(dialer, trust)
+        tcp = self._listen("dns", self._config.dns_port)
+        udp = self._listen("dns", tcp.getsockname()[1], socket.SOCK_DGRAM)
+        names = NameFilter(self._household, self._resolver, self._activity)
+        self._spawn(DnsServer(names, self._household, self._home).run(udp, tcp))
+        self._every(UPKEEP_SECONDS, Refresher(self._config.state_dir, self._config.offline).refresh_due)
+        if not self._household.policy.block_lists:
+            self._announce("No block list has loaded yet, so adult sites are not blocked by name.")
+
+    async def start_proxy(self) -> None:
+        from hearthgate.authority import Authority
+        from hearthgate.proxy.budget import Budget
+        from hearthgate.proxy.connection import Shared
+        from hearthgate.proxy.dialer import Dialer
+        from hearthgate.proxy.exchange import Exchanges
+        from hearthgate.proxy.listener import Listener
+        from hearthgate.proxy.not_web import ProtocolGuess
+        from hearthgate.proxy.origins import Origins
+        from hearthgate.proxy.partial import Memory
+        from hearthgate.proxy.pictures import PictureGate
+        from hearthgate.proxy.trust import Trust
+        from hearthgate.scan.current import CurrentScanner
+
+        config, household, activity = self._config, self._household, self._activity
+        scanners = await self.enter_async_context(CurrentScanner(config.state_dir, config.workers))
+        self._every(UPKEEP_SECONDS, scanners.follow_model)
+        gate = PictureGate(household, scanners, activity, Budget())
+
+        trust, ca = Trust(config.upstream_ca), Authority(config.state_dir)
+        dialer = Dialer(self._resolver.addresses, household)
+        origins, protocols = Origins(dialer, trust), ProtocolGuess(dialer)
         self.callback(origins.close_idle, 0)
         self._every(UPKEEP_SECONDS, origins.close_idle)
 
-        protocols = ProtocolGuess(dialer)
-        exchanges = Exchanges(self._household, self._activity, origins, gate, protocols, Memory())
-        shared = Shared(self._household, self._activity, ca, dialer, protocols, exchanges)
-        listener = Listener(shared, self._home)
+        exchanges = Exchanges(household, activity, origins, gate, protocols, Memory())
+        listener = Listener(Shared(household, activity, ca, dialer, protocols, exchanges), self._home)
         sock = self._listen("proxy", config.proxy_port)
         self._spawn(listener.run(sock))
         self._every(POLL_SECONDS, listener.review_connections)
@@ -96,30 +115,22 @@ class Service(AsyncExitStack):
             proxy = sock.getsockname()[:2]
             self._announce(await self.enter_async_context(gallery(config.state_dir, ca, trust, proxy)))
 
-    async def _follow_model(self, gate: PictureGate) -> None:
-        """Move to a model that was switched or calibrated. The old one serves until the new one runs."""
-        old = gate.scanner
-        with suppress(ModelError, UserError):
-            model = await asyncio.to_thread(current_model, self._config.state_dir)
-            if (model, load_manifest(model)) != (old.model, old.manifest):
-                new = Scanner(model, self._config.workers)
-                await new.start()
-                gate.scanner = new
-                log.info("Now scanning with %s", new.manifest.name)
-                try:
-                    await old.drain()
-                finally:
-                    await old.stop()
+    def _upstream_dns(self) -> Sequence[Upstream]:
+        chosen = self._config.upstream_dns or [
+            *map(parse_upstream, self._household.policy.settings["upstream-dns"])
+        ]
+        return chosen or system_upstreams(self._config.dns_port, self._config.listen)
 
     def _listen(self, part: str, port: int, kind: socket.SocketKind = socket.SOCK_STREAM) -> socket.socket:
         try:
             sock = self.enter_context(listening_socket(self._config.listen, port, kind))
         except OSError as error:
             raise UserError(
-                f"The {part} cannot listen on {authority(self._config.listen, port)}: "
-                f"{os.strerror(error.errno or 0).lower()}. Change --listen or --{part.lower()}-port."
+                f"Cannot listen on {authority(self._config.listen, port)}: "
+                f"{os.strerror(error.errno or 0).lower()}. Change --listen or --{part}-port."
             ) from error
-        self._announce(f"{part}: {authority(*sock.getsockname()[:2])}")
+        if kind == socket.SOCK_STREAM:
+            self._announce(f"{part}: {authority(*sock.getsockname()[:2])}")
         return sock
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.benchmarks.lab import Lab
 
-PARTS = ("pictures", "traffic", "pages", "zones")
+PARTS = ("pictures", "traffic", "pages", "zones", "names")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of: {', '.join(PARTS)}")

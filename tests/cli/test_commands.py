@@ -8,7 +8,7 @@ import pytest
 from cryptography import x509
 
 from hearthgate.cli import main
-from tests.support.box import HEARTHGATE, invoke
+from tests.support.box import FREE_PORTS, HEARTHGATE, invoke
 from tests.support.pictures import CARD, PHOTO
 
 
@@ -110,7 +110,7 @@ def test_damaged_settings_are_reported_and_left_alone(tmp_path):
 
 def test_serve_listens_on_loopback_and_names_a_port_that_is_taken(box, tmp_path):
     assert f"proxy: 127.0.0.1:{box.port}" in box.banner
-    command = [HEARTHGATE, "--state-dir", tmp_path, "serve", "--proxy-port", str(box.port)]
+    command = [HEARTHGATE, "--state-dir", tmp_path, "serve", *FREE_PORTS, "--proxy-port", str(box.port)]
     result = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert result.returncode == 1
     assert "address already in use" in result.stderr and "Traceback" not in result.stderr

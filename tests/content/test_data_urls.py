@@ -11,8 +11,8 @@ from hearthgate.content.data_urls import DataUrl, DataUrlFinder
 from hearthgate.content.inline import InlineRewriter
 from tests.support.carriers import ESCAPINGS, data_url
 
-UNSAFE = b"\x89PNG\r\n\x1a\n" + random.Random(1).randbytes(1502)
-SAFE = b"\xff\xd8\xff" + random.Random(2).randbytes(200)
+UNSAFE = b"\x89PNG\r\n\x1a\nIDAT" + random.Random(1).randbytes(1498)
+SAFE = b"\xff\xd8\xff\xda" + random.Random(2).randbytes(200)
 FONT = b"wOF2\0\1" + random.Random(3).randbytes(2000)
 PLACEHOLDER = data_url(b"<svg/>", "image/svg+xml")
 
@@ -27,6 +27,10 @@ def divide(chunks):
             else:
                 parts[-1] += part
     return parts
+
+
+def in_place_of(url):
+    return PLACEHOLDER.ljust(len(url))
 
 
 def in_pieces(data, size):
@@ -89,7 +93,6 @@ def test_any_chunking_gives_the_same_output_and_loses_no_byte(text, sizes):
         "<img src={} hidden>",
         "a{{background:url({})}}",
         "a{{background:url(\n  {}\n)}}",
-        "data: {}\n\ndata: next\n\n",
         "[&quot;{}&quot;]",
         '"{}\\n"',
     ],
@@ -97,7 +100,7 @@ def test_any_chunking_gives_the_same_output_and_loses_no_byte(text, sizes):
 @pytest.mark.parametrize("padding", [b"", b"1", b"22"])
 async def test_the_context_survives(context, padding):
     text = context.format(data_url(UNSAFE + padding)).encode()
-    assert await rewrite([text]) == context.format(PLACEHOLDER).encode()
+    assert await rewrite([text]) == context.format(in_place_of(data_url(UNSAFE + padding))).encode()
 
 
 async def test_a_promised_length_is_kept():
@@ -111,12 +114,18 @@ async def test_a_picture_inside_an_inline_svg_is_found():
     def svg(url):
         return data_url(f'<svg><image href="{url}"/></svg>'.encode(), "image/svg+xml").encode()
 
-    assert await rewrite([svg(data_url(UNSAFE))]) == svg(PLACEHOLDER)
+    assert await rewrite([svg(data_url(UNSAFE))]) == svg(in_place_of(data_url(UNSAFE)))
     assert await rewrite([svg(data_url(SAFE))]) == svg(data_url(SAFE))
 
 
 async def test_a_percent_encoded_picture_is_found():
-    assert await rewrite([f'"data:image/png,{quote(UNSAFE)}"'.encode()]) == f'"{PLACEHOLDER}"'.encode()
+    url = f"data:image/png,{quote(UNSAFE)}"
+    assert await rewrite([f'"{url}"'.encode()]) == f'"{in_place_of(url)}"'.encode()
+
+
+def test_an_event_ends_its_picture():
+    before, url, after = DataUrlFinder(events=True).feed(f"data: {data_url(UNSAFE + b'22')}\n\n".encode())
+    assert (before, url.payload, after) == (b"data: ", UNSAFE + b"22", b"\n\n")
 
 
 @pytest.mark.parametrize("codec", ["utf-16-le", "utf-16-be"])
@@ -124,7 +133,9 @@ async def test_utf_16_is_rewritten_and_otherwise_kept(codec):
     def page(url):
         return f'\ufeff\U0001f600 \ud800 <img src="{url}">'.encode(codec, "surrogatepass") + b"!"
 
-    assert await rewrite(in_pieces(page(data_url(UNSAFE)), 3), codec=codec) == page(PLACEHOLDER)
+    assert await rewrite(in_pieces(page(data_url(UNSAFE)), 3), codec=codec) == page(
+        in_place_of(data_url(UNSAFE))
+    )
 
 
 @pytest.mark.parametrize(
@@ -132,7 +143,7 @@ async def test_utf_16_is_rewritten_and_otherwise_kept(codec):
     [
         b"<p>plain</p>",
         b"data: event\n\n",
-        b"f({data:1});",
+        b"f({data:1});\n",
         data_url(FONT, "font/woff2").encode().rstrip(b"=") + b"!",
     ],
 )

@@ -16,7 +16,10 @@ from tests.support.pictures import CARD
         ("other.test", "www.google.com", "/recaptcha/api2/payload", False),
     ],
 )
-def test_puzzles_are_exempt_by_host_and_path_together(client, internet_ca, server_name, host, path, passes):
+def test_puzzles_are_exempt_by_host_and_path_together(
+    client, internet_ca, upstream, server_name, host, path, passes
+):
+    upstream.add("forcesafesearch.google.com", "A", "127.0.0.1")
     with Origin(internet_ca.issue_cert(server_name), "127.0.0.1") as origin:
         origin.serve(CARD, path=path.partition("?")[0])
         with client.secure(origin.base, server_name) as sock:

@@ -37,7 +37,7 @@ def read_until(reply, wanted):
 def test_a_card_in_a_script_split_across_chunks_is_replaced(client, origin, escaping):
     script = f"s='\\x22{ESCAPINGS[escaping](data_url(CARD))}\\x22';".encode()
     reply = client.get(origin.in_chunks([script[:9], script[9:5000], script[5000:]], pause=0.005))
-    assert re.fullmatch(rb"s='\\x22data(:|%3A)image[\w/+=%;,]+\\x22';", reply.body)
+    assert re.fullmatch(rb"s='\\x22data(:|%3A)image[\w/+=%;,]+ +\\x22';", reply.body)
     assert not holds_part_of(reply.body, CARD)
 
 
@@ -88,6 +88,16 @@ def test_pages_are_matched_on_bytes_and_never_transcoded(client, origin, charset
         origin.serve(b'%s<img src="%s">%s' % (text, data_url(CARD).encode(), text), content_type)
     ).body
     assert body.startswith(text) and body.endswith(text) and not holds_part_of(body, CARD)
+
+
+def test_a_wrong_charset_blinds_nothing(client, origin):
+    url = origin.serve(json.dumps([data_url(CARD)]).encode(), "application/json; charset=utf-16")
+    assert not holds_part_of(client.get(url).body, CARD)
+
+
+def test_a_picture_in_several_string_literals_is_not_corrupted(client, origin):
+    script = f'"{data_url(PHOTO)[:200]}" + "{data_url(PHOTO)[200:]}"'.encode()
+    assert client.get(origin.serve(script, "text/javascript")).body == script
 
 
 def test_a_utf_16_page_is_no_hiding_place(client, origin):
@@ -153,7 +163,8 @@ def test_labels_and_statuses_do_not_matter(client, origin, kind, status, content
 
 
 def test_a_picture_that_comes_long_after_its_head_is_still_judged(client, origin):
-    reply = client.get(origin.in_chunks([CARD], pause=0.8))
+    reply = client.get(origin.in_chunks([CARD], {"Cache-Control": "max-age=999"}, pause=0.8))
+    assert reply.headers["Cache-Control"] == "no-store"
     assert len(image(reply.body).getcolors()) <= 3
     assert client.get(origin.in_chunks([PHOTO], pause=0.8)).body == PHOTO
 

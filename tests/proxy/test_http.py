@@ -169,3 +169,22 @@ def test_header_lines_that_browsers_skip_are_skipped(client, origin):
     head = b"HTTP/1.1 200 OK\r\nStatus 200\r\nX Y: z\r\nVary : *\r\nContent-Length: 2\r\njunk\r\n\r\n"
     reply = client.get(origin.raw(head + b"ok"))
     assert (reply.headers.items(), reply.body) == ([("Vary", "*"), ("Content-Length", "2")], b"ok")
+
+
+@pytest.mark.parametrize(
+    ("reply", "status", "body"),
+    [
+        (b"200 OK\r\nContent-Length: 2\r\n\r\nhi<!-- cached -->", 200, b"hi"),
+        (b"204 No Content\r\n\r\nstray", 204, b""),
+        (b"200 OK\r\nContent-Length: 2\r\ncontent-length: 2\r\n\r\nhi", 200, b"hi"),
+        (b"302 Found\r\nLocation: /\r\nContent-Encoding: gzip\r\nContent-Length: 5\r\n\r\nplain", 302, b""),
+    ],
+)
+def test_sloppy_replies_that_browsers_take_are_relayed(client, origin, reply, status, body):
+    got = client.get(origin.raw(b"HTTP/1.1 " + reply))
+    assert (got.status, got.body) == (status, body)
+
+
+def test_a_refusal_reaches_a_client_that_is_still_uploading(client, origin):
+    url = origin.script(lambda handler: (handler.reply(b"who?", status=401), list(handler.body_chunks())))
+    assert client.get(url, method="POST", body=bytes(30 * 10**6)).body == b"who?"

@@ -1,9 +1,11 @@
 import random
 import subprocess
 import threading
+import time
 
 import pytest
 from h2.errors import ErrorCodes
+from h2.settings import SettingCodes
 
 from hearthgate.proxy.http2 import MAX_RESETS, MAX_STREAMS
 from tests.support.http2 import Http2Client
@@ -108,3 +110,16 @@ def test_nghttp_and_h2load_agree(client, origin):
         assert subprocess.run(["nghttp", "-w10", f"{base}/photo"], capture_output=True).stdout == PHOTO
         report = subprocess.check_output(["h2load", "-n600", "-c3", "-m40", f"{base}/photo"], text=True)
     assert "protocol: h2" in report and "600 2xx" in report
+
+
+def test_a_slow_reader_gets_the_tail_of_a_body_whose_origin_has_closed(http2, origin):
+    sizes = range(400_000, 1_500_000, 100_000)
+    numbers = [http2.request(origin.raw(b"HTTP/1.1 200 OK\r\n\r\n" + LARGE[:size])) for size in sizes]
+    time.sleep(0.6)
+    assert [len(http2.wait(number).body) for number in numbers] == list(sizes)
+
+
+def test_a_padded_field_and_a_small_header_table_do_no_harm(http2, origin):
+    http2.h2.update_settings({SettingCodes.HEADER_TABLE_SIZE: 0})
+    url = origin.serve(b"fine", "text/plain")
+    assert [http2.get(url, ("cookie", "a=b; ")).body for _ in range(2)] == [b"fine"] * 2

@@ -14,7 +14,7 @@ from hearthgate.authority import Authority
 from hearthgate.cli import main
 
 HEARTHGATE = str(Path(sys.executable).with_name("hearthgate"))
-FREE_PORTS = ("--proxy-port", "0")
+FREE_PORTS = ("--offline", "--proxy-port", "0", "--dns-port", "0")
 # The services promise to pick up a change within a second; they poll four times in it.
 SETTLE_SECONDS = 0.4
 
@@ -34,6 +34,8 @@ def invoke(state, *arguments, **options):
 class Box:
     def __init__(self, state, *options, prefix=(), executable=HEARTHGATE, env=None):
         self.state = state
+        if "--upstream-dns" not in options:  # never the machine's own resolver
+            options = ("--upstream-dns", "tcp://127.0.0.1:1", *options)
         self._command = [
             *prefix,
             executable,

@@ -32,6 +32,8 @@ ESCAPINGS = {
     "none": str,
     "capitals": lambda url: url[:22].upper() + url[22:],
     "parameters": lambda url: url.replace(";base64,", ";charset=utf-8; base64,"),
+    "any type": lambda url: url.replace("image/png", "*/*"),
+    "odd parameters": lambda url: url.replace(";base64,", ';charset="utf-8";name=é(1).png;base64,\n\n'),
     "json": lambda url: url.replace("/", r"\/"),
     "json twice": lambda url: url.replace("/", r"\\\/"),
     "string in a string": lambda url: url.replace("/", r"\\/").replace("=", r"\\x3d"),
@@ -56,17 +58,21 @@ ESCAPINGS = {
 }
 
 
+def _gzip(data):
+    return gzip.compress(data, mtime=0)
+
+
 def _in_two(compress):
     return lambda data: compress(data[:5]) + compress(data[5:])
 
 
 CODINGS = {
-    "gzip": ("gzip", gzip.compress),
-    "two gzip members": ("gzip", _in_two(gzip.compress)),
+    "gzip": ("gzip", _gzip),
+    "two gzip members": ("gzip", _in_two(_gzip)),
     "deflate": ("deflate", zlib.compress),
     "bare deflate": ("deflate", lambda data: zlib.compress(data, wbits=-15)),
     "brotli": ("br", lambda data: brotli.compress(data, quality=4)),
     "two zstd frames": ("zstd", _in_two(zstd.compress)),
-    "stacked": ("GZIP, br", lambda data: brotli.compress(gzip.compress(data), quality=1)),
+    "stacked": ("GZIP, br", lambda data: brotli.compress(_gzip(data), quality=1)),
     "a name that browsers ignore": ("utf-8", bytes),
 }

@@ -6,6 +6,9 @@ import socket
 import ssl
 from urllib.parse import urlsplit
 
+import dns.message
+import dns.query
+
 TIMEOUT = 30
 _numbers = itertools.count()
 
@@ -38,6 +41,20 @@ class Client:
 
     def logged(self, **wanted):
         return self.box.logged(self.address, **wanted)
+
+    def ask(self, name, kind="A", over=dns.query.udp, **options):
+        query = dns.message.make_query(name, kind, **options)
+        return over(query, "127.0.0.1", TIMEOUT, self.box.ports["dns"], self.address)
+
+    def resolve(self, name, kind="A"):
+        return [str(record) for rrset in self.ask(name, kind).answer for record in rrset]
+
+    def join(self, preset):
+        """Move to a new profile of its own, and return that profile's name."""
+        name = f"owner of {self.address}"
+        self.box.run("profile", "add", name, "--preset", preset)
+        self.set("--profile", name)
+        return name
 
     def socket(self):
         return socket.create_connection(("127.0.0.1", self.box.port), TIMEOUT, (self.address, 0))

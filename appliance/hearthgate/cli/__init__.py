@@ -11,10 +11,17 @@ import platformdirs
 from hearthgate.cli.activity import broken, log
 from hearthgate.cli.ca import ca
 from hearthgate.cli.device import device
+from hearthgate.cli.explain import explain
+from hearthgate.cli.lists import lists
 from hearthgate.cli.model import model
+from hearthgate.cli.profile import profile
 from hearthgate.cli.rule import rule
 from hearthgate.cli.scan import scan
 from hearthgate.cli.serve import serve
+from hearthgate.cli.services import service
+from hearthgate.cli.setting import setting
+from hearthgate.cli.status import status
+from hearthgate.cli.time_off import extra_time, pause, resume
 from hearthgate.errors import UserError
 from hearthgate_models.errors import ModelError
 
@@ -50,5 +57,8 @@ def main(context: click.Context, state_dir: Path) -> None:
     context.obj = state_dir
 
 
-for command in (broken, ca, device, log, model, rule, scan, serve):
+for command in (
+    *(serve, status, log, broken, explain, scan, model, ca, setting),
+    *(device, profile, rule, lists, service, pause, resume, extra_time),
+):
     main.add_command(command)

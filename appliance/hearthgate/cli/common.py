@@ -12,6 +12,20 @@ if TYPE_CHECKING:
     from sqlite_utils import Database
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+profile_option = click.option("--profile", help="For this profile. For everyone if left out.")
+
+ZONES = ("trusted", "neutral", "untrusted")
+
+
+def choice(*values: str) -> click.Choice[str]:
+    return click.Choice([str(value) for value in values], case_sensitive=False)
+
+
+def given(options: Mapping[str, Any]) -> dict[str, Any]:
+    values = {name: value for name, value in options.items() if value is not None}
+    if not values:
+        raise click.UsageError("Give at least one option to change.")
+    return values
 
 
 def settings() -> "Database":

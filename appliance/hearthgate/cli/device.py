@@ -2,9 +2,7 @@ import time
 
 import click
 
-from hearthgate.cli.common import json_option, print_rows, settings, timestamp
-
-ZONES = ("trusted", "neutral", "untrusted")
+from hearthgate.cli.common import ZONES, choice, given, json_option, print_rows, settings, timestamp
 
 
 @click.group()
@@ -22,19 +20,22 @@ def list_devices(as_json: bool) -> None:
 
     Example: hearthgate device list --json
     """
+    from hearthgate.policy.decisions import cut_off
     from hearthgate.policy.zones import ZoneState
     from hearthgate.store.snapshot import load_policy
     from hearthgate.store.zone_states import load_zone_states
 
     db = settings()
-    states, rows = load_zone_states(db), []
-    for each in load_policy(db).devices.values():
+    policy, states, rows = load_policy(db), load_zone_states(db), []
+    for each in policy.devices.values():
         state = states.get(each.id, ZoneState())
         rows.append(
             {
                 "name": each.name,
                 "addresses": each.addresses,
+                "profile": each.profile.name or None,
                 "mode": each.mode,
+                "cut_off": stopped.reason if (stopped := cut_off(policy, each, time.time())) else None,
                 "zone": each.zone(state),
                 "automatic": each.fixed_zone is None,
                 "floor": each.floor,
@@ -44,21 +45,20 @@ def list_devices(as_json: bool) -> None:
                 "why": each.why_zone(state),
             }
         )
-    columns = ("name", "addresses", "mode", "zone", "automatic", "why")
+    columns = ("name", "profile", "mode", "zone", "why", "cut_off", "addresses")
     print_rows(rows, columns, as_json, "No device has been seen yet.")
 
 
 @device.command("set")
 @click.argument("reference", metavar="DEVICE")
-@click.option(
-    "--zone", type=click.Choice((*ZONES, "auto"), case_sensitive=False), help="A fixed zone, or auto."
-)
-@click.option(
-    "--floor", type=click.Choice(ZONES, case_sensitive=False), help="The loosest zone auto may pick."
-)
-@click.option("--mode", type=click.Choice(("pictures", "names-only", "unfiltered"), case_sensitive=False))
-@click.option("--style", type=click.Choice(("badge", "quiet"), case_sensitive=False), help="Of placeholders.")
 @click.option("--name", help="What to call it.")
+@click.option("--profile", help="Whose it is, or none. Moving it drops its own zone, floor and style.")
+@click.option("--mode", type=choice("pictures", "names-only", "unfiltered", "profile"))
+@click.option(
+    "--zone", type=choice(*ZONES, "auto", "profile"), help="A fixed zone, auto, or as its profile says."
+)
+@click.option("--floor", type=choice(*ZONES, "profile"), help="The loosest zone that auto may pick.")
+@click.option("--style", type=choice("badge", "quiet", "profile"), help="Of placeholders.")
 def set_device(reference: str, **options: str | None) -> None:
     """Change a device, given by name, IP address or MAC. A new address is added.
 
@@ -66,10 +66,11 @@ def set_device(reference: str, **options: str | None) -> None:
     """
     from hearthgate.store.devices import update_device
 
-    values = {name: value for name, value in options.items() if value is not None}
-    if not values:
-        raise click.UsageError("Give at least one option to change.")
-    update_device(settings(), reference, values)
+    values = given(options)
+    unset = {"name": None, "profile": "none"}
+    update_device(
+        settings(), reference, {k: None if v == unset.get(k, "profile") else v for k, v in values.items()}
+    )
     click.echo(f"{reference}: " + ", ".join(f"{name} is {value}" for name, value in values.items()))
 
 
@@ -101,3 +102,17 @@ def forget(reference: str) -> None:
 
     forget_device(settings(), reference)
     click.echo(f"Forgot {reference}.")
+
+
+@device.command()
+@click.argument("reference", metavar="DEVICE")
+@click.argument("into")
+def merge(reference: str, into: str) -> None:
+    """Make two records one device, with the name and settings of the second.
+
+    Example: hearthgate device merge 5a:1f:03:9c:22:7e laptop
+    """
+    from hearthgate.store.devices import merge_devices
+
+    merge_devices(settings(), reference, into)
+    click.echo(f"{reference} is now part of {into}.")

@@ -1,47 +1,60 @@
+import time
+
 import click
 
-from hearthgate.cli.common import json_option, print_rows, settings
+from hearthgate.cli.common import ZONES, choice, json_option, print_rows, profile_option, settings, timestamp
+from hearthgate.policy.schedule import parse_duration
 
 
 @click.group()
 def rule() -> None:
-    """Rules for a domain and its subdomains.
+    """Rules for a domain and its subdomains. They beat lists and services.
 
-    Example: hearthgate rule add never-intercept bank.example
+    Example: hearthgate rule add block example.com
     """
 
 
 @rule.command()
-@click.argument("kind", type=click.Choice(("never-intercept",), case_sensitive=False))
+@click.argument("kind", type=choice("allow", "block", "never-intercept", "zone"))
 @click.argument("site")
-def add(kind: str, site: str) -> None:
+@profile_option
+@click.option(
+    "--for", "seconds", type=parse_duration, metavar="TIME", help="Such as 30m or 2d. For good if left out."
+)
+@click.option("--zone", type=choice(*ZONES), help="For a zone rule.")
+def add(kind: str, site: str, profile: str | None, seconds: float | None, zone: str | None) -> None:
     """Add a rule. SITE is a domain or a whole address.
 
-    Example: hearthgate rule add never-intercept bank.example
+    Example: hearthgate rule add allow https://example.com/page --profile Sam --for 1h
     """
     from hearthgate.policy.household import RuleKind
+    from hearthgate.policy.zones import Zone
     from hearthgate.store.rules import add_rule
 
-    click.echo(f"{kind} {add_rule(settings(), RuleKind(kind), site)}")
+    added = add_rule(settings(), RuleKind(kind), site, profile, seconds, Zone(zone) if zone else None)
+    click.echo(f"Added {added}" + (f", until {timestamp(added.expires)}" if added.expires else ""))
 
 
 @rule.command()
-@click.argument("site")
-def remove(site: str) -> None:
-    """Remove the rules for a domain.
+@click.argument("reference", metavar="NUMBER_OR_SITE")
+def remove(reference: str) -> None:
+    """Remove one rule by its number, or all the rules for a domain.
 
-    Example: hearthgate rule remove bank.example
+    Example: hearthgate rule remove example.com
     """
     from hearthgate.store.rules import remove_rules
 
-    remove_rules(settings(), site)
+    click.echo(f"Removed {remove_rules(settings(), reference)}.")
 
 
 @rule.command("list")
 @json_option
 def list_rules(as_json: bool) -> None:
-    """Show the rules.
+    """Show the rules in force.
 
     Example: hearthgate rule list
     """
-    print_rows(list(settings().table("rules").rows), ("kind", "domain"), as_json, "There are no rules.")
+    from hearthgate.store.rules import current_rules
+
+    rows = [row | {"expires": timestamp(row["expires"])} for row in current_rules(settings(), time.time())]
+    print_rows(rows, ("id", "kind", "domain", "zone", "profile", "expires"), as_json, "There are no rules.")

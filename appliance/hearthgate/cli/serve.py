@@ -4,6 +4,8 @@ from typing import Any
 
 import click
 
+from hearthgate.config import Config, parse_upstream, usable_cores
+
 PORT = click.IntRange(0, 65535)
 
 
@@ -20,6 +22,16 @@ def _network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
     "--listen", type=_address, default="127.0.0.1", metavar="ADDR", help="Use :: to serve the home network."
 )
 @click.option("--proxy-port", type=PORT, default=8080, metavar="N", help="0 picks a free port.")
+@click.option("--dns-port", type=PORT, default=5300, metavar="N", help="Devices expect 53, which needs root.")
+@click.option("--only", type=click.Choice(("dns", "proxy")), multiple=True, help="Run just this part.")
+@click.option("--offline", is_flag=True, help="Download no lists.")
+@click.option(
+    "--upstream-dns",
+    type=parse_upstream,
+    multiple=True,
+    metavar="SERVER",
+    help="Ask this server, whatever the upstream-dns setting says.",
+)
 @click.option(
     "--upstream-ca",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -48,7 +60,6 @@ def serve(state_dir: Path, /, workers: int | None, **options: Any) -> None:
     import uvloop
 
     from hearthgate import service
-    from hearthgate.config import Config, usable_cores
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     uvloop.run(service.serve(Config(state_dir, workers=workers or usable_cores(), **options), click.echo))

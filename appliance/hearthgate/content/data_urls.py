@@ -20,18 +20,19 @@ _MAX_HEAD_BYTES = 320
 
 _DIGITS = string.ascii_letters + string.digits + "+/"
 _SPACE = "\n\r\t "
-_IN_TYPE = r"-\w.+/;=%\\&#{} "
+_IN_TYPE = r"-\w.+/;=%\\&#{}*()\[\]\x80-\xff "
 _COMMA = f"(?:,|{escaped(',')})"
 
 # These two run on a lower-cased copy: a literal start is several times faster than a case-blind one.
 _HEAD = re.compile(
-    rf"data(?::|{escaped(':')})[{_IN_TYPE}]{{0,200}}?"
+    rf"data(?::|{escaped(':')})(?:[{_IN_TYPE}]|(?<==)\"[\w.+/ -]{{0,40}}\"){{0,200}}?"
     rf"(?:(?P<base64>base64) {{0,8}}{_COMMA}|,(?=%(?:89|ff|00|4[27]|52)|gif8|riff|bm%))".encode()
 )
-_UNFINISHED_HEAD = re.compile(rf"d(?:a(?:t(?:a(?:[:%\\&][{_IN_TYPE}:,]*)?)?)?)?\Z".encode())
+_UNFINISHED_HEAD = re.compile(rf"d(?:a(?:t(?:a(?:[:%\\&][{_IN_TYPE}:,\"]*)?)?)?)?\Z".encode())
 
-# Where a payload has certainly ended. A blank line counts, so that an event stream is never kept waiting.
-_PAST_BASE64 = re.compile(rb"[^A-Za-z0-9+/=%\\&#;{}\s]|\n\r?\n")
+# Where a payload has certainly ended. In an event stream a blank line counts, so that no event waits.
+_PAST_BASE64 = re.compile(rb"[^A-Za-z0-9+/=%\\&#;{}\s]")
+_PAST_BASE64_IN_EVENTS = re.compile(_PAST_BASE64.pattern + rb"|\n\r?\n")
 _PAST_PERCENT = re.compile(rb"""[^!-~]|["'()<>\\`]""")
 
 _DIGIT_ESCAPE = escaped(_DIGITS)
@@ -61,7 +62,8 @@ class DataUrl:
 class DataUrlFinder:
     """Divides a stream into plain bytes and the data URLs that hold a picture or text."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, events: bool = False) -> None:
+        self._past_base64 = _PAST_BASE64_IN_EVENTS if events else _PAST_BASE64
         self._held = bytearray()
         self._awaited_end: re.Pattern[bytes] | None = None
 
@@ -89,7 +91,7 @@ class DataUrlFinder:
         ends: dict[re.Pattern[bytes], int] = {}
         while head := _HEAD.search(lowered, position):
             start, is_base64 = head.end(), bool(head["base64"])
-            past = _PAST_BASE64 if is_base64 else _PAST_PERCENT
+            past = self._past_base64 if is_base64 else _PAST_PERCENT
             if ends.get(past, -1) < start:
                 found = past.search(data, start)
                 ends[past] = found.start() if found else len(data)

@@ -14,6 +14,7 @@ MAX_NESTING = 4
 # Scripts test formats with stubs this short, often damaged on purpose. None can depict anything.
 MAX_STUB_BYTES = 96
 
+_PIXELS_FOLLOW = {b"\x89PNG": b"IDAT", b"\xff\xd8": b"\xff\xda"}
 _SVG_HEAD = b"data:image/svg+xml;base64,"
 _NOTHING = b"data:,"
 
@@ -25,7 +26,8 @@ class InlineRewriter:
     hold: Callable[[int], Awaitable[None]]
     """Told how many bytes are being held back."""
     keep_length: bool = False
-    """Pad each replacement, for a body whose length has been promised."""
+    """The body's length has been promised, so no replacement may be longer than its original."""
+    events: bool = False
 
     async def rewrite(self, pieces: AsyncIterator[bytes], codec: str | None = None) -> AsyncIterator[bytes]:
         """`codec` is only for UTF-16, the one encoding on the web in which ASCII is not itself."""
@@ -36,7 +38,7 @@ class InlineRewriter:
                 yield piece.decode(errors="surrogatepass").encode(codec, "surrogatepass")
             yield decoder.getstate()[0]
             return
-        finder, last = DataUrlFinder(), False
+        finder, last = DataUrlFinder(events=self.events), False
         while not last:
             chunk = await anext(pieces, None)
             last = chunk is None
@@ -53,7 +55,7 @@ class InlineRewriter:
             await self.hold(finder.held_bytes)
 
     async def rewrite_whole(self, text: bytes, depth: int = 0) -> bytes:
-        parts = DataUrlFinder().feed(text, last=True)
+        parts = DataUrlFinder(events=self.events).feed(text, last=True)
         if len(parts) == 1:
             return text
         urls = [self._url(part, depth) for part in parts if isinstance(part, DataUrl)]
@@ -64,13 +66,13 @@ class InlineRewriter:
         replacement = await self._replacement(url, depth)
         if replacement is None:
             return url.written
-        if not self.keep_length or depth:
-            return replacement
-        # Every parser strips spaces from the end of a URL.
-        return (replacement if len(replacement) <= len(url.written) else _NOTHING).ljust(len(url.written))
+        if self.keep_length and not depth and len(replacement) > len(url.written):
+            replacement = _NOTHING
+        # Some formats count a string's bytes, and every parser strips spaces from the end of a URL.
+        return replacement.ljust(len(url.written))
 
     async def _replacement(self, url: DataUrl, depth: int) -> bytes | None:
-        if len(url.payload) <= MAX_STUB_BYTES:
+        if _is_stub(url.payload):
             return None
         # Inside another URL's query, a bare plus or slash would change its meaning.
         in_query = url.head.startswith(b"%", len(b"data"))
@@ -87,9 +89,18 @@ class InlineRewriter:
         return None if inner == url.payload else url.head + spelled(b64encode(inner))
 
 
-def wide_codec(start: bytes, declared_type: str) -> str | None:
-    if start.startswith(codecs.BOM_UTF16_BE) or "utf-16be" in declared_type:
+def _is_stub(payload: bytes) -> bool:
+    """Also true for the first of several string literals, if it ends before the pixels begin."""
+    return len(payload) <= MAX_STUB_BYTES or any(
+        payload.startswith(signature) and marker not in payload
+        for signature, marker in _PIXELS_FOLLOW.items()
+    )
+
+
+def wide_codec(start: bytes) -> str | None:
+    """By the bytes alone: `fetch` ignores a declared charset, so a wrong one must not blind us."""
+    if start.startswith(codecs.BOM_UTF16_BE) or start[0:4:2] == b"\0\0":
         return "utf-16-be"
-    if start.startswith(codecs.BOM_UTF16_LE) or "utf-16" in declared_type:
+    if start.startswith(codecs.BOM_UTF16_LE) or start[1:4:2] == b"\0\0":
         return "utf-16-le"
     return None

@@ -1,14 +1,18 @@
-"""The decisions that the services act on, each with its reason."""
+"""The decisions that the services act on, each with its reason. DNS, the proxy and `explain` share them."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from datetime import tzinfo
 from enum import StrEnum
-from typing import assert_never
+from functools import lru_cache
+from typing import NamedTuple, assert_never
 
-from hearthgate.policy.household import Device, Mode, Policy
-from hearthgate.policy.names import with_parents
+from hearthgate.policy.catalogue import KNOWN, Known
+from hearthgate.policy.household import Device, Mode, Policy, Profile, Rule, RuleKind
+from hearthgate.policy.names import BOX_NAME, with_parents
+from hearthgate.policy.safe_search import safe_server
 from hearthgate.policy.scans import Scan, Scored, Tiny, Unscanned
+from hearthgate.policy.schedule import Period, period_at
 from hearthgate.policy.zones import Zone
 
 
@@ -22,14 +26,24 @@ class Action(StrEnum):
     FAIL = "fail"
 
 
-@dataclass(frozen=True, slots=True)
-class Decision:
+class Decision(NamedTuple):
     action: Action
     reason: str
     rule: str = ""
-    """The setting that decided, if it was one about this name."""
+    """The setting that decided."""
+    server: str | None = None
+    """A name or address to use in place of the one asked for."""
+    by_name: bool = False
+    """An exemption, which holds only for the name's own addresses."""
+    allowed: bool = False
+    """A parent allowed this name, so where it leads is not looked into."""
 
 
+SIDE_DOOR = "side door"
+PAUSED = Decision(Action.REFUSE, "the internet is paused", "pause")
+BEDTIME = Decision(Action.REFUSE, "it is bedtime", "schedule")
+ENCRYPTED_DNS = Decision(Action.REFUSE, "other DNS servers would go round the filter", SIDE_DOOR)
+_THE_BOX = Decision(Action.PASS, "this is the box itself")
 _UNFILTERED = Decision(Action.PASS, "the device is unfiltered")
 _NAMES_ONLY = Decision(Action.TUNNEL, "the device is filtered by name only")
 _PICTURES = Decision(Action.INTERCEPT, "pictures are filtered")
@@ -44,16 +58,85 @@ _CAPTCHA_HOSTS = {
 _CAPTCHA_PATH = re.compile(r"/recaptcha/[\w/-]*(?:\.\w+)?(?:\?|$)")
 
 
-def admit(policy: Policy, device: Device, host: str) -> Decision:
-    """What happens when a device asks for a host."""
+def admit(policy: Policy, device: Device, host: str, now: float) -> Decision:
+    """What happens when a device asks for a host.
+
+    In order: the box is always reachable, so that a child can ask for more time; then the clock, which
+    no rule beats; then side doors, since no filter holds with one open; then the parents' rules; then
+    services and lists. What is let in may yet be exempt from interception, or sent to a safe server.
+    """
+    if host == BOX_NAME:
+        return _THE_BOX
+    if stopped := cut_off(policy, device, now):
+        return stopped
     if device.mode is Mode.UNFILTERED:
         return _UNFILTERED
-    if device.mode is Mode.NAMES_ONLY:
-        return _NAMES_ONLY
-    for domain in with_parents(host):
-        for rule in policy.rules.get(domain, ()):
-            return Decision(Action.TUNNEL, "exempt from interception", f"{rule.kind} {rule.domain}")
-    return _PICTURES
+    profile, domains = device.profile, with_parents(host)
+    rules = _rules_for(policy, profile, domains, now)
+    known = () if KNOWN.keys().isdisjoint(domains) else [(d, KNOWN[d]) for d in domains if d in KNOWN]
+    verdict = _first(rules, RuleKind.ALLOW, RuleKind.BLOCK) if rules else None
+
+    for domain, facts in known:
+        # Allowing icloud.com must not open Private Relay; allowing the relay's own name does.
+        if facts.side_door and not (verdict and len(verdict.domain) >= len(domain)):
+            return Decision(Action.REFUSE, facts.side_door, SIDE_DOOR)
+    if verdict is None:
+        if known and (refusal := _blocked_service(policy, device, known, now)):
+            return refusal
+        for each in policy.block_lists:
+            if each.id not in profile.lists_off and each.names.covers(domains):
+                return _listed(each.title)
+    elif verdict.kind is RuleKind.BLOCK:
+        return Decision(Action.REFUSE, "a parent has blocked this site", str(verdict))
+
+    decision = _exemption(policy, profile, domains, rules, known) or (
+        _PICTURES if device.mode is Mode.PICTURES else _NAMES_ONLY
+    )
+    if verdict:
+        decision = decision._replace(rule=decision.rule or str(verdict), allowed=True)
+    if server := safe_server(host, profile):
+        decision = decision._replace(rule=decision.rule or "safe mode forced", server=server)
+    return decision
+
+
+def admit_all(policy: Policy, device: Device, hosts: Sequence[str], now: float) -> Decision:
+    """For a request that goes by several names: any one can refuse it, and otherwise the first decides."""
+    decision = admit(policy, device, hosts[0], now)
+    for host in hosts[1:]:
+        if host != hosts[0] and decision.action is not Action.REFUSE:
+            other = admit(policy, device, host, now)
+            if other.action is Action.REFUSE:
+                return other
+    return decision
+
+
+def admit_aliases(policy: Policy, device: Device, aliases: Sequence[str], now: float) -> Decision | None:
+    """The refusal, if a name leads by CNAME to one that is refused."""
+    for alias in aliases:
+        decision = admit(policy, device, alias, now)
+        if decision.action is Action.REFUSE:
+            return decision._replace(reason=f"it leads to {alias}: {decision.reason}")
+    return None
+
+
+def cut_off(policy: Policy, device: Device, now: float) -> Decision | None:
+    if device.extra_until <= now < device.paused_until:
+        return PAUSED
+    if device.profile.windows and current_period(policy, device, now) is Period.BEDTIME:
+        return BEDTIME
+    return None
+
+
+def current_period(policy: Policy, device: Device, now: float) -> Period | None:
+    return None if now < device.extra_until else _period(device.profile, int(now // 60), policy.time_zone)
+
+
+def zone_rule(policy: Policy, device: Device, hosts: Sequence[str], now: float) -> Rule | None:
+    """The rule that fixes the zone for a picture's own host, or else for its page's."""
+    for host in hosts:
+        if rule := _first(_rules_for(policy, device.profile, with_parents(host), now), RuleKind.ZONE):
+            return rule
+    return None
 
 
 def is_captcha(host: str, target: str) -> bool:
@@ -73,3 +156,70 @@ def judge(scan: Scan, zone: Zone, thresholds: Mapping[str, float]) -> Decision:
             return Decision(Action.REPLACE, f"picture not scanned: {why}")
         case _:
             assert_never(scan)
+
+
+@lru_cache(maxsize=256)
+def _period(profile: Profile, minute: int, zone: tzinfo | None) -> Period | None:
+    return period_at(profile.windows, minute * 60, zone)
+
+
+@lru_cache(maxsize=64)
+def _listed(title: str) -> Decision:
+    return Decision(Action.REFUSE, "the site is on a block list", f"list {title}")
+
+
+def _rules_for(policy: Policy, profile: Profile, domains: Sequence[str], now: float) -> Sequence[Rule]:
+    if policy.rules.keys().isdisjoint(domains):
+        return ()
+    return [rule for domain in domains for rule in policy.rules.get(domain, ()) if rule.applies(profile, now)]
+
+
+def _first(rules: Sequence[Rule], *kinds: RuleKind) -> Rule | None:
+    return next((rule for rule in rules if rule.kind in kinds), None)
+
+
+def _blocked_service(
+    policy: Policy, device: Device, known: Sequence[tuple[str, Known]], now: float
+) -> Decision | None:
+    for _, facts in known:
+        if service := facts.service:
+            if service.name in device.profile.blocked_services:
+                return Decision(
+                    Action.REFUSE, f"{service.title}: blocked by a parent", f"service {service.name}"
+                )
+            if service.distraction and current_period(policy, device, now) is Period.HOMEWORK:
+                return Decision(Action.REFUSE, "it is homework time", "schedule")
+    return None
+
+
+def _exemption(
+    policy: Policy,
+    profile: Profile,
+    domains: Sequence[str],
+    rules: Sequence[Rule],
+    known: Sequence[tuple[str, Known]],
+) -> Decision | None:
+    if rules and (rule := _first(rules, RuleKind.NEVER_INTERCEPT)):
+        return _exempt(str(rule))
+    protected = False
+    for _, facts in known:
+        if facts.service and facts.service.name in profile.exempt_services:
+            return _exempt(f"service {facts.service.name}")
+        if facts.never_intercept:
+            return _exempt(f"built in: {facts.never_intercept}")
+        protected |= facts.always_intercept
+    for each in () if protected else policy.exempt_lists:
+        if (
+            each.id not in profile.lists_off
+            and each.names.covers(domains)
+            and not safe_server(domains[0], _ANY)
+        ):
+            return _exempt(f"list {each.title}")
+    return None
+
+
+def _exempt(rule: str) -> Decision:
+    return Decision(Action.TUNNEL, "exempt from interception", rule, by_name=True)
+
+
+_ANY = Profile()

@@ -2,14 +2,14 @@
 
 import ipaddress
 import re
-from collections.abc import Iterator
 from functools import lru_cache
-
-from yarl import URL
 
 from hearthgate.errors import UserError
 
-_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63})*")
+BOX_NAME = "hearthgate.home.arpa"
+MAX_NAME_LENGTH = 64
+
+NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63})*")
 _NOT_IN_AUTHORITY = re.compile(r"[\s/?#@\\]")
 _MAC = re.compile(r"[0-9a-f]{2}(?:[:-][0-9a-f]{2}){5}", re.IGNORECASE)
 
@@ -27,21 +27,35 @@ def canonical_mac(text: str) -> str | None:
     return text.lower().replace("-", ":") if _MAC.fullmatch(text) else None
 
 
+def canonical_address(text: str) -> str | None:
+    return canonical_mac(text) or canonical_ip(text)
+
+
 @lru_cache(maxsize=4096)
 def split_authority(authority: str) -> tuple[str, int | None]:
     """Split `host[:port]`. The host comes back in lower-case ASCII, without brackets or a final dot."""
+    from yarl import URL  # DNS alone starts sooner without it
+
     url = URL(f"//{authority}")
     host = (url.raw_host or "").removesuffix(".")
     if address := canonical_ip(host):
         return address, url.explicit_port
-    if not _NAME.fullmatch(host) or _NOT_IN_AUTHORITY.search(authority):
+    if not NAME.fullmatch(host) or _NOT_IN_AUTHORITY.search(authority):
         raise ValueError(f"{authority!r} is not a host name")
     return host, url.explicit_port
 
 
+def host_of(url: str) -> str:
+    """Empty if it has none."""
+    try:
+        return split_authority(url.split("/", 3)[2])[0]
+    except (ValueError, IndexError):
+        return ""
+
+
 def domain_from_input(text: str) -> str:
     """The domain that a person meant by a name, a wildcard or a whole pasted address."""
-    text = text.strip()
+    text = text.strip().strip("<>\"'\u200b\ufeff")
     authority = re.split(r"[/?#]", re.sub(r"^([a-zA-Z]+:)?//", "", text))[0].rpartition("@")[2]
     try:
         return canonical_ip(text) or split_authority(authority.removeprefix("*").removeprefix("."))[0]
@@ -49,8 +63,19 @@ def domain_from_input(text: str) -> str:
         raise UserError(f"{text!r} is not a domain name or a web address.") from None
 
 
-def with_parents(name: str) -> Iterator[str]:
+def checked_name(name: str) -> str:
+    """What a person wants to call a device or a profile."""
+    name = name.strip()
+    if not 0 < len(name) <= MAX_NAME_LENGTH or not name.isprintable():
+        raise UserError(f"A name needs 1 to {MAX_NAME_LENGTH} printable characters.")
+    if canonical_address(name):
+        raise UserError(f"{name!r} is an address, so it cannot be a name.")
+    return name
+
+
+def with_parents(name: str) -> list[str]:
     """`a.b.c`, `b.c`, `c`: the most specific first."""
-    while name:
-        yield name
-        name = name.partition(".")[2]
+    domains = [name]
+    while name := name.partition(".")[2]:
+        domains.append(name)
+    return domains

@@ -3,20 +3,21 @@
 import asyncio
 import socket
 import ssl
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from hearthgate.authority import Authority
-from hearthgate.policy.decisions import Action, Decision, admit
+from hearthgate.policy.decisions import ENCRYPTED_DNS, Action, Decision, admit_all
 from hearthgate.policy.household import Device, Mode
 from hearthgate.policy.names import canonical_ip
-from hearthgate.proxy.client_hello import ClientHello, HelloError
+from hearthgate.proxy.client_hello import MAX_HELLO_BYTES, ClientHello, HelloError
 from hearthgate.proxy.dialer import Dialer, Endpoint, keep_alive
 from hearthgate.proxy.exchange import Exchanges
 from hearthgate.proxy.http1 import IDLE_SECONDS, serve_http1
 from hearthgate.proxy.http2 import serve_http2
-from hearthgate.proxy.messages import Client, Destination, Failure
+from hearthgate.proxy.messages import Client, Destination, Failure, Refusal
 from hearthgate.proxy.not_web import ProtocolGuess
 from hearthgate.proxy.opening import (
     Opening,
@@ -35,7 +36,9 @@ from hearthgate.store.live import LiveHousehold
 
 OPENING_SECONDS = 30.0
 HTTPS_PORT = 443
+DNS_PORTS = (53, 853)
 
+_ACCESS_DENIED = b"\x15\x03\x03\0\x02\x02\x31"  # a fatal TLS alert
 _WEB_PROTOCOLS = ("h2", "http/1.1")
 _NOT_THE_WEB = Decision(Action.TUNNEL, "not web traffic")
 
@@ -65,7 +68,7 @@ class Connection:
         try:
             await self._serve()
         except Failure as failure:
-            self._record(Decision(Action.FAIL, str(failure)))
+            self._record(failure.decision)
             self._reply_with(failure)
         except HelloError as error:
             self._record(Decision(Action.REFUSE, f"the TLS hello is not valid: {error}"))
@@ -89,12 +92,30 @@ class Connection:
             await self._serve_requests(await self._accept(Stream()), Client(self._peer[0], self._target))
         elif self._host:
             self._admitted = decision = self._admit()
-            if decision.action is not Action.INTERCEPT:
-                await self._tunnel(decision)
-            elif hello and await self._shared.protocols.is_web(self._peer[0], self._destination(), hello):
+            if hello and await self._should_intercept(hello, decision):
                 await self._intercept(hello)
+            elif decision.action is Action.REFUSE:
+                self._record(decision)
+                self._sock.recv(MAX_HELLO_BYTES)
+                self._sock.send(_ACCESS_DENIED if hello else b"")
+            elif decision.action is not Action.PASS and self._is_dns(hello):
+                self._record(ENCRYPTED_DNS)
             else:
-                await self._tunnel(_NOT_THE_WEB)
+                await self._tunnel(
+                    _NOT_THE_WEB._replace(server=decision.server)
+                    if decision.action is Action.INTERCEPT
+                    else decision
+                )
+
+    async def _should_intercept(self, hello: ClientHello, decision: Decision) -> bool:
+        if decision.action is Action.REFUSE:  # for the block page, if the device would believe it
+            return self._device.mode is Mode.PICTURES and "http/1.1" in (hello.protocols or ["http/1.1"])
+        if decision.action is not Action.INTERCEPT or self._is_dns(hello):
+            return False
+        return await self._shared.protocols.is_web(self._peer[0], self._destination(), hello)
+
+    def _is_dns(self, hello: ClientHello | None) -> bool:
+        return self._destination().port in DNS_PORTS or (hello is not None and "dot" in hello.protocols)
 
     async def _read_opening(self) -> ClientHello | Opening:
         opening = await read_opening(self._sock)
@@ -103,6 +124,9 @@ class Connection:
         if opening is Opening.CONNECT:
             self._target = await read_connect(self._sock)
             self._host = self._target[0]
+            decision = self._admit()
+            if decision.action is Action.REFUSE and self._device.mode is not Mode.PICTURES:
+                raise Refusal(self._host, decision)
             if canonical_ip(self._host):
                 await self._shared.dialer.permitted_addresses(self._peer[0], self._host)
             self._sock.send(b"HTTP/1.1 200 Connection established\r\n\r\n")
@@ -117,7 +141,8 @@ class Connection:
 
     def _admit(self) -> Decision:
         policy = self._shared.household.policy
-        return admit(policy, policy.devices.get(self._device.id, self._device), self._host)
+        self._device = policy.devices.get(self._device.id, self._device)
+        return admit_all(policy, self._device, (self._host, self._destination().address), time.time())
 
     def _destination(self) -> Destination:
         address, port = self._target or (self._host, HTTPS_PORT)
@@ -129,6 +154,9 @@ class Connection:
                 Stream(), self._shared.authority.context_for(self._host, _WEB_PROTOCOLS)
             )
         except OSError as error:
+            if self._admitted and self._admitted.action is Action.REFUSE:
+                self._record(self._admitted)
+                return
             self._record(REJECTED if isinstance(error, ssl.SSLError) else HUNG_UP, Kind.BREAKAGE)
             if hello.offers_only_http2:
                 self._shared.protocols.note_grpc(self._peer[0], self._host, self._destination().port)
@@ -136,6 +164,9 @@ class Connection:
         if not hello.protocols:
             stream.unread(first := await stream.read(OPENING_SECONDS))
             if not may_be_http(first):
+                if (decision := self._admit()).action is Action.REFUSE:
+                    self._record(decision)
+                    return
                 origin = await self._shared.exchanges.origins.connect(self._peer[0], self._destination())
                 self._record(_NOT_THE_WEB)
                 await relay(stream, origin)
@@ -152,8 +183,8 @@ class Connection:
 
     async def _tunnel(self, decision: Decision) -> None:
         destination = self._destination()
-        if decision.rule:  # the exemption is the name's, not that of whatever address claims it
-            destination = destination._replace(address=self._host)
+        if decision.server or decision.by_name:  # an exemption is not for whatever address claims the name
+            destination = destination._replace(address=decision.server or self._host)
         origin = await self._shared.dialer.connect(self._peer[0], destination, None)
         try:
             self._record(decision)

@@ -4,36 +4,31 @@ import asyncio
 import os
 import socket
 import ssl
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from weakref import WeakValueDictionary
 
 from aiohappyeyeballs import start_connection
 
 from hearthgate.lan import is_box_only, is_loopback
+from hearthgate.policy.decisions import admit, admit_aliases
 from hearthgate.policy.names import canonical_ip
-from hearthgate.proxy.messages import Destination, Failure
+from hearthgate.proxy.messages import Destination, Failure, Refusal
 from hearthgate.proxy.opening import endpoint
 from hearthgate.proxy.stream import Stream
+from hearthgate.store.live import LiveHousehold
 
 CONNECT_SECONDS = 15.0
 NEXT_ADDRESS_SECONDS = 0.25  # RFC 8305
 
 Endpoint = tuple[str, int]
-Resolve = Callable[[str], Awaitable[Sequence[str]]]
-"""A name's addresses; empty if it has none."""
-
-
-async def system_resolve(name: str) -> Sequence[str]:
-    try:
-        found = await asyncio.get_running_loop().getaddrinfo(name, None, type=socket.SOCK_STREAM)
-    except socket.gaierror:
-        return ()
-    return [str(address[0]) for *_, address in found]
+Resolve = Callable[[str], Awaitable[tuple[Sequence[str], Sequence[str]]]]
+"""A name's addresses, and the aliases that led to them."""
 
 
 class Dialer:
-    def __init__(self, resolve: Resolve) -> None:
-        self._resolve = resolve
+    def __init__(self, resolve: Resolve, household: LiveHousehold) -> None:
+        self._resolve, self._household = resolve, household
         self._open: WeakValueDictionary[tuple[Endpoint, Endpoint], Stream] = WeakValueDictionary()
 
     def made(self, source: Endpoint, target: Endpoint) -> bool:
@@ -63,7 +58,12 @@ class Dialer:
             raise Failure(502, "The site cannot be reached", f"{name}: {cause}.") from None
 
     async def permitted_addresses(self, client: str, host: str) -> list[str]:
-        found = [host] if canonical_ip(host) else await self._resolve(host)
+        found, aliases = ([host], []) if canonical_ip(host) else await self._resolve(host)
+        if aliases:
+            policy, device, now = self._household.policy, await self._household.identify(client), time.time()
+            refusal = admit_aliases(policy, device, aliases, now)
+            if refusal and not admit(policy, device, host, now).allowed:
+                raise Refusal(host, refusal)
         addresses = [address for address in map(canonical_ip, found) if address]
         if not addresses:
             raise Failure(502, "The site was not found", f"The name {host} could not be resolved.")

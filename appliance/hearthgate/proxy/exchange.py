@@ -1,14 +1,17 @@
 """The life of one request, from any front: admit, fetch, screen, send, record."""
 
+import asyncio
 import re
+import time
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from hearthgate.content.codings import readable_offers
-from hearthgate.policy.decisions import Action, Decision, admit, is_captcha
+from hearthgate.policy.decisions import ENCRYPTED_DNS, Action, Decision, admit, admit_all, is_captcha
 from hearthgate.policy.household import Device
 from hearthgate.policy.names import split_authority
-from hearthgate.proxy.messages import Client, Destination, Failure, Front, Request, Response
+from hearthgate.proxy.messages import Client, Destination, Failure, Front, Refusal, Request, Response
 from hearthgate.proxy.not_web import ProtocolGuess
 from hearthgate.proxy.origins import Origins
 from hearthgate.proxy.pages import failure_page
@@ -33,14 +36,27 @@ class Exchanges:
     gate: PictureGate
     protocols: ProtocolGuess
     memory: Memory
+    _running: dict["Exchange", asyncio.Task[Any]] = field(default_factory=dict)
 
     async def handle(self, client: Client, request: Request, front: Front) -> None:
         device = await self.household.identify(client.address)
         with ExitStack() as cleanup:
-            await Exchange(self, client, device, request, front, cleanup).run()
+            exchange, task = Exchange(self, client, device, request, front, cleanup), asyncio.current_task()
+            assert task
+            self._running[exchange] = task
+            try:
+                await exchange.run()
+            finally:
+                del self._running[exchange]
+
+    def review(self) -> None:
+        """End the downloads, streams and WebSockets that are no longer allowed."""
+        for exchange, task in self._running.items():
+            if exchange.has_lapsed():
+                task.cancel()
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Exchange:
     shared: Exchanges
     client: Client
@@ -58,16 +74,33 @@ class Exchange:
             await self.front.send(response)
         except (Failure, *UNREADABLE) as error:
             failure = error if isinstance(error, Failure) else _unreadable(error)
-            self.decision = Decision(Action.FAIL, str(failure))
+            self.decision = failure.decision
             if response is None:  # otherwise it is too late for a page, and the front has broken off
                 await self.front.send(failure_page(failure))
         finally:
             self.shared.activity.record(self.device.id, Kind.REQUEST, self.host, self.decision)
 
+    def has_lapsed(self) -> bool:
+        """True if it was let in and would not be now, or was let off screening and would not be now."""
+        if self.decision.action in (Action.REFUSE, Action.FAIL):
+            return False
+        policy = self.shared.household.policy
+        action = admit(policy, policy.devices.get(self.device.id, self.device), self.host, time.time()).action
+        return action is Action.REFUSE or (self.decision.action is Action.PASS and action is not Action.PASS)
+
+    def _admit(self, destination: Destination) -> Destination:
+        hosts = (self.host, destination.name, destination.address)
+        self.decision = decision = admit_all(self.shared.household.policy, self.device, hosts, time.time())
+        if decision.action is not Action.PASS and _is_dns(self.request):
+            decision = ENCRYPTED_DNS if not decision.allowed else decision
+        if decision.action is Action.REFUSE:
+            raise Refusal(self.host, decision)
+        return destination._replace(address=decision.server) if decision.server else destination
+
     async def _respond(self) -> Response:
         shared, request = self.shared, self.request
         destination, self.host = _route(self.client, request)
-        self.decision = admit(shared.household.policy, self.device, self.host)
+        destination = self._admit(destination)
 
         async def fetch(request: Request) -> Response:
             return await shared.origins.fetch(
@@ -94,6 +127,11 @@ class Exchange:
         if response.headers.get("cf-mitigated") == "challenge":
             shared.activity.record(self.device.id, Kind.BREAKAGE, self.host, CHALLENGED)
         return response
+
+
+def _is_dns(request: Request) -> bool:
+    types = request.headers.get("Content-Type", "") + request.headers.get("Accept", "")
+    return "application/dns-" in types.lower() or request.target.startswith("/dns-query?")
 
 
 def _unreadable(error: Exception) -> Failure:

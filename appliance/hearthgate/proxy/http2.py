@@ -12,6 +12,7 @@ from jh2.config import H2Configuration
 from jh2.connection import H2Connection
 from jh2.errors import ErrorCodes
 from jh2.exceptions import ProtocolError
+from jh2.hpack.hpack import Encoder as PythonEncoder
 from jh2.settings import SettingCodes, Settings
 
 from hearthgate.proxy.http1 import IDLE_SECONDS
@@ -20,6 +21,7 @@ from hearthgate.proxy.stream import SILENCE_SECONDS, Stream
 from hearthgate.proxy.wire import MAX_HEAD_BYTES
 
 MAX_STREAMS = 128
+DEFAULT_TABLE_BYTES = 4096
 UPLOAD_WINDOW_BYTES = 2**17
 # Leaving a page resets a hundred streams. Thousands in a row are a rapid-reset flood (CVE-2023-44487).
 MAX_RESETS = 1000
@@ -45,6 +47,7 @@ class Http2Connection:
             H2Configuration(
                 client_side=False,
                 normalize_inbound_headers=False,  # it would move the cookies to the end
+                validate_inbound_headers=False,  # one bad field would end every stream; see `read_request`
                 normalize_outbound_headers=False,
                 validate_outbound_headers=False,
             )
@@ -60,6 +63,7 @@ class Http2Connection:
         self.h2.decoder.max_header_list_size = MAX_HEAD_BYTES
         self._open: dict[int, tuple[Http2Front, asyncio.Task[None]]] = {}
         self._resets, self._resets_since = 0, 0.0
+        self._table_shrunk = False
 
     async def run(self) -> None:
         self.h2.initiate_connection()
@@ -108,8 +112,15 @@ class Http2Connection:
                 task.cancel()
                 self._count_reset()
             case events.WindowUpdated() | events.RemoteSettingsChanged():
+                if self.h2.remote_settings.header_table_size < DEFAULT_TABLE_BYTES and not self._table_shrunk:
+                    self._use_python_encoder()
                 for waiting in [front] if front else [each for each, _ in self._open.values()]:
                     waiting.window_opened.set()
+
+    def _use_python_encoder(self) -> None:
+        """jh2's fast one ignores a table that the client has made smaller."""
+        self.h2.encoder, self._table_shrunk = PythonEncoder(), True
+        self.h2.encoder.header_table_size = self.h2.remote_settings.header_table_size
 
     def _count_reset(self) -> None:
         if time.monotonic() - self._resets_since > RESET_WINDOW_SECONDS:
@@ -130,11 +141,12 @@ class Http2Connection:
             pass  # the stream or the connection has gone
         except Exception:
             log.exception("A request ended with an internal error")
-        # After a whole response, NO_ERROR only tells the client to stop uploading (RFC 9113, 8.1).
-        if front.has_body or not front.answered:
-            with suppress(ProtocolError, OSError):
-                self.h2.reset_stream(front.id, ErrorCodes.NO_ERROR if front.answered else code)
-                self.flush()
+        finally:
+            # After a whole response, NO_ERROR only tells the client to stop uploading (RFC 9113, 8.1).
+            if front.has_body or not front.answered:
+                with suppress(ProtocolError, OSError, KeyError):
+                    self.h2.reset_stream(front.id, ErrorCodes.NO_ERROR if front.answered else code)
+                    self.flush()
 
 
 class Http2Front:
@@ -147,8 +159,11 @@ class Http2Front:
 
     def read_request(self, fields: Fields) -> Request | None:
         """None if it could not be written as HTTP/1.1 without changing its meaning."""
-        pairs = [(name.decode("latin-1"), value.decode(errors="surrogateescape")) for name, value in fields]
-        pseudo = {name: value for name, value in pairs if name[0] == ":"}
+        pairs = [
+            (name.decode("latin-1"), value.strip(b" \t").decode(errors="surrogateescape"))
+            for name, value in fields
+        ]
+        pseudo = {name: value for name, value in pairs if name.startswith(":")}
         headers = Headers([("Host", pseudo.get(":authority", ""))] if ":authority" in pseudo else [])
         for name, value in pairs[len(pseudo) :]:
             if name == "cookie" and name in headers:
@@ -159,7 +174,7 @@ class Http2Front:
         self._method, target = pseudo.get(":method", ""), pseudo.get(":path", "")
         lengths = headers.getall("Content-Length", ())
         if (
-            not _TOKEN.fullmatch(self._method + "".join(headers))
+            not all(map(_TOKEN.fullmatch, (self._method, *headers)))
             or not _TARGET.fullmatch(target)
             or _LINE_BREAKING.search("".join(headers.values()))
             or len(lengths) > 1

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import socket
+import time
 from collections import Counter
 
 from hearthgate.lan import HomeNetwork
@@ -24,6 +25,7 @@ class Listener:
         self._shared, self._home = shared, home
         self._tasks: set[asyncio.Task[None]] = set()
         self._connections: set[Connection] = set()
+        self._reviewed = (0, 0)
         self._counts: Counter[int] = Counter()
 
     async def run(self, listening: socket.socket) -> None:
@@ -46,11 +48,15 @@ class Listener:
 
     def review_connections(self) -> None:
         """End the open connections that the settings, or the hour, no longer allow."""
-        for connection in self._connections:
-            connection.review()
+        moment = self._shared.household.policy.revision, int(time.time())
+        if moment != self._reviewed:
+            self._reviewed = moment
+            self._shared.exchanges.review()
+            for connection in self._connections:
+                connection.review()
 
     async def _serve(self, sock: socket.socket, peer: tuple[str, int]) -> None:
-        if peer[0] not in self._home:
+        if not self._home.member(peer[0]):
             sock.close()
             return
         device = await self._shared.household.identify(peer[0])

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from multidict import CIMultiDict, MultiMapping
 
+from hearthgate.policy.decisions import Action, Decision
 from hearthgate.proxy.client_hello import ClientHello
 from hearthgate.proxy.stream import Stream
 
@@ -29,6 +30,16 @@ class Failure(Exception):
     def __init__(self, status: int, title: str, detail: str) -> None:
         super().__init__(f"{title}: {detail}")
         self.status, self.title, self.detail = status, title, detail
+        self.decision = Decision(Action.FAIL, str(self))
+
+
+class Refusal(Failure):
+    """The household's policy says no."""
+
+    def __init__(self, host: str, decision: Decision) -> None:
+        reason = decision.reason
+        super().__init__(403, f"{host} is blocked", f"{reason[0].upper()}{reason[1:]}.")
+        self.host, self.decision = host, decision
 
 
 class Destination(NamedTuple):

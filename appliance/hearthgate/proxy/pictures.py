@@ -4,12 +4,14 @@ import logging
 import time
 from dataclasses import dataclass
 
-from hearthgate.policy.decisions import Action, judge
+from hearthgate.policy.decisions import Action, judge, zone_rule
 from hearthgate.policy.household import Device
+from hearthgate.policy.names import host_of
 from hearthgate.policy.scans import Scan, Scored, Unscanned
 from hearthgate.policy.zones import Zone
 from hearthgate.proxy.budget import Budget
-from hearthgate.scan.scanner import Scanner, digest_of
+from hearthgate.scan.current import CurrentScanner
+from hearthgate.scan.scanner import digest_of
 from hearthgate.store.activity import ActivityLog, Kind
 from hearthgate.store.live import LiveHousehold
 
@@ -26,7 +28,7 @@ class Judgement:
 @dataclass(slots=True)
 class PictureGate:
     household: LiveHousehold
-    scanner: Scanner
+    scanners: CurrentScanner
     activity: ActivityLog
     budget: Budget
 
@@ -34,22 +36,27 @@ class PictureGate:
     def in_review(device: Device) -> bool:
         return time.time() < device.review_until
 
-    async def check(self, device: Device, host: str, picture: bytes | Unscanned) -> Judgement:
-        scanner = self.scanner
+    async def check(self, device: Device, host: str, page: str, picture: bytes | Unscanned) -> Judgement:
+        """`page` is the address of the page that asked for it, if that is known."""
+        scanner = self.scanners.scanner
         if isinstance(picture, Unscanned):
             scan: Scan = picture
         else:
             digest = await digest_of(picture)
             scan = await scanner.scan(picture, digest, device.id)
         thresholds = scanner.manifest.thresholds
-        decision = judge(scan, self.household.zone(device), thresholds)
+        policy = self.household.policy
+        rule = zone_rule(policy, device, (host, host_of(page)), time.time()) if policy.rules else None
+        decision = judge(scan, (rule and rule.zone) or self.household.zone(device), thresholds)
+        if rule:
+            decision = decision._replace(rule=str(rule))
         blocked = decision.action is Action.REPLACE
         score = None
         if isinstance(scan, Scored):
             score = round(scan.score, 2)
-            self.household.count_picture(
-                device, int.from_bytes(digest[:4]), blocked, scanner.manifest.precisions
-            )
+            if not rule:
+                fingerprint = int.from_bytes(digest[:4])
+                self.household.count_picture(device, fingerprint, blocked, scanner.manifest.precisions)
         elif isinstance(scan, Unscanned):
             log.warning("A picture from %s was replaced unscanned: %s", host, scan.why)
         self.activity.record(device.id, Kind.PICTURE, host, decision, score)

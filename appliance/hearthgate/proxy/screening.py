@@ -40,6 +40,7 @@ class Screening:
         self, gate: PictureGate, device: Device, host: str, request: Request, cleanup: ExitStack
     ) -> None:
         self._gate, self._device, self._host, self._cleanup = gate, device, host, cleanup
+        self._page = request.headers.get("Referer") or request.headers.get("Origin", "")
         self._accept = request.headers.get("Accept", "*/*")
         self._picture_requested = (
             request.headers.get("Sec-Fetch-Dest") == "image" or self._accept[:6] == "image/"
@@ -49,6 +50,7 @@ class Screening:
         self.replaced = False
         self._doubtful = False
         self._seen_whole = False
+        self._events = False
 
     @property
     def harmless(self) -> bool:
@@ -59,18 +61,27 @@ class Screening:
         return OpenBody(response, self._picture_requested)
 
     async def screen(self, response: Response) -> Response:
+        try:
+            return await self._screen(response)
+        except CodingError:
+            if 300 <= response.status < 400 and "Location" in response.headers:
+                return _restreamed(response, b"")  # no browser reads a redirect's body
+            raise
+
+    async def _screen(self, response: Response) -> Response:
         body = self.open(response)
         if delimiter := delimiter_of(response.headers.get("Content-Type", "")):
             return _restreamed(response, self._frames(body, delimiter))
-        if body.has_arrived or body.picture_expected:
+        is_events = self._events = "event-stream" in body.declared_type
+        if body.has_arrived or body.picture_expected or "Content-Length" in response.headers:
             content = await body.sniff()
         else:
             sniffing = asyncio.create_task(body.sniff())
             self._cleanup.callback(_abandon, sniffing)
-            await asyncio.wait(
-                [sniffing], timeout=0 if "event-stream" in body.declared_type else HEAD_WAIT_SECONDS
-            )
+            await asyncio.wait([sniffing], timeout=0 if is_events else HEAD_WAIT_SECONDS)
             if not sniffing.done():
+                if not body.declared_type.startswith("text/"):
+                    _forbid_caching(response.headers)  # it may yet be a placeholder
                 return _restreamed(response, self._after_the_head(body, sniffing))
             content = sniffing.result()
         match content:
@@ -106,7 +117,7 @@ class Screening:
         return response
 
     async def _text(self, response: Response, body: OpenBody) -> Response:
-        codec = wide_codec(body.start, body.declared_type)
+        codec = wide_codec(body.start)
         if not codec and (text := body.decoded_if_small()) is not None:
             rewritten = await self._rewriter().rewrite_whole(text)
             self._seen_whole = True
@@ -122,7 +133,7 @@ class Screening:
         return response
 
     async def _text_stream(self, body: OpenBody, *, keep_length: bool = False) -> AsyncIterator[bytes]:
-        codec = wide_codec(body.start, body.declared_type)
+        codec = wide_codec(body.start)
         async for piece in self._rewriter(keep_length).rewrite(body.decoded(), codec):
             yield piece
         self._seen_whole = True
@@ -154,14 +165,14 @@ class Screening:
                 yield head + frame + after
 
     def _rewriter(self, keep_length: bool = False) -> InlineRewriter:
-        return InlineRewriter(self._inline_placeholder, self._lease.resize, keep_length)
+        return InlineRewriter(self._inline_placeholder, self._lease.resize, keep_length, self._events)
 
     async def _inline_placeholder(self, picture: bytes) -> bytes | None:
         judgement = await self._check(picture)
         return self._svg(judgement, picture) if judgement.blocked else None
 
     async def _check(self, picture: bytes | Unscanned) -> Judgement:
-        judgement = await self._gate.check(self._device, self._host, picture)
+        judgement = await self._gate.check(self._device, self._host, self._page, picture)
         self.replaced |= judgement.blocked
         self._doubtful |= not judgement.safe_everywhere
         return judgement

@@ -41,7 +41,6 @@ class Stream(asyncio.Protocol):
             try:
                 await waiter
             finally:
-                self._readable = None
                 if timer:
                     timer.cancel()
         if not self._chunks:
@@ -83,6 +82,9 @@ class Stream(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
+        # While we are paused, uvloop's TLS layer reads on, and drops what it holds if it meets the end.
+        if set_limits := getattr(transport, "set_read_buffer_limits", None):
+            set_limits(high=1, low=0)
 
     def data_received(self, data: bytes) -> None:
         self._chunks.append(data)

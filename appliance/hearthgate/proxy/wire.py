@@ -19,6 +19,7 @@ MAX_HEAD_BYTES = 2**18
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _NAME = rb"[-!#$%&'*+.^_`|~0-9A-Za-z]+"
 _SLOPPY_LINE = re.compile(rb"\n(?!%s:|[ \t]).*" % _NAME)
+_FRAMING_LINE = re.compile(rb"\n(?:content-length|transfer-encoding):.*", re.IGNORECASE)
 
 Head = TypeVar("Head", RawRequestMessage, RawResponseMessage)
 
@@ -107,6 +108,11 @@ class ResponseReader(MessageReader[RawResponseMessage]):
     def __init__(self, stream: Stream, method: str) -> None:
         super().__init__(stream, HttpResponseParser, response_with_body=method != "HEAD", read_until_eof=True)
         self._head: bytes | None = b""
+        self._overrun = False
+
+    @property
+    def has_more(self) -> bool:
+        return self._overrun or super().has_more
 
     def _feed(self, data: bytes) -> None:
         if self._head is not None:
@@ -116,16 +122,33 @@ class ResponseReader(MessageReader[RawResponseMessage]):
                 self.received_bytes += len(data)
                 return
             data, self._head = self._head, None
-            if end and _SLOPPY_LINE.search(data, 0, end.start()):
-                data = _SLOPPY_LINE.sub(_mend, data[: end.start()]) + data[end.start() :]
-        super()._feed(data)
+            if end and not data.startswith(b"1", len(b"HTTP/1.1 ")):
+                super()._feed(_mended(data[: end.start()]) + end[0])
+                self._payload, data = self._parsed[0][1] if self._parsed else None, data[end.end() :]
+        try:
+            super()._feed(data)
+        except BadHttpMessage:
+            if not self.finished:
+                raise
+            self._overrun = True  # bytes after the end spoil the connection, but not the response
 
 
-def _mend(line: re.Match[bytes]) -> bytes:
+def _mended(head: bytes) -> bytes:
+    head = _SLOPPY_LINE.sub(_mend_line, head)
+    if (
+        len(framing := _FRAMING_LINE.findall(head)) > 1
+        and len({line.lower().strip() for line in framing}) == 1
+    ):
+        return _FRAMING_LINE.sub(b"", head, len(framing) - 1)  # RFC 9110, 8.6
+    return head
+
+
+def _mend_line(line: re.Match[bytes]) -> bytes:
     name, colon, value = line[0].partition(b":")
-    if name.strip().lower() in (b"content-length", b"transfer-encoding"):
+    mended = name.rstrip() + colon + value
+    if _FRAMING_LINE.match(mended):
         raise BadHttpMessage("its length is ambiguous")
-    return name.rstrip() + colon + value if colon and re.fullmatch(rb"\n" + _NAME, name.rstrip()) else b""
+    return b"" if _SLOPPY_LINE.match(mended) else mended
 
 
 def encode_head(first_line: str, headers: Headers, extra: str = "") -> bytes:

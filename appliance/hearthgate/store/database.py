@@ -44,6 +44,9 @@ def open_settings(state_dir: Path) -> Database:
 @contextmanager
 def exclusive(db: Database) -> Iterator[None]:
     """A transaction that takes the write lock first. One that reads first cannot wait for the lock."""
+    if db.conn.in_transaction:  # part of a larger change, which stands or falls as a whole
+        yield
+        return
     db.execute("BEGIN IMMEDIATE")
     with db.conn:
         yield
@@ -59,3 +62,7 @@ def change(db: Database) -> Iterator[None]:
 
 def revision(db: Database) -> int:
     return int(db.execute("SELECT revision FROM household").fetchone()[0])
+
+
+def state_dir_of(db: Database) -> Path:
+    return Path(db.execute("SELECT file FROM pragma_database_list").fetchone()[0]).parent

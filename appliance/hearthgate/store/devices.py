@@ -1,42 +1,85 @@
-"""Devices and their addresses."""
+"""Devices and their addresses. A device is its MAC where one is known; IP addresses are only observations."""
 
 import sqlite3
 from collections.abc import Mapping
+from typing import Any
 
 from sqlite_utils import Database
 
 from hearthgate.errors import UserError
-from hearthgate.policy.names import canonical_ip, canonical_mac
+from hearthgate.policy.names import canonical_address, canonical_mac, checked_name
 from hearthgate.store.database import change
+from hearthgate.store.profiles import find_scope
 
 MAX_DEVICES = 2000
-MAX_NAME_LENGTH = 64
+# Phones take a new IPv6 address every day or so.
+MAX_IPS_PER_DEVICE = 12
 
 
 def find_device(db: Database, reference: str) -> int:
     """The id of the device with this name, IP address or MAC."""
-    device_id = _lookup(db, reference)
+    device_id = lookup_device(db, reference)
     if device_id is None:
         raise UserError(f"There is no device {reference!r}. `hearthgate device list` shows them all.")
     return device_id
 
 
-def register_device(db: Database, address: str) -> None:
+def lookup_device(db: Database, reference: str) -> int | None:
+    reference = reference.strip()
+    if address := canonical_address(reference):
+        row = db.execute("SELECT device_id FROM addresses WHERE address = ?", [address]).fetchone()
+    else:
+        row = db.execute("SELECT id FROM devices WHERE name = ?", [reference]).fetchone()
+    return int(row[0]) if row else None
+
+
+def observe_device(db: Database, ip: str, mac: str | None) -> None:
+    """Record that an address is in use, by this MAC if the neighbour table gave one."""
     with change(db):
-        _find_or_add(db, address)
+        device_id = lookup_device(db, mac) if mac else None
+        if device_id is None:
+            device_id = lookup_device(db, ip)
+            # Trust never follows an IP address from one MAC to another. A record that a parent made by
+            # IP address has no MAC yet, and takes the first that it is seen with.
+            if device_id is None or _has_mac(db, device_id):
+                device_id = _add(db, mac or ip)
+        for address in filter(None, (mac, ip)):
+            _attach(db, device_id, address)
+        db.execute(
+            """DELETE FROM addresses WHERE rowid IN (SELECT rowid FROM addresses
+            WHERE device_id = ? AND NOT is_mac ORDER BY rowid DESC LIMIT -1 OFFSET ?)""",
+            [device_id, MAX_IPS_PER_DEVICE],
+        )
 
 
-def update_device(db: Database, reference: str, values: Mapping[str, str | float | None]) -> int:
-    """Set columns of a device. An address that has not been seen yet becomes a new device."""
+def update_device(db: Database, reference: str, values: Mapping[str, Any]) -> int:
+    """Set columns of a device, and its `profile` by name. An address not seen yet becomes a new device."""
+    values = dict(values)
     if "name" in values:
-        values = {**values, "name": checked_name(str(values["name"]))}
+        values["name"] = checked_name(values["name"])
     with change(db):
-        device_id = _find_or_add(db, reference)
+        address = canonical_address(reference.strip())
+        if address and lookup_device(db, address) is None:
+            _attach(db, _add(db, address), address)
+        device_id = find_device(db, reference)
+        if "profile" in values:
+            values["profile_id"] = find_scope(db, values.pop("profile"))
+            _drop_overrides_on_move(db, device_id, values["profile_id"])
         try:
-            db.table("devices").update(device_id, dict(values))
+            db.table("devices").update(device_id, values)
         except sqlite3.IntegrityError:
             raise UserError(f"Another device is already called {values['name']!r}.") from None
     return device_id
+
+
+def merge_devices(db: Database, reference: str, into: str) -> None:
+    """Two records are one device, such as a laptop's cable and its Wi-Fi. The second's settings stay."""
+    with change(db):
+        source, target = find_device(db, reference), find_device(db, into)
+        if source == target:
+            raise UserError("Those are the same device already.")
+        db.execute("UPDATE addresses SET device_id = ? WHERE device_id = ?", [target, source])
+        db.table("devices").delete(source)
 
 
 def forget_device(db: Database, reference: str) -> None:
@@ -44,34 +87,28 @@ def forget_device(db: Database, reference: str) -> None:
         db.table("devices").delete(find_device(db, reference))
 
 
-def checked_name(name: str) -> str:
-    name = name.strip()
-    if not 0 < len(name) <= MAX_NAME_LENGTH or not name.isprintable():
-        raise UserError(f"A name needs 1 to {MAX_NAME_LENGTH} printable characters.")
-    if _address(name):
-        raise UserError(f"{name!r} is an address, so it cannot be a name.")
-    return name
+def _drop_overrides_on_move(db: Database, device_id: int, profile_id: int | None) -> None:
+    """A handed-down tablet must not keep its last owner's zone. Names-only is about the device, and stays."""
+    db.execute(
+        """UPDATE devices SET zone = NULL, floor = NULL, style = NULL, extra_until = 0, mode = CASE
+            WHEN mode != 'unfiltered' AND coalesce((SELECT filtered FROM profiles WHERE id = ?1), 1)
+            THEN mode END
+        WHERE id = ?2 AND profile_id IS NOT ?1""",
+        [profile_id, device_id],
+    )
 
 
-def _address(reference: str) -> str | None:
-    return canonical_mac(reference) or canonical_ip(reference)
+def _has_mac(db: Database, device_id: int) -> bool:
+    return bool(db.execute("SELECT 1 FROM addresses WHERE device_id = ? AND is_mac", [device_id]).fetchone())
 
 
-def _lookup(db: Database, reference: str) -> int | None:
-    reference = reference.strip()
-    if address := _address(reference):
-        row = db.execute("SELECT device_id FROM addresses WHERE address = ?", [address]).fetchone()
-    else:
-        row = db.execute("SELECT id FROM devices WHERE name = ?", [reference]).fetchone()
-    return int(row[0]) if row else None
+def _attach(db: Database, device_id: int, address: str) -> None:
+    db.execute("REPLACE INTO addresses VALUES (?, ?, ?)", [address, device_id, bool(canonical_mac(address))])
 
 
-def _find_or_add(db: Database, reference: str) -> int:
-    address = _address(reference.strip())
-    if address is None or _lookup(db, address) is not None:
-        return find_device(db, reference)
+def _add(db: Database, address: str) -> int:
     if db.table("devices").count >= MAX_DEVICES:
         raise UserError(f"There are {MAX_DEVICES} devices already. Remove some with `device forget`.")
-    device_id: int = db.execute("INSERT INTO devices (name) VALUES (?) RETURNING id", [address]).fetchone()[0]
-    db.execute("INSERT INTO addresses VALUES (?, ?)", [address, device_id])
-    return device_id
+    # An earlier holder of the address may still bear it as its name.
+    db.execute("UPDATE devices SET name = 'device ' || id WHERE name = ?", [address])
+    return int(db.execute("INSERT INTO devices (name) VALUES (?) RETURNING id", [address]).fetchone()[0])

@@ -8,23 +8,28 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from cachetools import TTLCache
+
 from hearthgate.errors import UserError
+from hearthgate.neighbours import Neighbours
 from hearthgate.policy.household import Device
 from hearthgate.policy.zones import Zone, ZoneState, observe
 from hearthgate.store.database import open_settings, revision
-from hearthgate.store.devices import register_device
+from hearthgate.store.devices import observe_device
 from hearthgate.store.snapshot import load_policy
 from hearthgate.store.zone_states import load_zone_states, save_zone_states
 
-# Stands in when a device cannot be recorded, so that a full disk never means unfiltered.
-STRANGER = Device(id=0, name="unknown device", floor=Zone.NEUTRAL)
+STRANGER_SECONDS = 2
+MAX_STRANGERS = 4096
 _FRESH = ZoneState()
 
 log = logging.getLogger(__name__)
 
 
 class LiveHousehold:
-    def __init__(self, state_dir: Path) -> None:
+    def __init__(self, state_dir: Path, neighbours: Neighbours) -> None:
+        self._neighbours, self._macs = neighbours, neighbours.macs
+        self._strangers: TTLCache[str, bool] = TTLCache(MAX_STRANGERS, STRANGER_SECONDS)
         self._db = open_settings(state_dir)
         self._thread = ThreadPoolExecutor(1, "settings")
         self.policy = load_policy(self._db)
@@ -33,14 +38,40 @@ class LiveHousehold:
         self._zone_moved = False
         self._registering = asyncio.Lock()
 
+    def recognise(self, address: str) -> Device | None:
+        """The device at an address, unless something about it has yet to be recorded."""
+        policy = self.policy
+        device_id = policy.device_ids.get(address)
+        if device_id is None:
+            return None
+        device, mac = policy.devices[device_id], self._macs.get(address)
+        # A device that has a MAC must show it: an IP address alone proves nothing.
+        if policy.device_ids.get(mac) == device_id if mac else not device.has_mac:
+            return device
+        return None
+
     async def identify(self, address: str) -> Device:
         """The device at an address, which is recorded if it is new."""
-        if address not in self.policy.device_ids:
-            async with self._registering:
-                if address not in self.policy.device_ids:
-                    await self._attempt(f"record {address}", lambda: register_device(self._db, address))
-                    await self.refresh()
-        return self.policy.devices.get(self.policy.device_ids.get(address, 0), STRANGER)
+        if device := self.recognise(address):
+            return device
+        if address in self._strangers:
+            return self._stranger()
+        mac = await self._neighbours.find(address)
+        async with self._registering:
+            if not (self.recognise(address) or address in self._strangers):
+                await self._attempt(f"record {address}", lambda: observe_device(self._db, address, mac))
+                await self.refresh()
+            # If that failed, a known MAC still says who it is.
+            device = self.recognise(address) or self.policy.devices.get(
+                self.policy.device_ids.get(mac or "", 0)
+            )
+            if device is None:
+                self._strangers[address] = True
+            return device or self._stranger()
+
+    def _stranger(self) -> Device:
+        """Stands in when a device cannot be recorded, so that a full disk never means unfiltered."""
+        return Device(id=0, name="unknown device", profile=self.policy.no_profile, floor=Zone.NEUTRAL)
 
     def zone(self, device: Device) -> Zone:
         return device.zone(self._zone_states.get(device.id, _FRESH))
@@ -80,7 +111,7 @@ class LiveHousehold:
     async def _attempt(self, purpose: str, work: Callable[[], object]) -> bool:
         try:
             await asyncio.get_running_loop().run_in_executor(self._thread, work)
-        except (sqlite3.Error, UserError) as error:
+        except (sqlite3.Error, OSError, UserError) as error:
             log.warning("Could not %s; filtering carries on: %s", purpose, error)
             return False
         return True

@@ -1,23 +1,69 @@
 """The parents' rules about domains."""
 
+import time
+from typing import Any
+
 from sqlite_utils import Database
 
 from hearthgate.errors import UserError
-from hearthgate.policy.household import RuleKind
+from hearthgate.policy.household import Rule, RuleKind
 from hearthgate.policy.names import domain_from_input
+from hearthgate.policy.zones import Zone
 from hearthgate.store.database import change
+from hearthgate.store.profiles import find_scope
+
+_OPPOSITE = {RuleKind.ALLOW: RuleKind.BLOCK, RuleKind.BLOCK: RuleKind.ALLOW}
 
 
-def add_rule(db: Database, kind: RuleKind, site: str) -> str:
-    domain = domain_from_input(site)
+def add_rule(
+    db: Database,
+    kind: RuleKind,
+    site: str,
+    profile: str | None = None,
+    seconds: float | None = None,
+    zone: Zone | None = None,
+) -> Rule:
+    """Replaces a rule that it contradicts. One for a time only covers a lasting one, which then returns."""
+    if (kind is RuleKind.ZONE) != (zone is not None):
+        raise UserError("A zone rule needs a zone, and no other rule takes one.")
+    domain, now = domain_from_input(site), time.time()
+    # Someone who pastes a page's address means the site, which may answer without the www too.
+    if "/" in site and domain.count(".") > 1:
+        domain = domain.removeprefix("www.")
+    expires = now + seconds if seconds else None
     with change(db):
-        db.execute("DELETE FROM rules WHERE domain = ?", [domain])
-        db.execute("INSERT INTO rules (kind, domain) VALUES (?, ?)", [kind, domain])
-    return domain
+        profile_id = find_scope(db, profile)
+        db.execute(
+            """DELETE FROM rules WHERE expires < ? OR
+            (domain = ? AND profile_id IS ? AND kind IN (?, ?) AND (? IS NULL OR expires IS NOT NULL))""",
+            [now, domain, profile_id, kind, _OPPOSITE.get(kind), expires],
+        )
+        values = [kind, domain, profile_id, zone, expires]
+        rule_id = db.execute(
+            "INSERT INTO rules VALUES (NULL, ?, ?, ?, ?, ?) RETURNING id", values
+        ).fetchone()[0]
+    return Rule(rule_id, kind, domain, profile_id, zone, expires)
 
 
-def remove_rules(db: Database, site: str) -> None:
-    domain = domain_from_input(site)
+def remove_rules(db: Database, reference: str) -> int:
+    """Remove the rule with this number, or all those for a domain. Returns how many."""
+    if reference.strip().isdecimal():
+        condition, value = "CAST(id AS TEXT) = ?1", reference.strip()
+    else:
+        value = domain_from_input(reference)
+        condition = "?1 IN (domain, 'www.' || domain)" if "/" in reference else "domain = ?1"
     with change(db):
-        if not db.execute("DELETE FROM rules WHERE domain = ?", [domain]).rowcount:
-            raise UserError(f"There is no rule for {domain}. `hearthgate rule list` shows them all.")
+        removed = db.execute(f"DELETE FROM rules WHERE {condition}", [value]).rowcount
+        if not removed:
+            raise UserError(f"There is no rule for {value}. `hearthgate rule list` shows them all.")
+    return int(removed)
+
+
+def current_rules(db: Database, now: float) -> list[dict[str, Any]]:
+    return list(
+        db.query(
+            """SELECT rules.id, kind, domain, rules.zone, name AS profile, expires FROM rules
+            LEFT JOIN profiles ON profiles.id = profile_id WHERE coalesce(expires > ?, 1) ORDER BY domain""",
+            [now],
+        )
+    )

@@ -13,24 +13,64 @@ def _run(db: Database, script: str) -> None:
 
 
 @settings_migrations()
-def devices_and_zones(db: Database) -> None:
+def household(db: Database) -> None:
     _run(
         db,
         """
         CREATE TABLE household (revision INTEGER NOT NULL) STRICT;
         INSERT INTO household VALUES (1);
+        CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;
+
+        CREATE TABLE profiles (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            name TEXT NOT NULL UNIQUE COLLATE NOCASE,
+            filtered INTEGER NOT NULL,
+            zone TEXT NOT NULL,
+            floor TEXT NOT NULL,
+            safe_search INTEGER NOT NULL,
+            youtube TEXT NOT NULL,
+            style TEXT NOT NULL
+        ) STRICT;
+        CREATE TABLE windows (
+            profile_id INTEGER NOT NULL REFERENCES profiles ON DELETE CASCADE,
+            period TEXT NOT NULL,
+            weekday INTEGER NOT NULL,
+            starts TEXT NOT NULL,
+            ends TEXT NOT NULL,
+            PRIMARY KEY (profile_id, period, weekday)
+        ) STRICT;
+        -- Here and in rules, no profile means everyone.
+        CREATE TABLE services (
+            profile_id INTEGER REFERENCES profiles ON DELETE CASCADE,
+            service TEXT NOT NULL,
+            treatment TEXT NOT NULL
+        ) STRICT;
+        CREATE TABLE rules (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            kind TEXT NOT NULL,
+            domain TEXT NOT NULL,
+            profile_id INTEGER REFERENCES profiles ON DELETE CASCADE,
+            zone TEXT,
+            expires REAL
+        ) STRICT;
+
+        -- A mode, zone, floor or style that is null comes from the profile.
         CREATE TABLE devices (
             id INTEGER PRIMARY KEY AUTOINCREMENT,
             name TEXT NOT NULL UNIQUE COLLATE NOCASE,
-            mode TEXT NOT NULL DEFAULT 'pictures',
+            profile_id INTEGER REFERENCES profiles,
+            mode TEXT,
             zone TEXT,
             floor TEXT,
             style TEXT,
-            review_until REAL NOT NULL DEFAULT 0
+            review_until REAL NOT NULL DEFAULT 0,
+            paused_until REAL NOT NULL DEFAULT 0,
+            extra_until REAL NOT NULL DEFAULT 0
         ) STRICT;
         CREATE TABLE addresses (
             address TEXT PRIMARY KEY,
-            device_id INTEGER NOT NULL REFERENCES devices ON DELETE CASCADE
+            device_id INTEGER NOT NULL REFERENCES devices ON DELETE CASCADE,
+            is_mac INTEGER NOT NULL
         ) STRICT;
         CREATE TABLE zone_states (
             device_id INTEGER PRIMARY KEY REFERENCES devices ON DELETE CASCADE,
@@ -40,11 +80,27 @@ def devices_and_zones(db: Database) -> None:
             recent TEXT NOT NULL,
             seen_in_zone INTEGER NOT NULL
         ) STRICT;
-        CREATE TABLE rules (
+
+        CREATE TABLE lists (
             id INTEGER PRIMARY KEY AUTOINCREMENT,
+            title TEXT NOT NULL,
+            source TEXT NOT NULL UNIQUE,
             kind TEXT NOT NULL,
-            domain TEXT NOT NULL
-        ) STRICT
+            loaded TEXT,
+            updated REAL,
+            attempted REAL,
+            error TEXT
+        ) STRICT;
+        CREATE TABLE lists_off (
+            profile_id INTEGER NOT NULL REFERENCES profiles ON DELETE CASCADE,
+            list_id INTEGER NOT NULL REFERENCES lists ON DELETE CASCADE,
+            PRIMARY KEY (profile_id, list_id)
+        ) STRICT;
+        INSERT INTO lists (title, kind, source) VALUES
+            ('Adult sites', 'block',
+             'https://cdn.jsdelivr.net/gh/hagezi/dns-blocklists@latest/wildcard/nsfw-onlydomains.txt'),
+            ('Banks', 'never-intercept',
+             'https://raw.githubusercontent.com/AdguardTeam/HttpsExclusions/master/exclusions/banks.txt')
         """,
     )
 

@@ -1,0 +1,3 @@
+from hearthgate.cli import main
+
+main(prog_name="hearthgate")

@@ -1,0 +1,49 @@
+import json
+import time
+
+import click
+
+from hearthgate.cli.common import json_option, settings
+
+
+@click.command()
+@click.argument("reference", metavar="DEVICE")
+@click.argument("url")
+@json_option
+def explain(reference: str, url: str, as_json: bool) -> None:
+    """Say what would happen if a device opened an address now, and which setting decides it.
+
+    It asks no DNS server, so a name that is blocked only for where its CNAME leads shows in `log` instead.
+
+    Example: hearthgate explain tablet https://www.reddit.com/
+    """
+    from hearthgate.policy.decisions import Action, admit, zone_rule
+    from hearthgate.policy.household import Device
+    from hearthgate.policy.names import canonical_address, domain_from_input
+    from hearthgate.policy.zones import ZoneState
+    from hearthgate.store.devices import find_device, lookup_device
+    from hearthgate.store.snapshot import load_policy
+    from hearthgate.store.zone_states import load_zone_states
+
+    db, host, now = settings(), domain_from_input(url), time.time()
+    policy = load_policy(db)
+    if canonical_address(reference) and lookup_device(db, reference) is None:
+        device = Device(0, "a new device", profile=policy.no_profile)
+    else:
+        device = policy.devices[find_device(db, reference)]
+    decision = admit(policy, device, host, now)
+    report = {
+        "device": device.name,
+        "profile": device.profile.name or None,
+        "host": host,
+        "action": decision.action,
+        "reason": decision.reason,
+        "rule": decision.rule or None,
+        "server": decision.server,
+    }
+    if decision.action in (Action.INTERCEPT, Action.TUNNEL):
+        state, rule = load_zone_states(db).get(device.id, ZoneState()), zone_rule(policy, device, [host], now)
+        report["zone"] = rule.zone if rule else device.zone(state)
+        report["why_zone"] = str(rule or device.why_zone(state))
+    lines = (f"{name.replace('_', ' ')}: {value}" for name, value in report.items() if value)
+    click.echo(json.dumps(report, indent=2) if as_json else "\n".join(lines))

@@ -1,0 +1,116 @@
+from pathlib import Path
+
+import click
+
+from hearthgate.cli.common import json_option, print_rows, settings, timestamp
+from hearthgate.errors import UserError
+
+
+@click.group("list")
+def lists() -> None:
+    """Subscribe to lists of domains. The running service refreshes them daily.
+
+    Example: hearthgate list add https://example.org/adult-domains.txt
+    """
+
+
+@lists.command()
+@click.argument("source", metavar="PATH_OR_URL")
+@click.option("--title", help="What to call it.")
+@click.option(
+    "--never-intercept", is_flag=True, help="Exempt its domains from interception instead of blocking."
+)
+@click.pass_obj
+def add(state_dir: Path, source: str, title: str | None, never_intercept: bool) -> None:
+    """Load a list, in hosts, plain-name, wildcard or Adblock syntax, for every filtered profile.
+
+    Example: hearthgate list add ./blocked.txt --title "Our list"
+    """
+    from hearthgate.lists.update import compile_list
+    from hearthgate.store.database import change
+    from hearthgate.store.subscriptions import canonical_source, record_success, subscribe
+
+    db, source = settings(), canonical_source(source)
+    try:
+        loaded = compile_list(source, state_dir)
+    except UserError as error:
+        raise UserError(f"{source} was not added: {error}.") from error
+    with change(db):
+        list_id = subscribe(db, source, "never-intercept" if never_intercept else "block", title)
+        record_success(db, state_dir, list_id, loaded)
+    click.echo(f"List {list_id}: {loaded}")
+
+
+@lists.command()
+@click.argument("references", metavar="[LIST]...", nargs=-1)
+@click.pass_obj
+def update(state_dir: Path, references: tuple[str, ...]) -> None:
+    """Fetch lists now: all of them, or those given by number, title or address.
+
+    Example: hearthgate list update
+    """
+    from hearthgate.lists.update import update_list
+    from hearthgate.store.subscriptions import all_subscriptions, find_subscription
+
+    db, failed = settings(), False
+    for each in [find_subscription(db, reference) for reference in references] or all_subscriptions(db):
+        try:
+            click.echo(f"{each.title}: {update_list(db, state_dir, each)}")
+        except UserError as error:
+            failed = True
+            kept = "The last good copy stays in force." if each.loaded else "It has never loaded."
+            click.echo(f"{each.title}: {error}. {kept}", err=True)
+    raise SystemExit(failed)
+
+
+@lists.command()
+@click.argument("reference", metavar="LIST")
+def remove(reference: str) -> None:
+    """Unsubscribe from a list, given by number, title or address.
+
+    Example: hearthgate list remove 3
+    """
+    from hearthgate.store.subscriptions import unsubscribe
+
+    unsubscribe(settings(), reference)
+
+
+@lists.command()
+@click.argument("reference", metavar="LIST")
+@click.argument("state", type=click.Choice(("on", "off")))
+@click.option("--profile", required=True)
+def switch(reference: str, state: str, profile: str) -> None:
+    """Switch a list off, or on again, for one profile.
+
+    Example: hearthgate list switch 3 off --profile Sam
+    """
+    from hearthgate.store.profiles import switch_list
+    from hearthgate.store.subscriptions import find_subscription
+
+    db = settings()
+    switch_list(db, profile, find_subscription(db, reference).id, state == "on")
+
+
+@lists.command()
+@json_option
+def show(as_json: bool) -> None:
+    """Show each list and whether it has loaded.
+
+    Example: hearthgate list show
+    """
+    from hearthgate.store.subscriptions import all_subscriptions
+
+    rows = [
+        {
+            "id": each.id,
+            "title": each.title,
+            "kind": each.kind,
+            "source": each.source,
+            "names": each.loaded.names if each.loaded else 0,
+            "skipped": each.loaded.skipped if each.loaded else {},
+            "updated": timestamp(each.updated),
+            "state": each.error or ("loaded" if each.loaded else "not loaded yet"),
+        }
+        for each in all_subscriptions(settings())
+    ]
+    print_rows(rows, ("id", "title", "kind", "names", "updated", "state"), as_json, "There are no lists.")

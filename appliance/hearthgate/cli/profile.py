@@ -1,0 +1,119 @@
+from typing import Any
+
+import click
+
+from hearthgate.cli.common import ZONES, choice, given, json_option, print_rows, settings
+from hearthgate.policy.schedule import DAYS, Period, parse_clock, parse_days
+
+
+@click.group()
+def profile() -> None:
+    """Profiles, usually one a person, which set how their devices are filtered.
+
+    Example: hearthgate profile add Sam --preset child
+    """
+
+
+@profile.command()
+@click.argument("name")
+@click.option(
+    "--preset", type=choice("young-child", "child", "teen", "adult"), default="child", show_default=True
+)
+def add(name: str, preset: str) -> None:
+    """Add a profile. Give it devices with `device set --profile`.
+
+    Example: hearthgate profile add Sam --preset teen
+    """
+    from hearthgate.store.profiles import add_profile
+
+    add_profile(settings(), name, preset)
+    click.echo(f"Added {name}, from the {preset} preset.")
+
+
+@profile.command("set")
+@click.argument("reference", metavar="PROFILE")
+@click.option("--name")
+@click.option("--zone", type=choice(*ZONES, "auto"))
+@click.option("--floor", type=choice(*ZONES), help="The loosest zone that auto may pick.")
+@click.option("--filtered/--unfiltered", default=None)
+@click.option("--safe-search/--no-safe-search", default=None)
+@click.option(
+    "--youtube", type=choice("off", "moderate", "strict"), help="Restricted mode. It hides comments."
+)
+@click.option("--style", type=choice("badge", "quiet"), help="Of placeholders.")
+def set_profile(reference: str, **options: Any) -> None:
+    """Change a profile.
+
+    Example: hearthgate profile set Sam --floor neutral --youtube moderate
+    """
+    from hearthgate.store.profiles import update_profile
+
+    update_profile(settings(), reference, given(options))
+
+
+@profile.command()
+@click.argument("reference", metavar="PROFILE")
+@click.argument("period", type=choice(*Period))
+@click.argument("hours")
+@click.option(
+    "--days", type=parse_days, default="daily", show_default=True, metavar="DAYS", help="That it starts on."
+)
+def schedule(reference: str, period: str, hours: str, days: list[int]) -> None:
+    """Set bedtime (no internet) or homework (no games, video or social media). HOURS can be `off`.
+
+    Example: hearthgate profile schedule Sam bedtime 20:30-7:00 --days sun-thu
+    """
+    from hearthgate.store.profiles import set_windows
+
+    start, dash, end = hours.replace("\u2013", "-").partition("-")
+    if not dash and hours != "off":
+        raise click.BadParameter("write it like 20:30-7:00, or off", param_hint="HOURS")
+    set_windows(
+        settings(), reference, Period(period), days, (parse_clock(start), parse_clock(end)) if dash else None
+    )
+
+
+@profile.command()
+@click.argument("reference", metavar="PROFILE")
+def remove(reference: str) -> None:
+    """Remove a profile that has no devices, with its rules.
+
+    Example: hearthgate profile remove Sam
+    """
+    from hearthgate.store.profiles import remove_profile
+
+    remove_profile(settings(), reference)
+
+
+@profile.command("list")
+@json_option
+def list_profiles(as_json: bool) -> None:
+    """Show the profiles. JSON includes their schedules.
+
+    Example: hearthgate profile list --json
+    """
+    from hearthgate.store.snapshot import load_policy
+
+    policy = load_policy(settings())
+    rows = [
+        {
+            "name": each.name,
+            "devices": [device.name for device in policy.devices.values() if device.profile is each],
+            "filtered": each.filtered,
+            "zone": each.fixed_zone or "auto",
+            "floor": each.floor,
+            "safe_search": each.safe_search,
+            "youtube": each.youtube,
+            "style": each.style,
+            "blocked_services": sorted(each.blocked_services),
+            "exempt_services": sorted(each.exempt_services),
+            "lists_off": sorted(each.lists_off),
+            "schedule": [
+                {"period": period, "day": DAYS[day], "start": f"{start:%H:%M}", "end": f"{end:%H:%M}"}
+                for period, day, start, end in each.windows
+            ],
+        }
+        for each in policy.profiles.values()
+    ]
+    columns = ("name", "filtered", "zone", "floor", "safe_search", "youtube", "blocked_services", "devices")
+    print_rows(rows, columns, as_json, "There are no profiles.")

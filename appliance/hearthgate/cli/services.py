@@ -1,0 +1,51 @@
+import click
+
+from hearthgate.cli.common import choice, json_option, print_rows, profile_option, settings
+
+
+@click.group()
+def service() -> None:
+    """Block a well-known service, or exempt its app from interception, by name.
+
+    Example: hearthgate service set block tiktok reddit --profile Sam
+    """
+
+
+@service.command("set")
+@click.argument("treatment", type=choice("block", "allow", "exempt"))
+@click.argument("names", metavar="SERVICE...", nargs=-1, required=True)
+@profile_option
+def set_services(treatment: str, names: tuple[str, ...], profile: str | None) -> None:
+    """Block, allow or exempt services. An exempt app works, but its pictures are not scanned.
+
+    Example: hearthgate service set exempt spotify
+    """
+    from hearthgate.store.profiles import treat_services
+
+    treat_services(settings(), profile, names, treatment)
+
+
+@service.command("list")
+@profile_option
+@json_option
+def list_services(profile: str | None, as_json: bool) -> None:
+    """Show the services, and how each is treated.
+
+    Example: hearthgate service list --profile Sam
+    """
+    from hearthgate.policy.catalogue import SERVICES
+    from hearthgate.store.profiles import find_scope, service_treatments
+
+    db = settings()
+    treatments = service_treatments(db, find_scope(db, profile))
+    rows = [
+        {
+            "name": name,
+            "title": each.title,
+            "treatment": treatments.get(name, "allow"),
+            "blocked_in_homework": each.distraction,
+            "domains": each.domains,
+        }
+        for name, each in SERVICES.items()
+    ]
+    print_rows(rows, ("name", "title", "treatment", "blocked_in_homework"), as_json, "")

@@ -1,0 +1,40 @@
+import click
+
+from hearthgate.cli.common import json_option, print_rows, settings
+
+
+@click.group()
+def setting() -> None:
+    """Settings of the whole household.
+
+    Example: hearthgate setting set time-zone Europe/London
+    """
+
+
+@setting.command("set")
+@click.argument("name")
+@click.argument("values", metavar="VALUE...", nargs=-1, required=True)
+def set_setting(name: str, values: tuple[str, ...]) -> None:
+    """Change a setting.
+
+    Example: hearthgate setting set upstream-dns tls://9.9.9.9#dns.quad9.net 192.168.1.1
+    """
+    from hearthgate.store.settings import SETTINGS, change_settings
+
+    if name not in SETTINGS:
+        raise click.BadParameter(f"choose from {', '.join(SETTINGS)}", param_hint="NAME")
+    change_settings(settings(), {name: " ".join(values)})
+
+
+@setting.command("list")
+@json_option
+def list_settings(as_json: bool) -> None:
+    """Show the settings.
+
+    Example: hearthgate setting list
+    """
+    from hearthgate.store.settings import SETTINGS, load_settings
+
+    values = load_settings(settings())
+    rows = [{"name": name, "value": values[name], "meaning": each.meaning} for name, each in SETTINGS.items()]
+    print_rows(rows, ("name", "value", "meaning"), as_json, "")

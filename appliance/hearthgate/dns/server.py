@@ -1,0 +1,135 @@
+"""Serving DNS over UDP and TCP, to the home network only."""
+
+import asyncio
+import socket
+import sys
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import Any
+
+from hearthgate.dns.filter import NameFilter
+from hearthgate.dns.wire import Query, QueryError, Records, read_query, reply_to
+from hearthgate.lan import HomeNetwork
+from hearthgate.store.live import LiveHousehold
+
+MAX_QUERY_BYTES = 1500
+RECEIVE_BUFFER_BYTES = 2**22
+# Queries read in one go, before the rest of the process gets a turn.
+BATCH = 64
+MAX_WAITING = 8192
+TCP_IDLE_SECONDS = 10.0
+MAX_TCP_PER_DEVICE = 32
+
+_IP_PKTINFO = 8  # linux/in.h; the socket module has it from Python 3.12
+
+
+class DnsServer:
+    def __init__(self, names: NameFilter, household: LiveHousehold, home: HomeNetwork) -> None:
+        self._names, self._household, self._home = names, household, home
+        self._waiting: set[asyncio.Task[None]] = set()
+        self._streams: Counter[str] = Counter()
+
+    async def run(self, udp: socket.socket, tcp: socket.socket) -> None:
+        loop, bound = asyncio.get_running_loop(), udp.getsockname()[0]
+        udp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER_BYTES)
+        # A reply must leave from the address that was asked, which a wildcard socket has to be told.
+        if bound == "::":
+            udp.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO, 1)
+        elif bound == "0.0.0.0" and sys.platform == "linux":
+            udp.setsockopt(socket.IPPROTO_IP, _IP_PKTINFO, 1)
+        server = await asyncio.start_server(self._serve_stream, sock=tcp)
+        loop.add_reader(udp.fileno(), self._read_datagrams, udp, bound)
+        try:
+            await asyncio.Future()
+        finally:
+            loop.remove_reader(udp.fileno())
+            server.close()
+            for task in self._waiting:
+                task.cancel()
+
+    def _read_datagrams(self, udp: socket.socket, bound: str) -> None:
+        for _ in range(BATCH):
+            try:
+                packet, control, _, peer = udp.recvmsg(MAX_QUERY_BYTES, 64)
+                reply = self._handle(
+                    packet, peer[0], _asked_address(control[0][2]) if control else bound, False
+                )
+                if isinstance(reply, bytes):
+                    udp.sendmsg([reply], control, 0, peer)
+                elif reply:
+                    self._send_later(reply, partial(_send_datagram, udp, control, peer))
+            except OSError:  # nothing more to read, or no room to send; a client asks again
+                return
+
+    async def _serve_stream(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        client, local = (writer.get_extra_info(end)[0] for end in ("peername", "sockname"))
+
+        def send(reply: bytes) -> None:
+            if not writer.is_closing():
+                writer.write(len(reply).to_bytes(2) + reply)
+
+        self._streams[client] += 1
+        pending: set[asyncio.Task[None]] = set()
+        with suppress(OSError, EOFError, asyncio.CancelledError):
+            while self._home.member(client) and self._streams[client] <= MAX_TCP_PER_DEVICE:
+                async with asyncio.timeout(TCP_IDLE_SECONDS):
+                    await writer.drain()
+                    packet = await reader.readexactly(int.from_bytes(await reader.readexactly(2)))
+                reply = self._handle(packet, client, local, True)
+                if isinstance(reply, bytes):
+                    send(reply)
+                elif reply:  # answers may overtake each other (RFC 7766, 6.2.1.1)
+                    pending.add(task := self._send_later(reply, send))
+                    task.add_done_callback(pending.discard)
+        self._streams -= Counter([client])
+        if pending:
+            await asyncio.wait(pending)
+        writer.close()
+
+    def _handle(
+        self, packet: bytes, peer: str, local: str, over_tcp: bool
+    ) -> bytes | Awaitable[bytes] | None:
+        client = self._home.member(peer)
+        if client is None:
+            return None  # even a refusal could be aimed at a forged address
+        try:
+            query = read_query(packet)
+        except QueryError as error:
+            return error.reply
+        device = self._household.recognise(client)
+        records = device and self._names.answer(query, device, local)
+        if isinstance(records, Records):
+            return reply_to(query, records, over_tcp)
+        if len(self._waiting) >= MAX_WAITING:
+            return None
+        return self._finish(query, client, local, over_tcp)
+
+    async def _finish(self, query: Query, client: str, local: str, over_tcp: bool) -> bytes:
+        device = await self._household.identify(client)
+        return reply_to(query, await self._names.look_up(query, device, local), over_tcp)
+
+    def _send_later(self, reply: Awaitable[bytes], send: Callable[[bytes], None]) -> asyncio.Task[None]:
+        async def wait_and_send() -> None:
+            send(await reply)
+
+        task = asyncio.create_task(wait_and_send())
+        self._waiting.add(task)
+        task.add_done_callback(self._waiting.discard)
+        return task
+
+
+def _send_datagram(
+    udp: socket.socket, control: list[tuple[int, int, bytes]], peer: Any, reply: bytes
+) -> None:
+    with suppress(OSError):
+        udp.sendmsg([reply], control, 0, peer)
+
+
+@lru_cache(maxsize=64)
+def _asked_address(packet_info: bytes) -> str:
+    """From an `in6_pktinfo` or an `in_pktinfo`."""
+    if len(packet_info) > 12:
+        return socket.inet_ntop(socket.AF_INET6, packet_info[:16])
+    return socket.inet_ntoa(packet_info[4:8])

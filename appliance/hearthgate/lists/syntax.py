@@ -1,0 +1,90 @@
+"""Reading the lines of a list: hosts, plain names, wildcards, dnsmasq and Adblock domain rules."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from functools import cache
+
+from publicsuffixlist import PublicSuffixList
+
+from hearthgate.errors import UserError
+from hearthgate.policy.names import NAME, canonical_ip, split_authority
+
+_COSMETIC = re.compile(r"\S#[@?$%]{0,2}#|^#[@?$%]{0,2}#[^\s#]|\$\$")
+_ADBLOCK = re.compile(r"(@@)?\|\|([^^/$|]+)(?:\^\|?)?(?:\$(?:important|all|doc|document)(?:,|$))*")
+_DNSMASQ = re.compile(r"(?:address|local|server)=/([^/]+)/(?:#|0\.0\.0\.0|::|127\.0\.0\.1)?")
+_WHOLE_SITE = re.compile(r"(?:https?://)?([^/]+)/?", re.IGNORECASE)
+_LOCAL_NAMES = {"localhost.localdomain"}
+
+
+class Skip(StrEnum):
+    COSMETIC = "cosmetic rules"
+    CONDITIONAL = "rules for a path, a pattern or one app"
+    PUBLIC_SUFFIX = "public suffixes and local names"
+    ADDRESS = "IP addresses"
+    REDIRECT = "hosts entries that do not block"
+    UNREADABLE = "lines that are not domains"
+
+
+@cache
+def public_suffixes() -> PublicSuffixList:
+    return PublicSuffixList()
+
+
+def read_list(lines: Iterable[str], skipped: Counter[Skip]) -> Iterator[tuple[str, bool]]:
+    """Each domain, and whether it is an exception. What is left out is counted in `skipped`."""
+    is_public, started = public_suffixes().is_public, False
+    for line in lines:
+        line = line.strip(" \t\r\n\ufeff\xa0\x1a")
+        if not started and line:
+            started = True
+            if line.startswith("<"):
+                raise UserError("it is a web page, not a list")
+        names, is_exception = ([line], False) if NAME.fullmatch(line) else _read_line(line)
+        if isinstance(names, Skip):
+            skipped[names] += 1
+            continue
+        for name in names:
+            domain = name if NAME.fullmatch(name) else _domain(name)
+            if domain is None:
+                skipped[Skip.UNREADABLE] += 1
+            elif ":" in domain or domain.rpartition(".")[2].isdigit():
+                skipped[Skip.ADDRESS] += 1
+            elif is_public(domain) or domain in _LOCAL_NAMES:
+                skipped[Skip.PUBLIC_SUFFIX] += 1
+            else:
+                yield domain, is_exception
+
+
+def _read_line(line: str) -> tuple[list[str] | Skip, bool]:
+    if line.startswith(("!", "[", "//", ";")):
+        return [], False
+    if ("#" in line or "$" in line) and _COSMETIC.search(line):
+        return Skip.COSMETIC, False
+    if rule := _DNSMASQ.fullmatch(line):
+        return [rule[1]], False
+    words = line.partition("#")[0].split()
+    if not words:
+        return [], False
+    if len(words) > 1:
+        address = canonical_ip(words[0])
+        if address:
+            blocks = address in ("0.0.0.0", "::", "::1") or address.startswith("127.")
+            return words[1:] if blocks else Skip.REDIRECT, False
+        listed = [word.strip(",;") for word in words]
+        return listed if all(
+            NAME.fullmatch(word.lower()) and "." in word for word in listed
+        ) else Skip.UNREADABLE, False
+    if rule := _ADBLOCK.fullmatch(words[0]):
+        return [rule[2]], bool(rule[1])
+    site = _WHOLE_SITE.fullmatch(words[0].strip("\",;'"))
+    # Trimming a condition away would widen the rule to the whole domain.
+    return [site[1]] if site and not re.search(r"[$|^@]", site[1]) else Skip.CONDITIONAL, False
+
+
+def _domain(name: str) -> str | None:
+    try:
+        return canonical_ip(name) or split_authority(name.removeprefix("*").removeprefix("."))[0]
+    except ValueError:
+        return None

@@ -1,0 +1,32 @@
+"""The servers that search engines and YouTube keep for networks that want their safe mode forced."""
+
+import re
+
+from hearthgate.policy.household import Profile, YouTube
+
+_COUNTRY = r"(?:com|cat|(?:com?\.)?[a-z]{2})"
+# Exact names only: the safe servers do not serve the engines' other hosts.
+_ENGINES = {
+    rf"www\.google\.{_COUNTRY}": "forcesafesearch.google.com",
+    r"(?:www|edgeservices)\.bing\.com": "strict.bing.com",
+    r"(?:www\.|start\.)?duckduckgo\.com": "safe.duckduckgo.com",
+    rf"(?:www\.)?(?:ya\.ru|yandex\.{_COUNTRY})": "213.180.193.56",
+    r"search\.brave\.com": "forcesafe.search.brave.com",
+    r"www\.ecosia\.org": "strict-safe-search.ecosia.org",
+    r"pixabay\.com": "safesearch.pixabay.com",
+}
+_YOUTUBE = r"(?:www|m)\.youtube\.com|youtubei?\.googleapis\.com|www\.youtube-nocookie\.com"
+_YOUTUBE_SERVERS = {YouTube.MODERATE: "restrictmoderate.youtube.com", YouTube.STRICT: "restrict.youtube.com"}
+
+_SERVERS = tuple(_ENGINES.values())
+_match = re.compile("|".join(f"({pattern})" for pattern in (*_ENGINES, _YOUTUBE))).fullmatch
+
+
+def safe_server(host: str, profile: Profile) -> str | None:
+    """The name or address to use in place of a host, if the profile forces one."""
+    found = _match(host)
+    if not (found and found.lastindex):
+        return None
+    if found.lastindex > len(_SERVERS):
+        return _YOUTUBE_SERVERS.get(profile.youtube)
+    return _SERVERS[found.lastindex - 1] if profile.safe_search else None

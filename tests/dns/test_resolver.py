@@ -1,0 +1,144 @@
+import asyncio
+import copy
+import ssl
+
+import dns.name
+import dns.rrset
+import pytest
+
+from hearthgate.config import parse_upstream
+from hearthgate.dns import upstream as upstream_module
+from hearthgate.dns.cache import Cache, Key
+from hearthgate.dns.resolver import Resolver
+from hearthgate.dns.wire import NXDOMAIN, A
+from tests.support.dns_upstream import DnsUpstream
+
+
+class Clock:
+    now = 1000.0
+
+    def __call__(self):
+        return self.now
+
+
+def key(name):
+    return Key(dns.name.from_text(name).to_wire(), A, 0, None)
+
+
+@pytest.fixture
+def upstream():
+    with DnsUpstream() as server:
+        yield server
+
+
+@pytest.fixture
+async def resolver_for(internet_root, monkeypatch):
+    monkeypatch.setattr(upstream_module, "ANSWER_SECONDS", 0.3)
+    made = []
+
+    def make(*servers):
+        made.append(Resolver(lambda: [*map(parse_upstream, servers)], internet_root, Clock()))
+        return made[-1]
+
+    yield make
+    for resolver in made:
+        await resolver.close()
+
+
+async def test_answers_are_kept_for_their_ttl_and_count_down(upstream, resolver_for):
+    resolver = resolver_for(upstream.address)
+    await resolver.lookup(key("a.test"))
+    resolver.clock.now += 299
+    answer = await resolver.lookup(key("a.test"))
+    assert answer.records(resolver.clock.now, False).body[6:10] == (1).to_bytes(4)
+    assert upstream.asked["a.test"] == 1
+    resolver.clock.now += 2
+    await resolver.lookup(key("a.test"))
+    assert upstream.asked["a.test"] == 2
+
+
+async def test_negative_answers_are_kept_for_the_soas_minimum(upstream, resolver_for):
+    resolver = resolver_for(upstream.address)
+    upstream.missing.add("gone.test")
+    for seconds, asked in ((0, 1), (59, 1), (2, 2)):
+        resolver.clock.now += seconds
+        assert (await resolver.lookup(key("gone.test"))).plain.rcode == NXDOMAIN
+        assert upstream.asked["gone.test"] == asked
+
+
+async def test_identical_lookups_are_merged(upstream, resolver_for):
+    resolver, upstream.delay = resolver_for(upstream.address), 0.1
+    assert all(await asyncio.gather(*(resolver.lookup(key("a.test")) for _ in range(50))))
+    assert upstream.asked["a.test"] == 1
+
+
+async def test_a_stale_answer_stands_in_while_upstreams_are_down(upstream, resolver_for):
+    resolver = resolver_for(upstream.address)
+    await resolver.lookup(key("a.test"))
+    upstream.silent = True
+    resolver.clock.now += 86400
+    stale = await resolver.lookup(key("a.test"))
+    assert stale.records(resolver.clock.now, False).body[6:10] == (30).to_bytes(4)
+    assert await resolver.lookup(key("never-seen.test")) is None
+
+
+def forgery(reply, **changes):
+    forged = copy.copy(reply)
+    forged.sections = [list(section) for section in reply.sections]
+    forged.answer = [dns.rrset.from_text(reply.question[0].name, 300, "IN", "A", "10.6.6.6")]
+    for name, value in changes.items():
+        setattr(forged, name, value)
+    return forged
+
+
+@pytest.mark.parametrize("scheme", ["udp", "tcp"])
+async def test_replies_that_do_not_match_never_enter_the_cache(upstream, resolver_for, scheme):
+    resolver = resolver_for(f"{scheme}://{upstream.address}")
+    other = dns.message.make_query("other.test", "A").question
+    upstream.tamper = lambda reply: [forgery(reply, id=reply.id ^ 1), forgery(reply, question=other)]
+    assert await resolver.lookup(key("a.test")) is None
+    assert resolver.cache.get(key("a.test")) is None
+
+
+async def test_records_about_other_names_are_dropped(upstream, resolver_for):
+    def add_stowaway(reply):
+        reply.answer.append(dns.rrset.from_text("bank.test.", 300, "IN", "A", "10.6.6.6"))
+        return [reply]
+
+    upstream.tamper = add_stowaway
+    assert (await resolver_for(upstream.address).lookup(key("a.test"))).plain.counts == b"\0\1\0\0"
+
+
+async def test_a_failed_server_is_passed_over(upstream, resolver_for):
+    with DnsUpstream() as dead:
+        dead.silent = True
+        resolver = resolver_for(dead.address, upstream.address)
+        assert all([await resolver.lookup(key(f"{number}.test")) for number in range(3)])
+        assert dead.asked.total() == 1
+
+
+@pytest.mark.parametrize(("name", "believed"), [("dns.test", True), ("other.test", False)])
+async def test_dns_over_tls_is_verified_and_keeps_its_connection(internet_ca, resolver_for, name, believed):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    internet_ca.issue_cert("dns.test").configure_cert(context)
+    with DnsUpstream(context) as upstream:
+        resolver = resolver_for(f"tls://{upstream.address}#{name}")
+        assert [bool(await resolver.lookup(key(each))) for each in ("a.test", "b.test")] == [believed] * 2
+        assert upstream.connections == 1 or not believed
+
+
+async def test_dns_over_https(upstream, origin, resolver_for, monkeypatch):
+    monkeypatch.setattr(upstream_module, "ANSWER_SECONDS", 10)
+    url = origin.script(
+        lambda handler: handler.reply(*upstream.replies(b"".join(handler.body_chunks()), 65535))
+    )
+    assert (await resolver_for(url).lookup(key("a.test"))).addresses == ("127.0.0.1",)
+    assert origin.seen[0][1]["Content-Type"] == "application/dns-message"
+
+
+async def test_the_cache_is_bounded(upstream, resolver_for):
+    answer = await resolver_for(upstream.address).lookup(key("a.test"))
+    cache = Cache(max_bytes=10 * answer.size)
+    for number in range(100):
+        cache.put(key(f"{number}.test"), answer)
+    assert [number for number in range(100) if cache.get(key(f"{number}.test"))] == list(range(90, 100))

@@ -1,0 +1,136 @@
+import json
+import time
+from collections import Counter
+from contextlib import closing
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hearthgate.lists.syntax import Skip, read_list
+from hearthgate.policy.names import NAME
+from hearthgate.store.database import open_settings
+from hearthgate.store.subscriptions import REFRESH_SECONDS
+from tests.support.box import eventually, invoke
+from tests.support.client import Client
+
+MIXED = """[Adblock Plus 2.0]
+! Title: mixed
+# Café
+127.0.0.1 localhost localhost.localdomain
+0.0.0.0 hosts.test\tsecond.test # two at once
+192.168.1.5 printer.lan.test
+Bare.Test.
+*.wild.test
+||adblock.test^
+||important.test^$important
+@@||ok.adblock.test^
+address=/dnsmasq.test/#
+bücher.test
+https://pasted.test/
+cosmetic.test##.ad
+||path.test/ads.js
+||third.test^$third-party
+app.test$app=com.example
+co.uk
+blogspot.com
+com
+not a domain
+"""
+TAKEN = ["hosts", "second", "bare", "a.wild", "adblock", "important", "dnsmasq", "xn--bcher-kva", "pasted"]
+LEFT = [
+    "printer.lan.test",
+    "ok.adblock.test",
+    "cosmetic.test",
+    "path.test",
+    "third.test",
+    "app.test",
+    "a.co.uk",
+    "a.blogspot.com",
+    "a.com",
+]
+
+
+def is_blocked(state, name):
+    return json.loads(invoke(state, "explain", "10.0.0.1", name, "--json").stdout)["action"] == "refuse"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "newline"),
+    [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r"), ("utf-8", " \n\n")],
+)
+def test_every_syntax_however_it_was_saved(tmp_path, encoding, newline):
+    (tmp_path / "list").write_bytes(MIXED.replace("\n", newline).encode(encoding))
+    report = invoke(tmp_path, "list", "add", tmp_path / "list").stdout
+    assert "took 9 names and 1 exceptions" in report
+    assert all(
+        count in report for count in ("1 cosmetic", "3 rules for a path", "5 public suffixes", "1 lines")
+    )
+    assert [name for name in TAKEN if not is_blocked(tmp_path, f"{name}.test")] == []
+    assert [name for name in LEFT if is_blocked(tmp_path, name)] == []
+
+
+@given(
+    st.lists(
+        st.lists(st.sampled_from([*"|^@*.#$/ :,aZü", "0.0.0.0", ".test", "||", "com"]), max_size=9).map(
+            "".join
+        )
+    )
+)
+def test_whatever_is_taken_is_a_domain_below_a_public_suffix(lines):
+    for domain, _ in read_list(lines, Counter[Skip]()):
+        assert NAME.fullmatch(domain) and "." in domain
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "cause"),
+    [
+        (b"\n<!DOCTYPE html>\n<p>\nportal.test\n", 200, "web page"),
+        (b"", 200, "no domains"),
+        (b"# moved\n", 200, "no domains"),
+        (b"other.test", 503, "503"),
+        (bytes(3 * 2**20), 200, "not a text file"),
+    ],
+    ids=["page", "empty", "comments", "error", "binary"],
+)
+def test_a_bad_update_keeps_the_last_good_copy(tmp_path, plain_origin, body, status, cause):
+    url = plain_origin.serve(b"adult.test\n", path="/list")
+    invoke(tmp_path, "list", "add", url)
+    plain_origin.serve(body, status=status, path="/list")
+    result = invoke(tmp_path, "list", "update", url)
+    assert result.exit_code == 1 and cause in result.stderr and "last good copy" in result.stderr
+    assert is_blocked(tmp_path, "adult.test") and not is_blocked(tmp_path, "portal.test")
+
+
+def test_a_download_that_breaks_off_is_not_taken(tmp_path, plain_origin):
+    url = plain_origin.raw(b"HTTP/1.1 200 OK\r\nContent-Length: 999\r\n\r\nadult.test\n")
+    assert "could not be downloaded" in invoke(tmp_path, "list", "add", url).stderr
+    assert len(json.loads(invoke(tmp_path, "list", "show", "--json").stdout)) == 2
+
+
+def test_until_a_list_has_loaded_the_status_says_so(tmp_path):
+    assert "Adult sites" in invoke(tmp_path, "list", "show").stdout
+    assert "adult sites are not blocked" in invoke(tmp_path, "status").stdout
+    (tmp_path / "list").write_text("adult.test")
+    invoke(tmp_path, "list", "add", tmp_path / "list")
+    assert "adult sites are not blocked" not in invoke(tmp_path, "status").stdout
+    next((tmp_path / "lists").iterdir()).write_bytes(b"")
+    assert "adult sites are not blocked" in invoke(tmp_path, "status").stdout
+
+
+def test_the_service_refreshes_a_day_old_list_while_it_answers(new_box, tmp_path):
+    listed = tmp_path / "list"
+    listed.write_text("always.test\nold.test\n")
+    with new_box("--only", "dns") as box:
+        client = Client(box)
+        box.change("list", "add", listed)
+        listed.write_text("always.test\nnew.test\n" + "".join(f"{number}.test\n" for number in range(50_000)))
+        with closing(open_settings(box.state)) as db:
+            db.execute("UPDATE lists SET attempted = ?", [time.time() - REFRESH_SECONDS])
+
+        def refreshed():
+            assert client.resolve("always.test") == ["0.0.0.0"]
+            return client.resolve("new.test") == ["0.0.0.0"]
+
+        eventually(refreshed, 30)
+        assert client.resolve("old.test") == ["127.0.0.1"]
