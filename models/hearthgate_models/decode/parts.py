@@ -63,7 +63,7 @@ def _divide(image: Image.Image) -> list[tuple[int, int, int, int]]:
     lines = Image.new(image.mode, (height + width, LINE_SAMPLES), None)
     lines.paste(glance(image, (LINE_SAMPLES, height)).transpose(Image.Transpose.TRANSPOSE))
     lines.paste(glance(image, (width, LINE_SAMPLES)), (height, 0))
-    brightness = np.asarray(on_white(lines).convert("L"))
+    brightness = np.frombuffer(on_white(lines).convert("L").tobytes(), np.uint8).reshape(LINE_SAMPLES, -1)
     ranges = brightness.max(axis=0) - brightness.min(axis=0)
     left, right = brightness[:, :-EDGE_REACH], brightness[:, EDGE_REACH:]
     steps = np.maximum(left, right) - np.minimum(left, right) >= MIN_EDGE_STEP

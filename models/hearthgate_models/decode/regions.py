@@ -39,7 +39,7 @@ def find_regions(frame: Frame, data: bytes, target: Size) -> Regions:
     if not isinstance(frame.image, JpegImageFile):
         return _divide(frame.image, budget, 1)
     regions = _divide(frame.image, budget, _reduction(frame.image.size, 1, target))
-    while True:
+    while regions.reduction > 1:
         needed = min(
             _reduction(region.size, regions.reduction, target) for region, _ in regions.with_shares()
         )
@@ -47,8 +47,9 @@ def find_regions(frame: Frame, data: bytes, target: Size) -> Regions:
         if regions.inner is regions.whole and has_border(regions.whole):
             needed = 1
         if needed >= regions.reduction:
-            return regions
+            break
         regions = _divide(open_image(data), budget, needed)
+    return regions
 
 
 def _reduction(size: Size, applied: int, target: Size) -> int:
