@@ -23,6 +23,7 @@ from cryptography.hazmat.primitives.serialization import (
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from hearthgate.errors import UserError
+from hearthgate.files import write_whole
 from hearthgate.policy.names import canonical_ip
 
 CA_LIFETIME = timedelta(days=3650)
@@ -39,22 +40,31 @@ def _utc_now() -> datetime:
 
 class Authority:
     def __init__(self, state_dir: Path, clock: Callable[[], datetime] = _utc_now) -> None:
-        self._clock = clock
-        path = state_dir / "ca.pem"
-        try:
-            if not path.exists():
-                _create(path, clock())
-            pem = path.read_bytes()
-            self.certificate = x509.load_pem_x509_certificate(pem)
-            key = load_pem_private_key(pem, None)
-        except (OSError, ValueError) as error:
-            raise UserError(f"Cannot use the certificate authority in {path}: {error}") from error
-        assert isinstance(key, ec.EllipticCurvePrivateKey)
-        self._key = key
+        self._clock, self.path = clock, state_dir / "ca.pem"
         self._leaf_key = ec.generate_private_key(ec.SECP256R1())
         self._contexts: LRUCache[tuple[str, Sequence[str]], tuple[datetime, ssl.SSLContext]] = LRUCache(
             CACHED_LEAVES
         )
+        self._loaded = b""
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Take up an authority that was rotated or restored."""
+        try:
+            if not self._loaded and not self.path.exists():
+                _create_once(self.path, _new_authority(self._clock()))
+            pem = self.path.read_bytes()
+            if pem != self._loaded:
+                certificate, key = x509.load_pem_x509_certificate(pem), load_pem_private_key(pem, None)
+                assert isinstance(key, ec.EllipticCurvePrivateKey)
+                self.certificate, self._key, self._loaded = certificate, key, pem
+                self._contexts.clear()
+        except (OSError, ValueError) as error:
+            raise UserError(f"Cannot use the certificate authority in {self.path}: {error}") from error
+
+    @property
+    def fingerprint(self) -> str:
+        return self.certificate.fingerprint(hashes.SHA256()).hex(" ").upper()
 
     @property
     def pem(self) -> bytes:
@@ -93,13 +103,21 @@ class Authority:
         )
 
 
-def _create(path: Path, now: datetime) -> None:
+def rotate_authority(state_dir: Path) -> None:
+    write_whole(state_dir / "ca.pem", _new_authority(_utc_now()))
+
+
+def _new_authority(now: datetime) -> bytes:
     key = ec.generate_private_key(ec.SECP256R1())
     subject = _name(f"Hearthgate CA {secrets.token_hex(3)}")
     certificate = _builder(subject, key, now, CA_LIFETIME, is_ca=True).issuer_name(subject)
+    return _key_pem(key) + certificate.sign(key, hashes.SHA256()).public_bytes(Encoding.PEM)
+
+
+def _create_once(path: Path, pem: bytes) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=path.parent) as draft:  # mode 0600
-        draft.write(_key_pem(key) + certificate.sign(key, hashes.SHA256()).public_bytes(Encoding.PEM))
+        draft.write(pem)
         draft.flush()
         os.fsync(draft.fileno())
         with suppress(FileExistsError):  # another process was first; everyone uses its authority

@@ -50,6 +50,7 @@ class Config:
     listen: str
     proxy_port: int
     dns_port: int
+    admin_ports: tuple[int, ...]
     workers: int
     only: tuple[str, ...] = ()
     """The parts to run; all of them if empty."""

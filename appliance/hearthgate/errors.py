@@ -1,2 +1,6 @@
 class UserError(Exception):
     """Something the user can put right. The message names the cause and is shown as it is."""
+
+
+class TooOften(UserError):
+    """A rate limit."""

@@ -1,6 +1,5 @@
 """Which addresses are the home network, and which are the box's own."""
 
-import socket
 from collections.abc import Iterable
 from functools import lru_cache
 from ipaddress import (
@@ -23,7 +22,6 @@ _PRIVATE: tuple[Network, ...] = (
     *map(IPv4Network, ("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16")),
     *map(IPv6Network, ("::1/128", "fc00::/7", "fe80::/10")),
 )
-BACKLOG = 1024
 MAX_REMEMBERED = 4096
 
 
@@ -94,26 +92,3 @@ def is_box_only(address: str) -> bool:
     """True for addresses that mean something else, and something private, when the box dials them."""
     ip = ip_address(address)
     return ip.is_loopback or ip.is_link_local or ip.is_unspecified or ip.is_multicast
-
-
-def listening_socket(address: str, port: int, kind: socket.SocketKind = socket.SOCK_STREAM) -> socket.socket:
-    """A bound, non-blocking socket. `::` takes IPv4 as well."""
-    family = socket.AF_INET6 if ":" in address else socket.AF_INET
-    sock = socket.socket(family, kind)
-    try:
-        if family == socket.AF_INET6:
-            sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
-        if kind == socket.SOCK_STREAM:
-            sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        sock.bind((address, port))
-        if kind == socket.SOCK_STREAM:
-            sock.listen(BACKLOG)
-    except OSError:
-        sock.close()
-        raise
-    sock.setblocking(False)
-    return sock
-
-
-def authority(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

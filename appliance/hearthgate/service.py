@@ -15,11 +15,13 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from hearthgate.config import Config, Upstream, parse_upstream
+from hearthgate.control import answering
 from hearthgate.dns.resolver import Resolver
 from hearthgate.dns.system import system_upstreams
 from hearthgate.errors import UserError
-from hearthgate.lan import HomeNetwork, authority, listening_socket
+from hearthgate.lan import HomeNetwork
 from hearthgate.neighbours import Neighbours
+from hearthgate.sockets import accept_forever, authority, listening_socket
 from hearthgate.store.activity import ActivityLog
 from hearthgate.store.live import LiveHousehold
 
@@ -36,7 +38,11 @@ async def serve(config: Config, announce: Callable[[str], None]) -> None:
     """Run until SIGINT or SIGTERM."""
     _allow_many_connections()
     async with Service(config, announce) as service:
-        for part, start in (("dns", service.start_dns), ("proxy", service.start_proxy)):
+        for part, start in (
+            ("admin", service.start_admin),
+            ("dns", service.start_dns),
+            ("proxy", service.start_proxy),
+        ):
             if part in config.only or not config.only:
                 await start()
         stop = asyncio.Event()
@@ -56,7 +62,10 @@ class Service(AsyncExitStack):
         neighbours = Neighbours()
         self.callback(neighbours.close)
         self._household = LiveHousehold(config.state_dir, neighbours)
-        self._activity = ActivityLog(config.state_dir)
+        self._activity = ActivityLog(
+            config.state_dir, lambda: self._household.policy.settings["retention-days"]
+        )
+        self._admin_ports = config.admin_ports
         self._resolver = Resolver(self._upstream_dns, config.upstream_ca)
         self.push_async_callback(self._resolver.close)
         self.push_async_callback(self._activity.flush)
@@ -64,6 +73,21 @@ class Service(AsyncExitStack):
         self._every(POLL_SECONDS, self._household.refresh)
         self._every(FLUSH_SECONDS, self._activity.flush)
         self._every(SAVE_ZONES_SECONDS, self._household.save_zones)
+
+    async def start_admin(self) -> None:
+        from hearthgate.authority import Authority
+        from hearthgate_admin.server import AdminServer
+
+        sockets = [self._listen("admin", port) for port in self._admin_ports]
+        self._admin_ports = tuple(sock.getsockname()[1] for sock in sockets)
+        ca = Authority(self._config.state_dir)
+        self._every(UPKEEP_SECONDS, ca.refresh)
+        server = AdminServer(self._config.state_dir, self._household, ca, self._home, self._admin_ports)
+        await self.enter_async_context(server)
+        for sock in sockets:
+            self._spawn(accept_forever(sock, server.serve))
+        if code := server.setup_code:
+            self._announce(f"Open the admin site to set up. The set-up code is {code}")
 
     async def start_dns(self) -> None:
         from hearthgate.dns.filter import NameFilter
@@ -75,6 +99,7 @@ class Service(AsyncExitStack):
         names = NameFilter(self._household, self._resolver, self._activity)
         self._spawn(DnsServer(names, self._household, self._home).run(udp, tcp))
         self._every(UPKEEP_SECONDS, Refresher(self._config.state_dir, self._config.offline).refresh_due)
+        await self._answer_as("dns", lambda: {"upstream_down": self._resolver.is_down})
         if not self._household.policy.block_lists:
             self._announce("No block list has loaded yet, so adult sites are not blocked by name.")
 
@@ -89,6 +114,7 @@ class Service(AsyncExitStack):
         from hearthgate.proxy.origins import Origins
         from hearthgate.proxy.partial import Memory
         from hearthgate.proxy.pictures import PictureGate
+        from hearthgate.proxy.to_admin import AdminSite
         from hearthgate.proxy.trust import Trust
         from hearthgate.scan.current import CurrentScanner
 
@@ -98,7 +124,8 @@ class Service(AsyncExitStack):
         gate = PictureGate(household, scanners, activity, Budget())
 
         trust, ca = Trust(config.upstream_ca), Authority(config.state_dir)
-        dialer = Dialer(self._resolver.addresses, household)
+        dialer = Dialer(self._resolver.addresses, household, AdminSite(config.listen, self._admin_ports))
+        self._every(UPKEEP_SECONDS, ca.refresh)
         origins, protocols = Origins(dialer, trust), ProtocolGuess(dialer)
         self.callback(origins.close_idle, 0)
         self._every(UPKEEP_SECONDS, origins.close_idle)
@@ -106,14 +133,35 @@ class Service(AsyncExitStack):
         exchanges = Exchanges(household, activity, origins, gate, protocols, Memory())
         listener = Listener(Shared(household, activity, ca, dialer, protocols, exchanges), self._home)
         sock = self._listen("proxy", config.proxy_port)
-        self._spawn(listener.run(sock))
+        self._spawn(accept_forever(sock, listener.serve))
         self._every(POLL_SECONDS, listener.review_connections)
+
+        recent = scanners.recent
+        self._every(UPKEEP_SECONDS, recent.expire)
+        await self._answer_as(
+            "proxy",
+            lambda: scanners.status() | {"port": sock.getsockname()[1]},
+            blocked=recent.blocked,
+            thumbnail=recent.thumbnail,
+            forget=recent.clear,
+        )
 
         if config.demo:
             from hearthgate.demo import gallery
 
             proxy = sock.getsockname()[:2]
             self._announce(await self.enter_async_context(gallery(config.state_dir, ca, trust, proxy)))
+
+    async def _answer_as(
+        self, part: str, status: Callable[[], dict[str, object]], **more: Callable[..., object]
+    ) -> None:
+        def full_status() -> dict[str, object]:
+            counts = [[*key, count] for key, count in self._activity.counts.items()]
+            return status() | {"pid": os.getpid(), "log_problem": self._activity.problem, "counts": counts}
+
+        await self.enter_async_context(
+            answering(self._config.state_dir, part, {"status": full_status, **more})
+        )
 
     def _upstream_dns(self) -> Sequence[Upstream]:
         chosen = self._config.upstream_dns or [
@@ -130,7 +178,8 @@ class Service(AsyncExitStack):
                 f"{os.strerror(error.errno or 0).lower()}. Change --listen or --{part}-port."
             ) from error
         if kind == socket.SOCK_STREAM:
-            self._announce(f"{part}: {authority(*sock.getsockname()[:2])}")
+            scheme = "http://" if part == "admin" else ""
+            self._announce(f"{part}: {scheme}{authority(*sock.getsockname()[:2])}")
         return sock
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:

@@ -1,7 +1,7 @@
 """Scores pictures with the model in a folder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +29,7 @@ class Assessment:
     grade: str
     classes: Mapping[str, float]
     colours: tuple[Colour, Colour]  # the averages of the top half and the bottom half
+    pixels: Image.Image = field(compare=False)  # the view that set the score
 
 
 class Classifier:
@@ -80,4 +81,5 @@ class Classifier:
             grade(self.manifest, score, probabilities),
             {each.name: probability for each, probability in zip(classes, probabilities, strict=True)},
             picture.colours,
+            view.pixels,
         )

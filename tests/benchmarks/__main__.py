@@ -1,12 +1,13 @@
 """`make bench`: each figure beside a peer's, from the same run. docs/performance.md has the method."""
 
 import argparse
+import compileall
 import importlib
 from pathlib import Path
 
 from tests.benchmarks.lab import Lab
 
-PARTS = ("pictures", "traffic", "pages", "zones", "names")
+PARTS = ("pictures", "traffic", "pages", "zones", "names", "admin")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of: {', '.join(PARTS)}")
@@ -14,6 +15,10 @@ parser.add_argument("--photos", type=Path, help="a folder of ordinary JPEGs, ins
 arguments = parser.parse_args()
 if unknown := set(arguments.parts) - set(PARTS):
     parser.error(f"no such part: {', '.join(unknown)}")
+
+# As in an installed copy, so that start-up times leave out compiling.
+for folder in ("appliance", "models", "web_admin"):
+    compileall.compile_dir(Path(__file__).parents[2] / folder, quiet=1)
 
 for part in arguments.parts or PARTS:
     print(f"\n## {part}\n\n| figure | Hearthgate | peer | ratio | target |\n|---|---|---|---|---|")

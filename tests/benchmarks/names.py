@@ -94,11 +94,12 @@ def seconds_to_start(start):
 
 
 def latency_beside_scanning(lab, upstream, names):
-    box, done = lab.hearthgate("--upstream-dns", upstream.address), threading.Event()
+    box, done = lab.hearthgate("--only", "proxy"), threading.Event()
+    resolver = lab.hearthgate("--only", "dns", "--upstream-dns", upstream.address)  # apart, as on the box
     urls = [lab.publish(lab.jpeg(480, 320), ".jpg") for _ in range(1500)]
 
     def latency():
-        return 1000 * dnsperf(box.ports["dns"], names, rate=500)[2]
+        return 1000 * dnsperf(resolver.ports["dns"], names, rate=500)[2]
 
     def scan():
         for start in range(0, len(urls), 100):
@@ -122,6 +123,8 @@ def run(lab):
 
     with starts[0]() as ours, starts[1]() as peer:
         lost = [], []
+        for server in (ours, peer):
+            dnsperf(server.port, cached, rate=400)
         for kind, names in (("cached", cached), ("blocked", blocked)):
             costs = medians(
                 partial(cost, ours, names, lost[0]), partial(cost, peer, names, lost[1]), rounds=3

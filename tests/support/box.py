@@ -14,7 +14,7 @@ from hearthgate.authority import Authority
 from hearthgate.cli import main
 
 HEARTHGATE = str(Path(sys.executable).with_name("hearthgate"))
-FREE_PORTS = ("--offline", "--proxy-port", "0", "--dns-port", "0")
+FREE_PORTS = ("--offline", "--proxy-port", "0", "--dns-port", "0", "--admin-port", "0")
 # The services promise to pick up a change within a second; they poll four times in it.
 SETTLE_SECONDS = 0.4
 

@@ -6,21 +6,26 @@ from pathlib import Path
 from typing import Any
 
 import click
-import platformdirs
 
-from hearthgate.cli.activity import broken, log
+from hearthgate.cli.access import password, setup_code, token
+from hearthgate.cli.activity import broken, clear_history, log
+from hearthgate.cli.backup import backup, restore
 from hearthgate.cli.ca import ca
+from hearthgate.cli.common import default_state_dir
+from hearthgate.cli.completion import completion
 from hearthgate.cli.device import device
 from hearthgate.cli.explain import explain
 from hearthgate.cli.lists import lists
 from hearthgate.cli.model import model
 from hearthgate.cli.profile import profile
+from hearthgate.cli.requests import request
+from hearthgate.cli.review import review
 from hearthgate.cli.rule import rule
 from hearthgate.cli.scan import scan
 from hearthgate.cli.serve import serve
 from hearthgate.cli.services import service
 from hearthgate.cli.setting import setting
-from hearthgate.cli.status import status
+from hearthgate.cli.status import doctor, status
 from hearthgate.cli.time_off import extra_time, pause, resume
 from hearthgate.errors import UserError
 from hearthgate_models.errors import ModelError
@@ -34,6 +39,10 @@ class _PlainErrors(click.Group):
             raise click.ClickException(str(error)) from error
         except sqlite3.Error as error:
             raise click.ClickException(f"The database in {context.obj} cannot be used: {error}") from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise click.ClickException(str(error)) from error
 
 
 @click.group(cls=_PlainErrors, context_settings={"help_option_names": ["-h", "--help"]})
@@ -42,7 +51,7 @@ class _PlainErrors(click.Group):
     envvar="HEARTHGATE_STATE_DIR",
     show_envvar=True,
     type=click.Path(file_okay=False, path_type=Path),
-    default=lambda: platformdirs.user_state_path("hearthgate"),
+    default=default_state_dir,
     help="Folder for settings, activity and the certificate authority.",
 )
 @click.version_option(package_name="hearthgate")
@@ -52,7 +61,7 @@ def main(context: click.Context, state_dir: Path) -> None:
 
     Example: hearthgate serve --demo
     """
-    # sqlite-utils imports NumPy, whose idle threads would spin at every start.
+    # Each process uses one core, and NumPy's idle threads would spin on the others.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     context.obj = state_dir
 
@@ -60,5 +69,6 @@ def main(context: click.Context, state_dir: Path) -> None:
 for command in (
     *(serve, status, log, broken, explain, scan, model, ca, setting),
     *(device, profile, rule, lists, service, pause, resume, extra_time),
+    *(request, review, clear_history, setup_code, password, token, backup, restore, doctor, completion),
 ):
     main.add_command(command)

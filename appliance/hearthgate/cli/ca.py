@@ -23,3 +23,17 @@ def export(state_dir: Path, der: bool) -> None:
 
     authority = Authority(state_dir)
     click.echo(authority.der if der else authority.pem, nl=False)
+
+
+@ca.command()
+@click.confirmation_option(prompt="Every device will have to install the new certificate. Go on?")
+@click.pass_obj
+def rotate(state_dir: Path) -> None:
+    """Replace the authority, as after its key has leaked. Running services take up the new one.
+
+    Example: hearthgate ca rotate
+    """
+    from hearthgate.authority import rotate_authority
+
+    rotate_authority(state_dir)
+    click.echo("Rotated. On each device, remove the old certificate and install the new one.")

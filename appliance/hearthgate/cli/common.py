@@ -4,17 +4,45 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.shell_completion import CompletionItem
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-profile_option = click.option("--profile", help="For this profile. For everyone if left out.")
-
 ZONES = ("trusted", "neutral", "untrusted")
+
+
+class _StoredName(click.types.StringParamType):
+    """Text that a shell can complete from the names in some tables."""
+
+    def __init__(self, name: str, *tables: str) -> None:
+        self.name, self._tables = name, tables
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        from hearthgate.store.database import open_settings
+
+        with closing(open_settings(ctx.find_root().params["state_dir"] or default_state_dir())) as db:
+            names = [row[0] for table in self._tables for row in db.execute(f"SELECT name FROM {table}")]
+        return [CompletionItem(name) for name in names if name.lower().startswith(incomplete.lower())]
+
+
+DEVICE, PROFILE = _StoredName("device", "devices"), _StoredName("profile", "profiles")
+DEVICE_OR_PROFILE = _StoredName("device_or_profile", "devices", "profiles")
+
+profile_option = click.option("--profile", type=PROFILE, help="For this profile. For everyone if left out.")
+
+
+def default_state_dir() -> Path:
+    import platformdirs
+
+    return platformdirs.user_state_path("hearthgate")
 
 
 def choice(*values: str) -> click.Choice[str]:
@@ -44,7 +72,7 @@ def print_rows(rows: Sequence[Mapping[str, Any]], columns: Sequence[str], as_jso
         click.echo(empty)
         return
     table = [[name.replace("_", " ").upper() for name in columns]]
-    table += [[_cell(row[name]) for name in columns] for row in rows]
+    table += [[printable(row[name]) for name in columns] for row in rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     click.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in table))
 
@@ -53,11 +81,13 @@ def timestamp(seconds: float | None) -> str | None:
     return datetime.fromtimestamp(seconds).astimezone().isoformat(timespec="seconds") if seconds else None
 
 
-def _cell(value: object) -> str:
+def printable(value: object) -> str:
     if isinstance(value, list | tuple):
         value = ", ".join(value)
     elif isinstance(value, bool):
         value = "yes" if value else "no"
+    elif isinstance(value, float):
+        value = f"{value:.2f}"
     text = "-" if value in (None, "") else str(value)
     # Names and reasons can come from the network, and must not drive the terminal.
     return text if text.isprintable() else repr(text)

@@ -1,8 +1,16 @@
-import time
-
 import click
 
-from hearthgate.cli.common import ZONES, choice, given, json_option, print_rows, settings, timestamp
+from hearthgate.cli.common import (
+    DEVICE,
+    PROFILE,
+    ZONES,
+    choice,
+    given,
+    json_option,
+    print_rows,
+    settings,
+    timestamp,
+)
 
 
 @click.group()
@@ -20,39 +28,24 @@ def list_devices(as_json: bool) -> None:
 
     Example: hearthgate device list --json
     """
-    from hearthgate.policy.decisions import cut_off
-    from hearthgate.policy.zones import ZoneState
+    from hearthgate.health import describe_devices
     from hearthgate.store.snapshot import load_policy
-    from hearthgate.store.zone_states import load_zone_states
 
     db = settings()
-    policy, states, rows = load_policy(db), load_zone_states(db), []
-    for each in policy.devices.values():
-        state = states.get(each.id, ZoneState())
-        rows.append(
-            {
-                "name": each.name,
-                "addresses": each.addresses,
-                "profile": each.profile.name or None,
-                "mode": each.mode,
-                "cut_off": stopped.reason if (stopped := cut_off(policy, each, time.time())) else None,
-                "zone": each.zone(state),
-                "automatic": each.fixed_zone is None,
-                "floor": each.floor,
-                "style": each.style,
-                "review_until": timestamp(each.review_until) if each.review_until > time.time() else None,
-                "since": None if each.fixed_zone else timestamp(state.since),
-                "why": each.why_zone(state),
-            }
-        )
-    columns = ("name", "profile", "mode", "zone", "why", "cut_off", "addresses")
+    rows = [
+        row | {name: timestamp(row[name]) for name in ("since", "last_seen", "extra_until", "review_until")}
+        for row in describe_devices(db, load_policy(db))
+    ]
+    columns = ("name", "profile", "mode", "state", "zone", "why", "cut_off", "addresses")
     print_rows(rows, columns, as_json, "No device has been seen yet.")
 
 
 @device.command("set")
-@click.argument("reference", metavar="DEVICE")
+@click.argument("reference", metavar="DEVICE", type=DEVICE)
 @click.option("--name", help="What to call it.")
-@click.option("--profile", help="Whose it is, or none. Moving it drops its own zone, floor and style.")
+@click.option(
+    "--profile", type=PROFILE, help="Whose it is, or none. Moving it drops its own zone, floor and style."
+)
 @click.option("--mode", type=choice("pictures", "names-only", "unfiltered", "profile"))
 @click.option(
     "--zone", type=choice(*ZONES, "auto", "profile"), help="A fixed zone, auto, or as its profile says."
@@ -75,24 +68,21 @@ def set_device(reference: str, **options: str | None) -> None:
 
 
 @device.command()
-@click.argument("reference", metavar="DEVICE")
-@click.option(
-    "--minutes", type=click.FloatRange(0, 240), default=15, show_default=True, help="0 ends it now."
-)
+@click.argument("reference", metavar="DEVICE", type=DEVICE)
+@click.option("--minutes", type=float, default=15, show_default=True, help="0 ends it now.")
 def review(reference: str, minutes: float) -> None:
     """For a while, show blocked pictures faintly under their badges on one device.
 
     Example: hearthgate device review laptop --minutes 10
     """
-    from hearthgate.store.devices import update_device
+    from hearthgate.store.devices import set_review_mode
 
-    until = time.time() + 60 * minutes
-    update_device(settings(), reference, {"review_until": until})
+    until = set_review_mode(settings(), reference, minutes)
     click.echo(f"{reference}: review mode " + (f"ends at {timestamp(until)}" if minutes else "is off"))
 
 
 @device.command()
-@click.argument("reference", metavar="DEVICE")
+@click.argument("reference", metavar="DEVICE", type=DEVICE)
 def forget(reference: str) -> None:
     """Remove a device. If it comes back, it starts as a new one.
 
@@ -105,8 +95,8 @@ def forget(reference: str) -> None:
 
 
 @device.command()
-@click.argument("reference", metavar="DEVICE")
-@click.argument("into")
+@click.argument("reference", metavar="DEVICE", type=DEVICE)
+@click.argument("into", type=DEVICE)
 def merge(reference: str, into: str) -> None:
     """Make two records one device, with the name and settings of the second.
 

@@ -3,11 +3,11 @@ import time
 
 import click
 
-from hearthgate.cli.common import json_option, settings
+from hearthgate.cli.common import DEVICE, json_option, settings
 
 
 @click.command()
-@click.argument("reference", metavar="DEVICE")
+@click.argument("reference", metavar="DEVICE", type=DEVICE)
 @click.argument("url")
 @json_option
 def explain(reference: str, url: str, as_json: bool) -> None:

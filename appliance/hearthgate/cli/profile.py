@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from hearthgate.cli.common import ZONES, choice, given, json_option, print_rows, settings
+from hearthgate.cli.common import PROFILE, ZONES, choice, given, json_option, print_rows, settings
 from hearthgate.policy.schedule import DAYS, Period, parse_clock, parse_days
 
 
@@ -31,7 +31,7 @@ def add(name: str, preset: str) -> None:
 
 
 @profile.command("set")
-@click.argument("reference", metavar="PROFILE")
+@click.argument("reference", metavar="PROFILE", type=PROFILE)
 @click.option("--name")
 @click.option("--zone", type=choice(*ZONES, "auto"))
 @click.option("--floor", type=choice(*ZONES), help="The loosest zone that auto may pick.")
@@ -52,7 +52,7 @@ def set_profile(reference: str, **options: Any) -> None:
 
 
 @profile.command()
-@click.argument("reference", metavar="PROFILE")
+@click.argument("reference", metavar="PROFILE", type=PROFILE)
 @click.argument("period", type=choice(*Period))
 @click.argument("hours")
 @click.option(
@@ -74,7 +74,7 @@ def schedule(reference: str, period: str, hours: str, days: list[int]) -> None:
 
 
 @profile.command()
-@click.argument("reference", metavar="PROFILE")
+@click.argument("reference", metavar="PROFILE", type=PROFILE)
 def remove(reference: str) -> None:
     """Remove a profile that has no devices, with its rules.
 

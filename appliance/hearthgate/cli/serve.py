@@ -23,7 +23,18 @@ def _network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
 )
 @click.option("--proxy-port", type=PORT, default=8080, metavar="N", help="0 picks a free port.")
 @click.option("--dns-port", type=PORT, default=5300, metavar="N", help="Devices expect 53, which needs root.")
-@click.option("--only", type=click.Choice(("dns", "proxy")), multiple=True, help="Run just this part.")
+@click.option(
+    "--admin-port",
+    "admin_ports",
+    type=PORT,
+    default=[8081],
+    multiple=True,
+    metavar="N",
+    help="Each takes both HTTP and HTTPS.",
+)
+@click.option(
+    "--only", type=click.Choice(("dns", "proxy", "admin")), multiple=True, help="Run just this part."
+)
 @click.option("--offline", is_flag=True, help="Download no lists.")
 @click.option(
     "--upstream-dns",

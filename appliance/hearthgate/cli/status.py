@@ -1,19 +1,55 @@
 import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from hearthgate.cli.common import json_option, settings
 
+if TYPE_CHECKING:
+    from hearthgate.health import Notice
+
 
 @click.command()
 @json_option
 def status(as_json: bool) -> None:
-    """Say what needs attention.
+    """Say whether the box is protecting, and what needs attention.
 
     Example: hearthgate status
     """
-    from hearthgate.store.notices import list_notices
+    from hearthgate.health import check_health
+    from hearthgate.store.snapshot import load_policy
 
-    notices = list_notices(settings())
-    lines = "\n".join(f"{each.problem} {each.fix}" for each in notices) or "Nothing needs attention."
-    click.echo(json.dumps({"notices": [each._asdict() for each in notices]}) if as_json else lines)
+    db = settings()
+    health = check_health(db, load_policy(db))
+    if as_json:
+        click.echo(json.dumps(health.report(), indent=2))
+    else:
+        click.echo("The box is protecting." if health.protecting else "The box is not fully protecting.")
+        _print(health.notices)
+
+
+@click.command()
+@json_option
+@click.pass_obj
+def doctor(state_dir: Path, as_json: bool) -> None:
+    """Check the services, databases, certificate, clock and model. Exits with 1 on a fault.
+
+    Example: hearthgate doctor
+    """
+    from hearthgate.doctor import examine
+
+    notices = list(examine(state_dir))
+    faulty = any(each.is_fault for each in notices)
+    if as_json:
+        click.echo(json.dumps([each._asdict() for each in notices], indent=2))
+    else:
+        click.echo("Something is wrong." if faulty else "No fault found.")
+        _print(notices)
+    raise SystemExit(faulty)
+
+
+def _print(notices: Iterable["Notice"]) -> None:
+    for each in notices:
+        click.echo(f"{'FAULT' if each.is_fault else 'note '}  {each.problem}\n       {each.fix}")

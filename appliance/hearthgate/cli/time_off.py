@@ -1,9 +1,9 @@
 import click
 
-from hearthgate.cli.common import settings, timestamp
+from hearthgate.cli.common import DEVICE_OR_PROFILE, settings, timestamp
 from hearthgate.policy.schedule import parse_duration
 
-who_argument = click.argument("who", metavar="DEVICE_OR_PROFILE")
+who_argument = click.argument("who", metavar="DEVICE_OR_PROFILE", type=DEVICE_OR_PROFILE)
 
 
 @click.command()
@@ -16,7 +16,8 @@ def pause(who: str, seconds: float | None) -> None:
     """
     from hearthgate.store import time_off
 
-    time_off.pause(settings(), who, seconds)
+    db = settings()
+    time_off.pause(db, time_off.devices_of(db, who), seconds)
     click.echo(f"{who} is paused.")
 
 
@@ -29,7 +30,8 @@ def resume(who: str) -> None:
     """
     from hearthgate.store import time_off
 
-    time_off.resume(settings(), who)
+    db = settings()
+    time_off.resume(db, time_off.devices_of(db, who))
     click.echo(f"{who} is no longer paused.")
 
 
@@ -43,4 +45,6 @@ def extra_time(who: str, seconds: float) -> None:
     """
     from hearthgate.store import time_off
 
-    click.echo(f"{who} has until {timestamp(time_off.grant_extra_time(settings(), who, seconds))}.")
+    db = settings()
+    until = time_off.grant_extra_time(db, time_off.devices_of(db, who), seconds)
+    click.echo(f"{who} has until {timestamp(until)}.")

@@ -23,7 +23,7 @@ from hearthgate.dns.wire import (
 from hearthgate.lan import addresses_beside
 from hearthgate.policy.decisions import SIDE_DOOR, Action, Decision, admit, admit_aliases
 from hearthgate.policy.household import Device
-from hearthgate.policy.names import BOX_NAME, canonical_ip
+from hearthgate.policy.names import BOX_NAME, CHECK_NAME, NOWHERE, canonical_ip
 from hearthgate.store.activity import ActivityLog, Kind
 from hearthgate.store.live import LiveHousehold
 
@@ -58,6 +58,8 @@ class NameFilter:
             records = _refusal(decision, kind)
         elif name == BOX_NAME:
             records = _addresses(addresses_beside(local_address), kind, LOCAL_TTL)
+        elif name == CHECK_NAME:
+            records = _addresses([NOWHERE], kind, LOCAL_TTL)
         elif name[-14:] in ("resolver.arpa", ".resolver.arpa"):
             # The upstream would name its own encrypted server, and devices would move to it (RFC 9462, 6.4).
             decision, records = _NO_DESIGNATION, negative(NOERROR, LOCAL_TTL)

@@ -1,6 +1,7 @@
 """Lookups through the cache: identical ones are merged, and old answers stand in when upstreams fail."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -31,7 +32,12 @@ class Resolver:
         self._servers, self._extra_roots = servers, extra_roots
         self._upstreams: Upstreams | None = None
         self._lookups: dict[Key, asyncio.Task[Answer | None]] = {}
-        self._down_until = 0.0
+        self._down_until, self._answered = 0.0, -math.inf
+
+    @property
+    def is_down(self) -> bool:
+        """No upstream has answered anything lately, and not for want of asking."""
+        return self.clock() < self._down_until and self.clock() - self._answered > STALE_TTL
 
     async def lookup(self, key: Key) -> Answer | None:
         """None if no upstream answers and nothing is remembered."""
@@ -77,6 +83,7 @@ class Resolver:
         )
         self._down_until = 0 if reply else self.clock() + STALE_TTL
         if reply:
+            self._answered = self.clock()
             with suppress(DNSException):
                 answer = digest(reply, self.clock(), key.name if key.server else None)
                 self.cache.put(key, answer)

@@ -1,6 +1,7 @@
 """Reading a question and assembling its reply, on the wire format itself (RFC 1035, 4.1)."""
 
 import socket
+import struct
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ MAX_TCP_BYTES = 65535
 DNSSEC_OK, CHECKING_DISABLED = 1, 2
 AUTHENTIC = 0x20
 
+_TRUNCATED = 2
+_pack_header = struct.Struct("!2sBBH4sH").pack
 _QUESTION_NAME = b"\xc0\x0c"  # a compression pointer to it
 # Names are only compared and logged in this form. A dot inside a label must not pass for a separator.
 _READABLE = bytes(byte if 32 < byte < 127 and byte != ord(".") else ord("?") for byte in range(256)).lower()
@@ -83,16 +86,15 @@ def reply_to(query: Query, records: Records, over_tcp: bool) -> bytes:
     packet, end, _, _, udp_bytes, options = query
     rcode, counts, body, flags, edns_options = records
     opt = _opt(rcode >> 4, options & DNSSEC_OK, edns_options) if udp_bytes else b""
-    first = 0x80 | packet[2] & 1
+    first, second = 0x80 | packet[2] & 1, packet[3]
     if end + len(body) + len(opt) > (MAX_TCP_BYTES if over_tcp else udp_bytes or CLASSIC_UDP_BYTES):
-        first, counts, body = first | 2, b"\0\0\0\0", b""
-    if flags and not (options & DNSSEC_OK or packet[3] & AUTHENTIC):  # RFC 6840, 5.8
+        first, counts, body = first | _TRUNCATED, b"\0\0\0\0", b""
+    if flags and not (options & DNSSEC_OK or second & AUTHENTIC):  # RFC 6840, 5.8
         flags = 0
-    second = 0x80 | flags | packet[3] & 0x10 | rcode & 15
-    return b"%s%c%c\0\1%s\0%c%s%s%s" % (
-        *(packet[:2], first, second, counts, bool(opt)),
-        *(packet[HEADER_BYTES:end], body, opt),
+    header = _pack_header(
+        packet, first, 0x80 | flags | second & 0x10 | rcode & 15, 1, counts, 1 if opt else 0
     )
+    return header + packet[HEADER_BYTES:end] + body + opt
 
 
 def address_records(addresses: list[str], ttl: int, edns_options: bytes = b"") -> Records:

@@ -18,6 +18,7 @@ import webencodings
 from sqlite_utils import Database
 
 from hearthgate.errors import UserError
+from hearthgate.files import write_whole
 from hearthgate.lists.syntax import Skip, read_list
 from hearthgate.store import subscriptions
 from hearthgate.store.name_index import index_entry
@@ -55,12 +56,7 @@ def compile_list(source: str, state_dir: Path) -> Loaded:
             raise UserError("it holds no domains")
         index = np.unique(np.frombuffer(entries, np.uint64))
         path = subscriptions.index_folder(state_dir) / hashlib.sha256(index.data).hexdigest()[:32]
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-            draft.write(index.data)
-            draft.flush()
-            os.fsync(draft.fileno())
-        Path(draft.name).replace(path)
+        write_whole(path, index.data)
     except (aiohttp.ClientError, TimeoutError) as error:
         raise UserError(f"it could not be downloaded: {str(error) or 'timed out'}") from error
     except OSError as error:

@@ -43,10 +43,13 @@ SIDE_DOOR = "side door"
 PAUSED = Decision(Action.REFUSE, "the internet is paused", "pause")
 BEDTIME = Decision(Action.REFUSE, "it is bedtime", "schedule")
 ENCRYPTED_DNS = Decision(Action.REFUSE, "other DNS servers would go round the filter", SIDE_DOOR)
-_THE_BOX = Decision(Action.PASS, "this is the box itself")
+_THE_BOX = Decision(Action.PASS, "this is the box itself", server=BOX_NAME)
 _UNFILTERED = Decision(Action.PASS, "the device is unfiltered")
-_NAMES_ONLY = Decision(Action.TUNNEL, "the device is filtered by name only")
-_PICTURES = Decision(Action.INTERCEPT, "pictures are filtered")
+_USUAL = {
+    Mode.UNFILTERED: _UNFILTERED,
+    Mode.NAMES_ONLY: Decision(Action.TUNNEL, "the device is filtered by name only"),
+    Mode.PICTURES: Decision(Action.INTERCEPT, "pictures are filtered"),
+}
 
 _CAPTCHA_HOSTS = {
     "www.google.com",
@@ -67,12 +70,13 @@ def admit(policy: Policy, device: Device, host: str, now: float) -> Decision:
     """
     if host == BOX_NAME:
         return _THE_BOX
-    if stopped := cut_off(policy, device, now):
+    profile, usual = device.profile, _USUAL[device.mode]
+    if (device.paused_until or profile.windows) and (stopped := cut_off(policy, device, now)):
         return stopped
-    if device.mode is Mode.UNFILTERED:
-        return _UNFILTERED
-    profile, domains = device.profile, with_parents(host)
-    rules = _rules_for(policy, profile, domains, now)
+    if usual is _UNFILTERED:
+        return usual
+    domains = with_parents(host)
+    rules = _rules_for(policy, profile, domains, now) if policy.rules else ()
     known = () if KNOWN.keys().isdisjoint(domains) else [(d, KNOWN[d]) for d in domains if d in KNOWN]
     verdict = _first(rules, RuleKind.ALLOW, RuleKind.BLOCK) if rules else None
 
@@ -89,9 +93,8 @@ def admit(policy: Policy, device: Device, host: str, now: float) -> Decision:
     elif verdict.kind is RuleKind.BLOCK:
         return Decision(Action.REFUSE, "a parent has blocked this site", str(verdict))
 
-    decision = _exemption(policy, profile, domains, rules, known) or (
-        _PICTURES if device.mode is Mode.PICTURES else _NAMES_ONLY
-    )
+    may_be_exempt = rules or known or policy.exempt_lists
+    decision = (may_be_exempt and _exemption(policy, profile, domains, rules, known)) or usual
     if verdict:
         decision = decision._replace(rule=decision.rule or str(verdict), allowed=True)
     if server := safe_server(host, profile):
@@ -144,9 +147,11 @@ def is_captcha(host: str, target: str) -> bool:
     return host in _CAPTCHA_HOSTS and bool(_CAPTCHA_PATH.match(target))
 
 
-def judge(scan: Scan, zone: Zone, thresholds: Mapping[str, float]) -> Decision:
+def judge(scan: Scan, zone: Zone, thresholds: Mapping[str, float], *, called_fine: bool = False) -> Decision:
     """What happens to a picture. One that could not be scanned is never safe."""
     match scan:
+        case Scored() if called_fine:
+            return Decision(Action.PASS, "a parent said that this picture is fine")
         case Scored(score=score, grade=grade):
             action = Action.REPLACE if score >= thresholds[zone] else Action.PASS
             return Decision(action, f"{grade} picture in the {zone} zone")
@@ -212,7 +217,7 @@ def _exemption(
         if (
             each.id not in profile.lists_off
             and each.names.covers(domains)
-            and not safe_server(domains[0], _ANY)
+            and not safe_server(domains[0], Profile())
         ):
             return _exempt(f"list {each.title}")
     return None
@@ -220,6 +225,3 @@ def _exemption(
 
 def _exempt(rule: str) -> Decision:
     return Decision(Action.TUNNEL, "exempt from interception", rule, by_name=True)
-
-
-_ANY = Profile()

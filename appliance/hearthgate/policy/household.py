@@ -121,5 +121,6 @@ class Policy:
     """By IP address and by MAC."""
     rules: Mapping[str, Sequence[Rule]] = field(default_factory=dict)
     """By domain, the one that wins first."""
+    fine_pictures: frozenset[str] = frozenset()
     block_lists: tuple[NameList, ...] = ()
     exempt_lists: tuple[NameList, ...] = ()

@@ -7,6 +7,10 @@ from functools import lru_cache
 from hearthgate.errors import UserError
 
 BOX_NAME = "hearthgate.home.arpa"
+CHECK_NAME = f"check.{BOX_NAME}"
+"""The box too, but filtered like any site, so that a device can see the filter work."""
+NOWHERE = "192.0.2.1"
+"""An address that no host has (RFC 5737). A connection to it meets the gateway's redirect, or nothing."""
 MAX_NAME_LENGTH = 64
 
 NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63})*")

@@ -11,9 +11,9 @@ from functools import partial
 from hearthgate.authority import Authority
 from hearthgate.policy.decisions import ENCRYPTED_DNS, Action, Decision, admit_all
 from hearthgate.policy.household import Device, Mode
-from hearthgate.policy.names import canonical_ip
+from hearthgate.policy.names import CHECK_NAME, canonical_ip
 from hearthgate.proxy.client_hello import MAX_HELLO_BYTES, ClientHello, HelloError
-from hearthgate.proxy.dialer import Dialer, Endpoint, keep_alive
+from hearthgate.proxy.dialer import Dialer, keep_alive
 from hearthgate.proxy.exchange import Exchanges
 from hearthgate.proxy.http1 import IDLE_SECONDS, serve_http1
 from hearthgate.proxy.http2 import serve_http2
@@ -21,7 +21,6 @@ from hearthgate.proxy.messages import Client, Destination, Failure, Refusal
 from hearthgate.proxy.not_web import ProtocolGuess
 from hearthgate.proxy.opening import (
     Opening,
-    endpoint,
     may_be_http,
     read_connect,
     read_opening,
@@ -30,6 +29,7 @@ from hearthgate.proxy.opening import (
 from hearthgate.proxy.pages import failure_page
 from hearthgate.proxy.stream import Stream, relay
 from hearthgate.proxy.wire import encode_head
+from hearthgate.sockets import Endpoint, endpoint
 from hearthgate.store.activity import ActivityLog, Kind
 from hearthgate.store.breakage import HUNG_UP, REJECTED
 from hearthgate.store.live import LiveHousehold
@@ -183,7 +183,9 @@ class Connection:
 
     async def _tunnel(self, decision: Decision) -> None:
         destination = self._destination()
-        if decision.server or decision.by_name:  # an exemption is not for whatever address claims the name
+        if (
+            decision.server or decision.by_name or self._host == CHECK_NAME
+        ):  # an exemption is not for whatever address claims the name
             destination = destination._replace(address=decision.server or self._host)
         origin = await self._shared.dialer.connect(self._peer[0], destination, None)
         try:

@@ -14,21 +14,21 @@ from hearthgate.lan import is_box_only, is_loopback
 from hearthgate.policy.decisions import admit, admit_aliases
 from hearthgate.policy.names import canonical_ip
 from hearthgate.proxy.messages import Destination, Failure, Refusal
-from hearthgate.proxy.opening import endpoint
 from hearthgate.proxy.stream import Stream
+from hearthgate.proxy.to_admin import AdminSite
+from hearthgate.sockets import Endpoint, endpoint, introduction
 from hearthgate.store.live import LiveHousehold
 
 CONNECT_SECONDS = 15.0
 NEXT_ADDRESS_SECONDS = 0.25  # RFC 8305
 
-Endpoint = tuple[str, int]
 Resolve = Callable[[str], Awaitable[tuple[Sequence[str], Sequence[str]]]]
 """A name's addresses, and the aliases that led to them."""
 
 
 class Dialer:
-    def __init__(self, resolve: Resolve, household: LiveHousehold) -> None:
-        self._resolve, self._household = resolve, household
+    def __init__(self, resolve: Resolve, household: LiveHousehold, admin: AdminSite) -> None:
+        self._resolve, self._household, self._admin = resolve, household, admin
         self._open: WeakValueDictionary[tuple[Endpoint, Endpoint], Stream] = WeakValueDictionary()
 
     def made(self, source: Endpoint, target: Endpoint) -> bool:
@@ -40,11 +40,19 @@ class Dialer:
         name = destination.name
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
-                addresses = await self.permitted_addresses(client, destination.address)
+                if self._admin.is_named(destination.address):
+                    addresses, port = [self._admin.address], self._admin.ports[0]
+                else:
+                    addresses, port = (
+                        await self.permitted_addresses(client, destination.address),
+                        destination.port,
+                    )
                 sock = await start_connection(
-                    [_address_info(address, destination.port) for address in addresses],
+                    [_address_info(address, port) for address in addresses],
                     happy_eyeballs_delay=NEXT_ADDRESS_SECONDS if len(addresses) > 1 else None,
                 )
+                if port in self._admin.ports and self._admin.is_at(*endpoint(sock.getpeername())):
+                    sock.send(introduction(client))
                 return await self._wrap(sock, destination, context)
         except ssl.SSLCertVerificationError:
             raise

@@ -10,7 +10,7 @@ from typing import Any
 from hearthgate.content.codings import readable_offers
 from hearthgate.policy.decisions import ENCRYPTED_DNS, Action, Decision, admit, admit_all, is_captcha
 from hearthgate.policy.household import Device
-from hearthgate.policy.names import split_authority
+from hearthgate.policy.names import CHECK_NAME, split_authority
 from hearthgate.proxy.messages import Client, Destination, Failure, Front, Refusal, Request, Response
 from hearthgate.proxy.not_web import ProtocolGuess
 from hearthgate.proxy.origins import Origins
@@ -40,6 +40,8 @@ class Exchanges:
 
     async def handle(self, client: Client, request: Request, front: Front) -> None:
         device = await self.household.identify(client.address)
+        if client.hello:
+            self.activity.intercepted.add(device.id)
         with ExitStack() as cleanup:
             exchange, task = Exchange(self, client, device, request, front, cleanup), asyncio.current_task()
             assert task
@@ -95,6 +97,8 @@ class Exchange:
             decision = ENCRYPTED_DNS if not decision.allowed else decision
         if decision.action is Action.REFUSE:
             raise Refusal(self.host, decision)
+        if self.host == CHECK_NAME:
+            return Destination(CHECK_NAME, CHECK_NAME, 80, tls=False)
         return destination._replace(address=decision.server) if decision.server else destination
 
     async def _respond(self) -> Response:

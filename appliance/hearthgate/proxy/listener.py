@@ -1,6 +1,5 @@
 """Accepting connections from the home network, and keeping count of them."""
 
-import asyncio
 import logging
 import socket
 import time
@@ -9,11 +8,9 @@ from collections import Counter
 from hearthgate.lan import HomeNetwork
 from hearthgate.policy.decisions import Action, Decision
 from hearthgate.proxy.connection import Connection, Shared
-from hearthgate.proxy.opening import endpoint
 from hearthgate.store.activity import Kind
 
 MAX_CONNECTIONS_PER_DEVICE = 1024
-ACCEPT_RETRY_SECONDS = 0.1
 
 _TOO_MANY = Decision(Action.REFUSE, f"over {MAX_CONNECTIONS_PER_DEVICE} open connections")
 
@@ -23,28 +20,9 @@ log = logging.getLogger(__name__)
 class Listener:
     def __init__(self, shared: Shared, home: HomeNetwork) -> None:
         self._shared, self._home = shared, home
-        self._tasks: set[asyncio.Task[None]] = set()
         self._connections: set[Connection] = set()
         self._reviewed = (0, 0)
         self._counts: Counter[int] = Counter()
-
-    async def run(self, listening: socket.socket) -> None:
-        loop = asyncio.get_running_loop()
-        try:
-            while True:
-                try:
-                    sock, peer = await loop.sock_accept(listening)
-                except OSError as error:
-                    log.warning("Cannot accept a connection: %s", error)
-                    await asyncio.sleep(ACCEPT_RETRY_SECONDS)
-                    continue
-                task = asyncio.create_task(self._serve(sock, endpoint(peer)))
-                self._tasks.add(task)
-                task.add_done_callback(self._tasks.discard)
-        finally:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def review_connections(self) -> None:
         """End the open connections that the settings, or the hour, no longer allow."""
@@ -55,7 +33,7 @@ class Listener:
             for connection in self._connections:
                 connection.review()
 
-    async def _serve(self, sock: socket.socket, peer: tuple[str, int]) -> None:
+    async def serve(self, sock: socket.socket, peer: tuple[str, int]) -> None:
         if not self._home.member(peer[0]):
             sock.close()
             return

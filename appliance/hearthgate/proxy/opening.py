@@ -1,14 +1,14 @@
 """Finding out what a new connection wants without consuming it, so that it can still be tunnelled."""
 
-import asyncio
 import re
 import socket
 import sys
 from enum import Enum, auto
 
-from hearthgate.policy.names import canonical_ip, split_authority
+from hearthgate.policy.names import split_authority
 from hearthgate.proxy.client_hello import HANDSHAKE, ClientHello, Incomplete, read_client_hello
 from hearthgate.proxy.messages import MAX_HEADER_BYTES, Failure
+from hearthgate.sockets import endpoint, peek
 
 SO_ORIGINAL_DST = 80  # linux/netfilter_ipv4.h, and the same number for IPv6
 
@@ -23,10 +23,6 @@ class Opening(Enum):
     CONNECT = auto()
     HTTP = auto()
     OTHER = auto()
-
-
-def endpoint(address: tuple[str, int]) -> tuple[str, int]:
-    return canonical_ip(address[0]) or address[0], address[1]
 
 
 def redirected_from(sock: socket.socket) -> tuple[str, int] | None:
@@ -49,17 +45,17 @@ def redirected_from(sock: socket.socket) -> tuple[str, int] | None:
 
 
 async def read_opening(sock: socket.socket) -> ClientHello | Opening:
-    data = await _peek(sock, 1)
+    data = await peek(sock, 1)
     if data[0] == HANDSHAKE:
         while isinstance(hello := read_client_hello(data), Incomplete):
-            data = await _peek(sock, hello.needs)
+            data = await peek(sock, hello.needs)
         return hello
     while not _REQUEST_LINE.match(data):
         if data.startswith(b"CONNECT "):
             return Opening.CONNECT
         if not may_be_http(data):
             return Opening.OTHER
-        data = await _peek(sock, len(data) + 1)
+        data = await peek(sock, len(data) + 1)
     return Opening.HTTP
 
 
@@ -71,13 +67,13 @@ def may_be_http(start: bytes) -> bool:
 
 async def read_connect(sock: socket.socket) -> tuple[str, int]:
     """Consume a CONNECT request, and not a byte more."""
-    data = await _peek(sock, 1)
+    data = await peek(sock, 1)
     while not (end := _END_OF_HEAD.search(data)):
         if len(data) >= MAX_HEADER_BYTES:
             raise Failure(
                 431, "The request is too large", f"Its headers are over {MAX_HEADER_BYTES >> 10} KB."
             )
-        data = await _peek(sock, len(data) + 1)
+        data = await peek(sock, len(data) + 1)
     sock.recv(end.end())
     try:
         host, port = split_authority(data.split(b" ", 2)[1].decode())
@@ -86,19 +82,3 @@ async def read_connect(sock: socket.socket) -> tuple[str, int]:
     if not port:
         raise Failure(400, "The request is not valid HTTP", "CONNECT needs a host and a port.")
     return host, port
-
-
-async def _peek(sock: socket.socket, at_least: int) -> bytes:
-    loop = asyncio.get_running_loop()
-    readable = asyncio.Event()
-    sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, at_least)
-    loop.add_reader(sock.fileno(), readable.set)
-    try:
-        await readable.wait()
-    finally:
-        loop.remove_reader(sock.fileno())
-        sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)
-    data = sock.recv(MAX_HEADER_BYTES, socket.MSG_PEEK)
-    if len(data) < at_least:
-        raise EOFError
-    return data

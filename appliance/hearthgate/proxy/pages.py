@@ -3,8 +3,10 @@
 from html import escape
 from importlib.resources import files
 from string import Template
+from urllib.parse import quote
 
-from hearthgate.proxy.messages import Failure, Headers, Response
+from hearthgate.policy.names import BOX_NAME
+from hearthgate.proxy.messages import Failure, Headers, Refusal, Response
 
 _PAGE = Template(files(__package__).joinpath("page.html").read_text())
 
@@ -17,5 +19,8 @@ def failure_page(failure: Failure) -> Response:
             "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'",
         }
     )
-    page = _PAGE.substitute(title=escape(failure.title), detail=escape(failure.detail))
+    more = ""
+    if isinstance(failure, Refusal):
+        more = f'<p><a href="http://{BOX_NAME}/ask?site={quote(failure.host)}">Ask a parent</a></p>'
+    page = _PAGE.substitute(title=escape(failure.title), detail=escape(failure.detail), more=more)
     return Response(failure.status, headers, page.encode(errors="replace"))

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from hearthgate.policy.decisions import Action, judge, zone_rule
 from hearthgate.policy.household import Device
-from hearthgate.policy.names import host_of
+from hearthgate.policy.names import CHECK_NAME, host_of
 from hearthgate.policy.scans import Scan, Scored, Unscanned
 from hearthgate.policy.zones import Zone
 from hearthgate.proxy.budget import Budget
 from hearthgate.scan.current import CurrentScanner
+from hearthgate.scan.recent import picture_id
 from hearthgate.scan.scanner import digest_of
 from hearthgate.store.activity import ActivityLog, Kind
 from hearthgate.store.live import LiveHousehold
@@ -39,25 +40,24 @@ class PictureGate:
     async def check(self, device: Device, host: str, page: str, picture: bytes | Unscanned) -> Judgement:
         """`page` is the address of the page that asked for it, if that is known."""
         scanner = self.scanners.scanner
-        if isinstance(picture, Unscanned):
-            scan: Scan = picture
-        else:
-            digest = await digest_of(picture)
-            scan = await scanner.scan(picture, digest, device.id)
-        thresholds = scanner.manifest.thresholds
-        policy = self.household.policy
+        digest = b"" if isinstance(picture, Unscanned) else await digest_of(picture)
+        scan = picture if isinstance(picture, Unscanned) else await scanner.scan(picture, digest, device.id)
+        policy, thresholds = self.household.policy, scanner.manifest.thresholds
         rule = zone_rule(policy, device, (host, host_of(page)), time.time()) if policy.rules else None
-        decision = judge(scan, (rule and rule.zone) or self.household.zone(device), thresholds)
-        if rule:
-            decision = decision._replace(rule=str(rule))
-        blocked = decision.action is Action.REPLACE
-        score = None
+        zone = (rule and rule.zone) or self.household.zone(device)
+        decision = judge(scan, zone, thresholds, called_fine=picture_id(digest) in policy.fine_pictures)
+        blocked, score = decision.action is Action.REPLACE, None
         if isinstance(scan, Scored):
             score = round(scan.score, 2)
-            if not rule:
-                fingerprint = int.from_bytes(digest[:4])
-                self.household.count_picture(device, fingerprint, blocked, scanner.manifest.precisions)
+            if blocked:
+                self.scanners.recent.note_blocked(digest, scan, device.id, host)
+            if not rule and host != CHECK_NAME:
+                self.household.count_picture(
+                    device, int.from_bytes(digest[:4]), blocked, scanner.manifest.precisions
+                )
         elif isinstance(scan, Unscanned):
-            log.warning("A picture from %s was replaced unscanned: %s", host, scan.why)
-        self.activity.record(device.id, Kind.PICTURE, host, decision, score)
+            log.warning("A picture was replaced unscanned: %s", scan.why)
+        self.activity.record(
+            device.id, Kind.PICTURE, host, decision._replace(rule=str(rule)) if rule else decision, score
+        )
         return Judgement(scan, blocked, judge(scan, Zone.UNTRUSTED, thresholds).action is Action.PASS)

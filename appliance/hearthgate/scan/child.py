@@ -1,7 +1,10 @@
 """A worker process: length-prefixed pictures on standard input, a line of JSON for each on the output."""
 
+import base64
+import io
 import json
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import Any
@@ -25,10 +28,14 @@ def describe(classifier: Classifier, picture: bytes) -> dict[str, Any]:
     if isinstance(result, TooSmall):
         return {"size": size}
     scores = {"score": result.score, "grade": result.grade, "classes": dict(result.classes)}
+    if result.score >= classifier.manifest.thresholds["untrusted"]:
+        result.pixels.save(thumbnail := io.BytesIO(), "JPEG", quality=60)
+        scores["thumbnail"] = base64.b64encode(thumbnail.getvalue()).decode()
     return {"size": size, "colours": result.colours, **scores}
 
 
 def main(model: Path) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends its workers
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # whatever a C library prints must not be taken for a reply
     try:

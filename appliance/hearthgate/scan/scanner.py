@@ -11,6 +11,7 @@ from cachetools import LRUCache
 from hearthgate.errors import UserError
 from hearthgate.policy.scans import Scan, Unscanned
 from hearthgate.scan.queue import FairQueue
+from hearthgate.scan.recent import RecentPictures
 from hearthgate.scan.worker import Worker, WorkerError
 from hearthgate_models.manifest import load_manifest
 
@@ -45,7 +46,15 @@ async def digest_of(picture: bytes) -> bytes:
 class Scanner:
     """Scores pictures with one model. The cache lives and dies with it, so it is never another's."""
 
-    def __init__(self, model: Path, workers: int, scan_seconds: float = SCAN_SECONDS) -> None:
+    def __init__(
+        self,
+        model: Path,
+        workers: int,
+        scan_seconds: float = SCAN_SECONDS,
+        recent: RecentPictures | None = None,
+    ) -> None:
+        self._recent = recent
+        self.running_workers = 0
         self.model = model
         self.manifest = load_manifest(model)
         self._size = workers
@@ -100,9 +109,11 @@ class Scanner:
     async def _supervise(self, worker: Worker) -> None:
         while True:
             tasks = [asyncio.create_task(self._work(worker)), asyncio.create_task(worker.exited())]
+            self.running_workers += 1
             try:
                 await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             finally:
+                self.running_workers -= 1
                 for task in tasks:
                     task.cancel()
                 await worker.stop()
@@ -126,7 +137,7 @@ class Scanner:
                 continue
             try:
                 async with asyncio.timeout(self._scan_seconds):
-                    scan = await worker.scan(job.picture)
+                    scan, thumbnail = await worker.scan(job.picture)
             except TimeoutError:
                 self._finish(job, Unscanned("the scanner timed out"))
                 return
@@ -134,6 +145,8 @@ class Scanner:
                 self._retry_once(job)
                 return
             self._cache[job.digest] = scan
+            if thumbnail and self._recent:
+                self._recent.keep_thumbnail(job.digest, thumbnail)
             self._finish(job, scan)
 
     def _retry_once(self, job: _Job) -> None:

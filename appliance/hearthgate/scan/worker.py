@@ -29,7 +29,6 @@ class Worker:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-            start_new_session=True,  # Ctrl-C is for the parent, which then ends its workers
         )
         worker = cls(process)
         try:
@@ -42,17 +41,20 @@ class Worker:
             raise
         return worker
 
-    async def scan(self, picture: bytes) -> Scan:
+    async def scan(self, picture: bytes) -> tuple[Scan, str | None]:
+        """With a thumbnail, in base64, if some zone would block it."""
         if self._requests.is_closing():
             raise WorkerError("the scanner stopped")
         self._requests.writelines((len(picture).to_bytes(4), picture))
         reply = await self._reply()
         size = reply["size"] and tuple(reply["size"])
         if "error" in reply:
-            return Unscanned(reply["error"], size)
+            return Unscanned(reply["error"], size), None
         if "score" not in reply:
-            return Tiny(size)
-        return Scored(size, reply["score"], reply["grade"], reply["classes"], reply["colours"])
+            return Tiny(size), None
+        return Scored(size, reply["score"], reply["grade"], reply["classes"], reply["colours"]), reply.get(
+            "thumbnail"
+        )
 
     async def exited(self) -> None:
         await self._process.wait()

@@ -4,3 +4,14 @@
 running services poll that number and swap in a new `Policy`. `activity.db` holds the capped log, apart,
 so that damage to the busy file cannot touch the settings.
 """
+
+import importlib
+import sys
+
+# sqlite-utils imports these if it can, for column types that we never use. That would add a third to
+# the start of every command, and 12 MB to every service.
+_hidden = [name for name in ("numpy", "pandas") if name not in sys.modules]
+sys.modules.update(dict.fromkeys(_hidden))  # type: ignore[arg-type]
+importlib.import_module("sqlite_utils")
+for _name in _hidden:
+    del sys.modules[_name]

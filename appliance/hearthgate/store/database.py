@@ -23,6 +23,8 @@ def open_database(path: Path, migrations: Migrations) -> Database:
     db = Database(connection, execute_plugins=False)
     try:
         db.execute("PRAGMA foreign_keys = ON")
+        if migrations.applied(db)[len(migrations.pending(Database(memory=True))) :]:
+            raise sqlite3.NotSupportedError("it was made by a later version of Hearthgate")
         if migrations.pending(db):
             with exclusive(db):
                 migrations.apply(db)

@@ -1,6 +1,7 @@
 """Devices and their addresses. A device is its MAC where one is known; IP addresses are only observations."""
 
 import sqlite3
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,21 +13,28 @@ from hearthgate.store.database import change
 from hearthgate.store.profiles import find_scope
 
 MAX_DEVICES = 2000
+MAX_REVIEW_MINUTES = 240
 # Phones take a new IPv6 address every day or so.
 MAX_IPS_PER_DEVICE = 12
 
 
-def find_device(db: Database, reference: str) -> int:
-    """The id of the device with this name, IP address or MAC."""
+def find_device(db: Database, reference: str | int) -> int:
+    """The id of the device with this id, name, IP address or MAC."""
     device_id = lookup_device(db, reference)
     if device_id is None:
         raise UserError(f"There is no device {reference!r}. `hearthgate device list` shows them all.")
     return device_id
 
 
-def lookup_device(db: Database, reference: str) -> int | None:
-    reference = reference.strip()
-    if address := canonical_address(reference):
+def device_names(db: Database) -> dict[int, str]:
+    return dict(db.execute("SELECT id, name FROM devices").fetchall())
+
+
+def lookup_device(db: Database, reference: str | int) -> int | None:
+    reference = reference if isinstance(reference, int) else reference.strip()
+    if isinstance(reference, int):
+        row = db.execute("SELECT id FROM devices WHERE id = ?", [reference]).fetchone()
+    elif address := canonical_address(reference):
         row = db.execute("SELECT device_id FROM addresses WHERE address = ?", [address]).fetchone()
     else:
         row = db.execute("SELECT id FROM devices WHERE name = ?", [reference]).fetchone()
@@ -52,13 +60,13 @@ def observe_device(db: Database, ip: str, mac: str | None) -> None:
         )
 
 
-def update_device(db: Database, reference: str, values: Mapping[str, Any]) -> int:
+def update_device(db: Database, reference: str | int, values: Mapping[str, Any]) -> int:
     """Set columns of a device, and its `profile` by name. An address not seen yet becomes a new device."""
     values = dict(values)
     if "name" in values:
         values["name"] = checked_name(values["name"])
     with change(db):
-        address = canonical_address(reference.strip())
+        address = canonical_address(str(reference).strip())
         if address and lookup_device(db, address) is None:
             _attach(db, _add(db, address), address)
         device_id = find_device(db, reference)
@@ -72,7 +80,16 @@ def update_device(db: Database, reference: str, values: Mapping[str, Any]) -> in
     return device_id
 
 
-def merge_devices(db: Database, reference: str, into: str) -> None:
+def set_review_mode(db: Database, reference: str | int, minutes: float) -> float:
+    """Returns when it ends."""
+    if not 0 <= minutes <= MAX_REVIEW_MINUTES:
+        raise UserError(f"Review mode lasts {MAX_REVIEW_MINUTES} minutes at most.")
+    until = time.time() + 60 * minutes
+    update_device(db, reference, {"review_until": until})
+    return until
+
+
+def merge_devices(db: Database, reference: str | int, into: str | int) -> None:
     """Two records are one device, such as a laptop's cable and its Wi-Fi. The second's settings stay."""
     with change(db):
         source, target = find_device(db, reference), find_device(db, into)
@@ -82,7 +99,7 @@ def merge_devices(db: Database, reference: str, into: str) -> None:
         db.table("devices").delete(source)
 
 
-def forget_device(db: Database, reference: str) -> None:
+def forget_device(db: Database, reference: str | int) -> None:
     with change(db):
         db.table("devices").delete(find_device(db, reference))
 

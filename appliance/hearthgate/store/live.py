@@ -99,14 +99,17 @@ class LiveHousehold:
             await self.save_zones()
 
     async def save_zones(self) -> None:
-        states = {device_id: self._zone_states[device_id] for device_id in self._unsaved}
+        states = {each: state for each, state in self._zone_states.items() if each in self._unsaved}
         self._unsaved, self._zone_moved = set(), False
         if states and not await self._attempt("save the zones", lambda: save_zone_states(self._db, states)):
             self._unsaved.update(states)
 
     def _reload(self) -> None:
         if revision(self._db) != self.policy.revision:
-            self.policy = load_policy(self._db)
+            policy = load_policy(self._db)
+            if policy.settings.get("restored") != self.policy.settings.get("restored"):
+                self._zone_states = load_zone_states(self._db)
+            self.policy = policy
 
     async def _attempt(self, purpose: str, work: Callable[[], object]) -> bool:
         try:

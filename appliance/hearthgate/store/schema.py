@@ -81,6 +81,20 @@ def household(db: Database) -> None:
             seen_in_zone INTEGER NOT NULL
         ) STRICT;
 
+        CREATE TABLE wishes (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            device_id INTEGER NOT NULL REFERENCES devices ON DELETE CASCADE,
+            host TEXT NOT NULL,
+            note TEXT NOT NULL,
+            time REAL NOT NULL,
+            answered INTEGER NOT NULL
+        ) STRICT;
+        CREATE TABLE fine_pictures (id TEXT PRIMARY KEY, time REAL NOT NULL) STRICT;
+
+        CREATE TABLE secrets (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;
+        CREATE TABLE sessions (digest TEXT PRIMARY KEY, expires REAL NOT NULL) STRICT;
+        CREATE TABLE tokens (name TEXT PRIMARY KEY, digest TEXT NOT NULL, created REAL NOT NULL) STRICT;
+
         CREATE TABLE lists (
             id INTEGER PRIMARY KEY AUTOINCREMENT,
             title TEXT NOT NULL,
@@ -122,6 +136,14 @@ def activity(db: Database) -> None:
             score REAL,
             count INTEGER NOT NULL
         ) STRICT;
-        CREATE INDEX breakage ON activity (time) WHERE kind = 'breakage'
+        CREATE INDEX breakage ON activity (time) WHERE kind = 'breakage';
+        CREATE TABLE totals (
+            hour INTEGER NOT NULL,
+            kind TEXT NOT NULL,
+            seen INTEGER NOT NULL,
+            blocked INTEGER NOT NULL,
+            PRIMARY KEY (hour, kind)
+        ) STRICT, WITHOUT ROWID;
+        CREATE TABLE seen (device_id INTEGER PRIMARY KEY, time REAL NOT NULL, intercepted REAL) STRICT
         """,
     )

@@ -28,6 +28,18 @@ def _upstreams(text: str) -> list[str]:
     return servers
 
 
+def _days(text: str) -> int:
+    if not (text.isdecimal() and int(text) <= 365):
+        raise UserError(f"{text!r} is not a number of days from 0 to 365.")
+    return int(text)
+
+
+def _yes_or_no(text: str) -> bool:
+    if text.lower() not in ("yes", "no"):
+        raise UserError(f"{text!r} is neither yes nor no.")
+    return text.lower() == "yes"
+
+
 class Setting(NamedTuple):
     default: Any
     parse: Callable[[str], Any]
@@ -37,6 +49,8 @@ class Setting(NamedTuple):
 SETTINGS = {
     "time-zone": Setting(None, _time_zone, "For schedules, such as Europe/London, or system"),
     "upstream-dns": Setting([], _upstreams, "Servers to ask, in order, or system"),
+    "retention-days": Setting(7, _days, "How long activity is kept; 0 keeps only totals"),
+    "set-up-finished": Setting(False, _yes_or_no, "Whether the household's own devices have been named"),
 }
 
 

@@ -52,6 +52,7 @@ def load_policy(db: Database) -> Policy:
             },
             device_ids={row["address"]: row["device_id"] for rows in addresses.values() for row in rows},
             rules={domain: tuple(map(_rule, rows)) for domain, rows in rules.items()},
+            fine_pictures=frozenset(row[0] for row in db.execute("SELECT id FROM fine_pictures")),
             block_lists=tuple(lists["block"]),
             exempt_lists=tuple(lists["never-intercept"]),
         )

@@ -1,0 +1,45 @@
+from pathlib import Path
+
+import click
+
+from hearthgate.cli.common import json_option, print_rows, settings
+
+
+@click.group()
+def review() -> None:
+    """Recently blocked pictures. The admin site shows them; here they are only listed.
+
+    Example: hearthgate review list
+    """
+
+
+@review.command("list")
+@json_option
+@click.pass_obj
+def list_pictures(state_dir: Path, as_json: bool) -> None:
+    """Show what the running proxy has blocked in the last day.
+
+    Example: hearthgate review list
+    """
+    from hearthgate.control import ask
+    from hearthgate.store.devices import device_names
+    from hearthgate.store.history import readable
+
+    names = device_names(settings())
+    rows = [readable(row, names) for row in ask(state_dir, "proxy", "blocked") or ()]
+    print_rows(
+        rows, ("id", "time", "device", "host", "grade", "score"), as_json, "Nothing has been blocked lately."
+    )
+
+
+@review.command()
+@click.argument("picture", metavar="ID")
+@click.option("--undo", is_flag=True, help="Judge it by its score again.")
+def fine(picture: str, undo: bool) -> None:
+    """Let one picture through from now on, on every device.
+
+    Example: hearthgate review fine 5f2b8c0e9d1a4b7c8e3f6a2d1c0b9e87
+    """
+    from hearthgate.store.corrections import mark_fine
+
+    mark_fine(settings(), picture, not undo)

@@ -1,0 +1,181 @@
+"""Whether the box is protecting, and what needs attention. Home, `status` and `doctor` all ask here."""
+
+import shutil
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sqlite_utils import Database
+
+from hearthgate.control import ask
+from hearthgate.policy.decisions import Action, admit, cut_off
+from hearthgate.policy.household import Device, Mode, Policy
+from hearthgate.policy.zones import ZoneState
+from hearthgate.store.activity import open_activity
+from hearthgate.store.breakage import recent_breakage
+from hearthgate.store.database import state_dir_of
+from hearthgate.store.history import Seen, last_seen
+from hearthgate.store.subscriptions import REFRESH_SECONDS, all_subscriptions
+from hearthgate.store.wishes import waiting_wishes
+from hearthgate.store.zone_states import load_zone_states
+
+LATELY_SECONDS = 3600
+BREAKAGE_SECONDS = 7 * 86400
+STALE_LIST_SECONDS = 3 * REFRESH_SECONDS
+LOW_DISK_BYTES = 100 * 2**20
+
+
+class Notice(NamedTuple):
+    topic: str
+    problem: str
+    fix: str
+    is_fault: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    dns: dict[str, Any] | None
+    proxy: dict[str, Any] | None
+    notices: list[Notice]
+
+    @property
+    def protecting(self) -> bool:
+        return not any(each.is_fault and each.topic in ("service", "lists") for each in self.notices)
+
+    def report(self) -> dict[str, Any]:
+        return {
+            "protecting": self.protecting,
+            "dns": self.dns is not None,
+            "proxy": self.proxy is not None,
+            "model": self.proxy and self.proxy["model"],
+            "backend": self.proxy and self.proxy["backend"],
+            "notices": [each._asdict() for each in self.notices],
+        }
+
+
+def check_health(db: Database, policy: Policy) -> Health:
+    state_dir = state_dir_of(db)
+    dns, proxy = (ask(state_dir, part, "status") for part in ("dns", "proxy"))
+    notices = [*_services(dns, proxy), *_lists(db), *_storage(state_dir, dns, proxy), *_household(db, policy)]
+    return Health(dns, proxy, sorted(notices, key=lambda each: not each.is_fault))
+
+
+def unmended_breakage(state_dir: Path, policy: Policy) -> list[dict[str, Any]]:
+    now = time.time()
+    with suppress(sqlite3.Error):  # a damaged log has a notice of its own
+        return [
+            row
+            for row in recent_breakage(state_dir, now - BREAKAGE_SECONDS)
+            if (device := policy.devices.get(row["device_id"]))
+            and admit(policy, device, row["host"], now).action is Action.INTERCEPT
+        ]
+    return []
+
+
+def describe_devices(db: Database, policy: Policy) -> list[dict[str, Any]]:
+    """Each device as the site, the API and the command line show it."""
+    states, now, seen = load_zone_states(db), time.time(), {}
+    with suppress(sqlite3.Error), closing(open_activity(state_dir_of(db))) as activity:
+        seen = last_seen(activity)
+    rows = []
+    for device in policy.devices.values():
+        state, stopped = states.get(device.id, ZoneState()), cut_off(policy, device, now)
+        rows.append(
+            {
+                "id": device.id,
+                "name": device.name,
+                "addresses": device.addresses,
+                "profile": device.profile.name or None,
+                "mode": device.mode,
+                "state": _protection(device, seen.get(device.id), now),
+                "cut_off": stopped and stopped.reason,
+                "paused": device.extra_until <= now < device.paused_until,
+                "zone": device.zone(state),
+                "automatic": device.fixed_zone is None,
+                "floor": device.floor,
+                "why": device.why_zone(state),
+                "style": device.style,
+                "since": None if device.fixed_zone else state.since or None,
+                "last_seen": seen[device.id].time if device.id in seen else None,
+                "extra_until": device.extra_until if device.extra_until > now else None,
+                "review_until": device.review_until if device.review_until > now else None,
+            }
+        )
+    return rows
+
+
+def _protection(device: Device, seen: Seen | None, now: float) -> str:
+    """What is happening, which may be less than what is set."""
+    if seen is None or now - seen.time > LATELY_SECONDS:
+        return "not seen lately"
+    if device.mode is Mode.UNFILTERED:
+        return "unfiltered"
+    proven = seen.intercepted and seen.time - seen.intercepted < LATELY_SECONDS
+    return "pictures filtered" if device.mode is Mode.PICTURES and proven else "names only"
+
+
+def _services(dns: dict[str, Any] | None, proxy: dict[str, Any] | None) -> Iterator[Notice]:
+    restart = "Restart the box, or run `hearthgate serve`."
+    if dns is None:
+        yield Notice("service", "The name filter is not running.", restart)
+    elif dns["upstream_down"]:
+        yield Notice(
+            "upstream",
+            "No upstream DNS server answers.",
+            "Check the internet connection and the DNS setting.",
+        )
+    if proxy is None:
+        yield Notice("service", "The picture filter is not running.", restart)
+    else:
+        yield from (Notice(*notice) for notice in proxy["notices"])
+
+
+def _lists(db: Database) -> Iterator[Notice]:
+    subscriptions = all_subscriptions(db)
+    if not any(each.loaded for each in subscriptions if each.kind == "block"):
+        problem = "No block list has loaded yet, so adult sites are not blocked by name."
+        yield Notice("lists", problem, "Check the box's internet connection, then update the lists.")
+    for each in subscriptions:
+        if each.error and time.time() - (each.updated or 0) > STALE_LIST_SECONDS:
+            state = "is out of date" if each.loaded else "has not loaded"
+            problem = f"The list {each.title} {state}: {each.error}."
+            yield Notice("lists", problem, "Check its address, then update the lists.", False)
+
+
+def _storage(state_dir: Path, *parts: dict[str, Any] | None) -> Iterator[Notice]:
+    if shutil.disk_usage(state_dir).free < LOW_DISK_BYTES:
+        yield Notice(
+            "storage", "The box's disk is nearly full.", "Clear the history, or keep it for fewer days."
+        )
+    for problem in {part["log_problem"] for part in parts if part and part["log_problem"]}:
+        yield Notice(
+            "storage", f"Activity is not being recorded: {problem}.", "Filtering carries on. Free some space."
+        )
+
+
+def _household(db: Database, policy: Policy) -> Iterator[Notice]:
+    for topic, count, one, many, fix in (
+        (
+            "requests",
+            len(waiting_wishes(db, policy)),
+            "request is waiting",
+            "requests are waiting",
+            "Grant or decline.",
+        ),
+        (
+            "devices",
+            sum(device.profile.id is None for device in policy.devices.values()),
+            *("new device belongs to nobody", "new devices belong to nobody", "Say whose it is."),
+        ),
+        (
+            "broken",
+            len(unmended_breakage(state_dir_of(db), policy)),
+            *("app or site broke", "apps or sites broke", "Exempt the ones that you trust."),
+        ),
+    ):
+        if count:
+            yield Notice(topic, f"{count} {one if count == 1 else many}.", fix, False)

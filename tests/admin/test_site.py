@@ -1,0 +1,153 @@
+import json
+import plistlib
+
+import pytest
+from cryptography import x509
+
+from hearthgate.store.wishes import MAX_AN_HOUR
+from tests.support.admin import Visitor
+from tests.support.box import eventually
+from tests.support.client import is_placeholder
+from tests.support.pictures import CARD, PHOTO, fresh, image
+
+
+@pytest.mark.parametrize(
+    ("agent", "file"),
+    [
+        ("Mozilla/5.0 (iPhone; like Mac OS X)", "mobileconfig"),
+        ("Linux; Android 15", "crt"),
+        ("X11; CrOS", "pem"),
+    ],
+)
+def test_the_set_up_page_offers_the_right_form(box, agent, file):
+    assert (
+        f'href="/setup/hearthgate.{file}"'
+        in Visitor(box, secure=False).get("/setup", {"User-Agent": agent}).text
+    )
+
+
+def test_each_form_holds_the_same_certificate(box):
+    der, pem, profile = (
+        Visitor(box, False).get(f"/setup/hearthgate.{f}").body for f in ("crt", "pem", "mobileconfig")
+    )
+    assert x509.load_der_x509_certificate(der) == x509.load_pem_x509_certificate(pem)
+    assert plistlib.loads(profile)["PayloadContent"][0]["PayloadContent"] == der
+
+
+@pytest.mark.parametrize(
+    ("before", "secure", "after"),
+    [
+        ("names-only", True, "pictures"),
+        ("names-only", False, "names-only"),
+        ("unfiltered", True, "unfiltered"),
+    ],
+)
+def test_a_device_can_only_make_itself_stricter_and_only_with_proof(box, before, secure, after):
+    visitor = Visitor(box, secure)
+    box.change("device", "set", visitor.address, "--mode", before)
+    visitor.post("/setup/enrol", {"mode": "unfiltered"})
+    assert box.device(visitor.address)["mode"] == after
+
+
+def test_the_auto_config_file_names_the_proxy_and_no_way_round(box):
+    script = Visitor(box, secure=False).get("/proxy.pac").text
+    assert f'"PROXY localhost:{box.port}"' in script and "DIRECT" not in script
+
+
+def test_asking_is_rate_limited(box):
+    child = Visitor(box, secure=False)
+    statuses = [child.post("/ask", {"site": "same.test"}).status for _ in range(MAX_AN_HOUR + 1)]
+    assert statuses == [303] * MAX_AN_HOUR + [429]
+    assert [each["host"] for each in box.json("request", "list")].count("same.test") == 1
+
+
+def test_asking_during_a_pause_is_asking_for_time(box, client):
+    client.set("--zone", "auto")
+    box.change("pause", client.address)
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    assert client.get("http://hearthgate.home.arpa/ask", form, "POST", "site=games.test").status == 303
+    (wish,) = (each for each in box.json("request", "list") if each["device"] == client.address)
+    box.change("request", "grant", wish["id"], "--for", "1h")
+    assert client.resolve("games.test") == ["127.0.0.1"]
+
+
+def test_a_devices_state_is_what_is_really_happening(box, client, origin):
+    client.set("--mode", "pictures")
+    assert box.device(client.address)["state"] == "not seen lately"
+    client.resolve("a.test")
+    eventually(lambda: box.device(client.address)["state"] == "names only")
+    client.get(origin.serve(PHOTO))
+    eventually(lambda: box.device(client.address)["state"] == "pictures filtered")
+
+
+def test_a_blocked_picture_is_reviewed_from_memory_and_can_be_called_fine(box, parent, client, origin):
+    card = fresh(CARD)
+    url = origin.serve(card)
+    assert is_placeholder(client.get(url))
+    picture = box.json("review", "list")[0]["id"]
+    thumbnail = parent.get(f"/review/{picture}.jpg")
+    assert image(thumbnail.body).size == (224, 224) and thumbnail.headers["Cache-Control"] == "no-store"
+    assert not any(thumbnail.body[700:740] in f.read_bytes() for f in box.state.rglob("*") if f.is_file())
+    parent.post("/review/fine", {"picture": picture})
+    assert client.get(url).body == card
+    assert is_placeholder(client.get(origin.serve(fresh(CARD))))
+    parent.post("/settings/clear-history")
+    assert parent.get(f"/review/{picture}.jpg").status == 404
+
+
+def test_forms_reach_the_same_store_as_the_command_line(box, parent):
+    parent.post("/profiles", {"name": "Forms", "preset": "teen"})
+    page = "/profiles/" + parent.get("/profiles").text.split('">Forms<')[0].rpartition("/")[2]
+    half = parent.post(
+        f"{page}/schedule", {"bedtime-0-start": "21:00", "bedtime-0-end": "07:00", "homework-4-end": "17:00"}
+    )
+    assert (half.status, "Friday" in half.text) == (400, True)
+    parent.post(f"{page}/schedule", {"bedtime-6-start": "21:00", "bedtime-6-end": "07:00"})
+    parent.post("/services", {"profile": "Forms", "tiktok": "block", "zoom": "allow"})
+    parent.post(
+        page,
+        {
+            "name": "Forms",
+            "filtered": "on",
+            "zone": "auto",
+            "floor": "neutral",
+            "youtube": "strict",
+            "style": "quiet",
+            "list-shown": 1,
+        },
+    )
+    (profile,) = (each for each in box.json("profile", "list") if each["name"] == "Forms")
+    assert profile["schedule"] == [{"period": "bedtime", "day": "sunday", "start": "21:00", "end": "07:00"}]
+    assert (profile["blocked_services"], profile["safe_search"], profile["lists_off"]) == (
+        ["tiktok"],
+        False,
+        [1],
+    )
+    assert parent.post("/lists", {"source": "/etc/passwd", "kind": "block"}).status == 400
+    assert "not a DNS server" in parent.post("/settings", {"upstream-dns": "my router"}).text
+
+
+def test_the_api_reads_status_and_sets_zones_and_pauses(box, client):
+    caller, token = Visitor(box), {"Authorization": f"Bearer {box.run('token', 'create', 'tests').strip()}"}
+    client.set("--name", "Robin's tablet")
+
+    def send(action, body):
+        reply = caller.request("POST", f"/api/devices/Robin's%20tablet/{action}", json.dumps(body), token)
+        return reply.status, json.loads(reply.body)
+
+    assert (
+        json.loads(caller.get("/api/status", token).body).items()
+        >= {"dns": True, "proxy": True, "backend": "CPU"}.items()
+    )
+    assert send("zone", {"zone": "untrusted"})[1]["zone"] == "untrusted"
+    assert send("pause", {"paused": True, "minutes": 5})[1]["paused"]
+    assert client.resolve("a.test") == ["0.0.0.0"]
+    assert not send("pause", {"paused": False})[1]["paused"]
+    assert [send(*each)[0] for each in (("zone", {"zone": "off"}), ("zone", [1]), ("pause", {}))] == [400] * 3
+    eventually(
+        lambda: (
+            'hearthgate_decisions_total{kind="name",action="refuse"} ' in caller.get("/metrics", token).text
+        )
+    )
+    box.run("token", "revoke", "tests")
+    assert caller.get("/metrics", token).status == 401

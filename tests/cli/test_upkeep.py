@@ -1,0 +1,118 @@
+import json
+import os
+import sqlite3
+import ssl
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from hearthgate.authority import Authority
+from hearthgate.backup import HEADER
+from tests.support.admin import Visitor, set_password
+from tests.support.box import HEARTHGATE, eventually, invoke
+from tests.support.client import Client
+
+PASSPHRASE = ("--passphrase", "correct horse")
+
+
+def test_a_backup_of_a_running_box_makes_another_box_the_same(own_box, new_box, tmp_path, origin):
+    (tmp_path / "list").write_text("adult.test")
+    set_password(own_box)
+    own_box.run("list", "add", tmp_path / "list")
+    own_box.run("profile", "add", "Secret name")
+    own_box.run("backup", tmp_path / "backup", *PASSPHRASE)
+    (tmp_path / "list").unlink()
+    assert b"Secret name" not in (sealed := (tmp_path / "backup").read_bytes()) and b"PRIVATE" not in sealed
+    with new_box() as other:
+        other.change("restore", tmp_path / "backup", *PASSPHRASE)
+        assert other.json("profile", "list") == own_box.json("profile", "list")
+        assert Client(other).resolve("adult.test") == ["0.0.0.0"]
+        other.ca_file.write_bytes(own_box.ca_file.read_bytes())
+        eventually(lambda: is_trusted(other, origin))
+        Visitor(other).sign_in()
+
+
+def is_trusted(box, origin):
+    try:
+        Client(box).secure(origin.base).close()
+    except ssl.SSLCertVerificationError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    ("spoil", "passphrase", "cause"),
+    [
+        (bytes, "wrong passphrase", "passphrase is wrong"),
+        (lambda sealed: sealed[:-1], PASSPHRASE[1], "damaged"),
+        (lambda _: HEADER, PASSPHRASE[1], "damaged"),
+        (lambda _: b"holiday notes", PASSPHRASE[1], "not a backup"),
+    ],
+)
+def test_a_bad_backup_changes_nothing(tmp_path, spoil, passphrase, cause):
+    invoke(tmp_path / "old", "backup", tmp_path / "backup", *PASSPHRASE)
+    (tmp_path / "backup").write_bytes(spoil((tmp_path / "backup").read_bytes()))
+    invoke(tmp_path / "new", "profile", "add", "Sam")
+    before = Authority(tmp_path / "new").pem
+    assert (
+        cause in invoke(tmp_path / "new", "restore", tmp_path / "backup", "--passphrase", passphrase).stderr
+    )
+    assert (
+        "Sam" in invoke(tmp_path / "new", "profile", "list").stdout
+        and Authority(tmp_path / "new").pem == before
+    )
+
+
+def test_settings_from_a_later_version_are_left_alone(tmp_path):
+    invoke(tmp_path, "profile", "list")
+    with closing(sqlite3.connect(tmp_path / "settings.db")) as db, db:
+        db.execute(
+            "INSERT INTO _sqlite_migrations (migration_set, name, applied_at) VALUES ('settings', 'next', '')"
+        )
+    assert "later version" in invoke(tmp_path, "profile", "list").stderr
+
+
+def test_a_rotated_authority_reaches_the_running_proxy(own_box, origin):
+    own_box.run("ca", "rotate", "--yes")
+    eventually(lambda: not is_trusted(own_box, origin))
+    own_box.ca_file.write_text(own_box.run("ca", "export"))
+    assert is_trusted(own_box, origin)
+
+
+def test_doctor_gives_each_fault_with_its_fix(own_box, tmp_path):
+    (tmp_path / "list").write_text("adult.test")
+    own_box.run("list", "add", tmp_path / "list")
+    assert "No fault found" in own_box.run("doctor") and own_box.json("status")["protecting"]
+    (own_box.state / "ca.pem").chmod(0o644)
+    own_box.stop()
+    result = invoke(own_box.state, "doctor", "--json")
+    fixes = " ".join(each["fix"] for each in json.loads(result.stdout) if each["is_fault"])
+    assert (result.exit_code, "chmod 600" in fixes, "hearthgate serve" in fixes) == (1, True, True)
+    assert "not fully protecting" in own_box.run("status")
+
+
+def test_log_follows_new_lines(box, client):
+    client.resolve("first.test")
+    client.logged(host="first.test")
+    command = [HEARTHGATE, "--state-dir", box.state, "log", "--follow", "--json", "--device", client.address]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as following:
+        try:
+            assert json.loads(following.stdout.readline())["host"] == "first.test"
+            client.resolve("second.test")
+            assert json.loads(following.stdout.readline())["host"] == "second.test"
+        finally:
+            following.terminate()
+
+
+def test_the_shell_completes_commands_and_device_names(tmp_path):
+    invoke(tmp_path, "device", "set", "10.0.0.1", "--name", "tablet")
+    assert "_HEARTHGATE_COMPLETE" in invoke(tmp_path, "completion", "zsh").stdout
+    for words, completed in (("hearthgate doc", "doctor"), ("hearthgate pause ta", "tablet")):
+        env = {
+            "_HEARTHGATE_COMPLETE": "bash_complete",
+            "COMP_WORDS": words,
+            "COMP_CWORD": str(words.count(" ")),
+        }
+        env |= os.environ | {"HEARTHGATE_STATE_DIR": str(tmp_path)}
+        assert subprocess.check_output([HEARTHGATE], env=env, text=True).strip() == f"plain,{completed}"

@@ -1,0 +1,210 @@
+"""The admin site in real Chromium, on a phone's screen, with everything going through the proxy."""
+
+import os
+import re
+import ssl
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.support.admin import PASSWORD, Visitor, set_password
+from tests.support.box import eventually
+from tests.support.browser import chromium, needs_chromium
+from tests.support.client import Client
+from tests.support.pictures import CARD, PHOTO, between, fresh
+
+pytestmark = needs_chromium
+
+SITE, PHONE, DESK = (
+    "https://hearthgate.home.arpa",
+    {"width": 360, "height": 740},
+    {"width": 1440, "height": 900},
+)
+PAGES = [
+    "/",
+    "/devices",
+    "/profiles",
+    "/activity",
+    "/review",
+    "/broken",
+    "/rules",
+    "/services",
+    "/lists",
+    "/settings",
+    "/welcome",
+]
+THIS_DEVICE = "127.0.0.1"
+
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture
+def page(own_box, tmp_path):
+    with chromium(tmp_path, [own_box.ca_file], own_box.port) as browser:
+        opened, errors = browser.new_page(viewport=PHONE, timezone_id="Europe/Lisbon"), []
+        opened.on("pageerror", lambda error: errors.append(error))
+        opened.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
+        yield opened
+        assert [
+            each for each in errors if "inline style" not in str(each)
+        ] == []  # axe adds styles of its own
+
+
+def tap(page, name):
+    page.get_by_role("button", name=name, exact=True).first.click()
+
+
+def sign_in(page, box):
+    set_password(box)
+    page.goto(SITE)
+    page.get_by_label("Password").fill(PASSWORD)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="Home", exact=True)).to_be_visible()
+
+
+def test_first_run(page, own_box):
+    page.goto("http://hearthgate.home.arpa/setup")
+    tap(page, "Check this device")
+    page.get_by_role("link", name="Next: make this box yours").click()
+    page.get_by_label("Set-up code").fill("WRONG-CODE")
+    page.get_by_label("New password").fill(PASSWORD)
+    page.get_by_label("The same again").fill(PASSWORD)
+    tap(page, "Continue")
+    expect(page.get_by_role("alert")).to_contain_text("not the set-up code")
+    page.get_by_label("Set-up code").fill(re.search(r"code is (\S+)", own_box.banner)[1])
+    tap(page, "Continue")
+    page.get_by_label("Name", exact=True).fill("Sam")
+    tap(page, "Add person")
+    expect(page.locator(".tag")).to_have_text("Sam")
+    page.get_by_label("This device").fill("Phone")
+    page.get_by_label("Belongs to").select_option("Sam")
+    with page.expect_navigation():
+        tap(page, "Save")
+    tap(page, "Finish")
+    expect(page.get_by_role("status")).to_contain_text("All set")
+    assert own_box.device(THIS_DEVICE).items() >= {"name": "Phone", "profile": "Sam"}.items()
+    assert own_box.json("setting", "list")[0]["value"] == "Europe/Lisbon"
+
+
+def test_enrolling_a_device_shows_the_filter_at_work(page, own_box):
+    own_box.change("device", "set", THIS_DEVICE, "--mode", "names-only")
+    page.goto("http://hearthgate.home.arpa/setup")
+    tap(page, "Check this device")
+    expect(page.get_by_text("This device is protected.")).to_be_visible()
+    page.wait_for_load_state("networkidle")
+    eventually(
+        lambda: (
+            page.evaluate("[...document.querySelectorAll('.proof img')].map(i => i.naturalWidth)")
+            == [480, 224]
+        )
+    )
+    assert own_box.device(THIS_DEVICE)["mode"] == "pictures"
+    look_at(page, "enrolled")
+
+
+def test_a_device_without_the_certificate_is_told_so_and_left_as_it_is(own_box, tmp_path):
+    own_box.change("device", "set", THIS_DEVICE, "--mode", "names-only")
+    with chromium(tmp_path, [], own_box.port) as browser:
+        page = browser.new_page()
+        page.goto("http://hearthgate.home.arpa/setup")
+        tap(page, "Check this device")
+        expect(page.get_by_text("does not trust the box yet")).to_be_visible()
+    assert own_box.device(THIS_DEVICE)["mode"] == "names-only"
+
+
+def test_one_tap_on_a_zone_changes_the_next_pictures_verdict(page, own_box, origin, model):
+    url, other = (
+        origin.serve(between(model, "untrusted", "neutral"), "image/png"),
+        page.context.browser.new_page(),
+    )
+    assert other.goto(url).headers["content-type"] == "image/png"
+    sign_in(page, own_box)
+    tap(page, "Menu")
+    page.get_by_role("link", name="Devices", exact=True).click()
+    tap(page, "Untrusted")
+    expect(page.get_by_role("button", name="Untrusted")).to_have_attribute("aria-pressed", "true")
+    assert other.goto(url).headers["content-type"] == "image/svg+xml"
+
+
+def test_a_child_asks_and_a_parent_grants(page, own_box, plain_origin):
+    own_box.change("rule", "add", "block", "games.test")
+    url, child = (
+        plain_origin.serve(b"Play!", "text/plain").replace("localhost", "games.test"),
+        page.context.browser.new_page(),
+    )
+    child.goto(url)
+    child.get_by_role("link", name="Ask a parent").click()
+    child.get_by_label("Why do you need it?").fill("For maths")
+    tap(child, "Send")
+    expect(child.get_by_role("heading")).to_have_text("Your request is sent")
+    sign_in(page, own_box)
+    expect(page.locator("blockquote")).to_have_text("For maths")
+    tap(page, "Allow for an hour")
+    expect(page.get_by_role("status")).to_contain_text("Granted")
+    assert child.goto(url).text() == "Play!"
+
+
+def fill_with_life(box, origin, folder):
+    (folder / "adult").write_text("adult.test")
+    for command in (
+        *(
+            "profile add Sam",
+            "profile add Alex --preset adult",
+            "profile schedule Sam bedtime 20:30-7 --days sun-thu",
+        ),
+        *(
+            "rule add block games.test --profile Sam",
+            "rule add allow wiki.test --for 1h",
+            "service set block tiktok",
+        ),
+        *(f"list add {folder}/adult", "setting set set-up-finished yes"),
+    ):
+        box.run(*command.split())
+    tablet, laptop, television = (Client(box) for _ in range(3))
+    tablet.set("--name", "Tablet", "--profile", "Sam")
+    laptop.set("--name", "Work laptop", "--profile", "Alex")
+    box.change("extra-time", "Tablet", "1d")
+    for number in range(30):
+        tablet.get(origin.serve(fresh(PHOTO if number % 10 else CARD)))
+        (tablet, laptop, television)[number % 3].resolve(
+            "adult.test" if number % 5 == 0 else f"site{number}.test"
+        )
+    with suppress(ssl.SSLError):
+        tablet.secure(origin.base, context=ssl.create_default_context())
+    child = Visitor(box, secure=False)
+    child.address = tablet.address
+    child.post("/ask", {"site": "games.test", "note": "Everyone in my class plays it"})
+    tablet.logged(kind="breakage")
+    return box.device(tablet.address)["id"]
+
+
+def look_at(page, name):
+    """Set SCREENSHOTS to a folder to keep a picture of each page."""
+    for size, scheme in ((PHONE, "light"), (DESK, "dark")):
+        page.set_viewport_size(size)
+        page.emulate_media(color_scheme=scheme)
+        results = Axe().run(page)
+        assert not results.violations_count, f"{name}: {results.generate_report()}"
+        assert page.evaluate("document.documentElement.scrollWidth") <= size["width"], name
+        if folder := os.environ.get("SCREENSHOTS"):
+            page.screenshot(
+                path=Path(folder, f"{size['width']}-{name.replace('/', '_')}.png"), full_page=True
+            )
+
+
+@pytest.mark.timeout(300)
+def test_every_page_empty_and_full_fits_both_screens_and_passes_axe(page, own_box, origin, tmp_path):
+    for path in ("/start", "/ask?site=a.test", "/nowhere"):
+        page.goto(SITE + path)
+        look_at(page, f"public{path.partition('?')[0]}")
+    sign_in(page, own_box)
+    for path in PAGES:
+        page.goto(SITE + path)
+        look_at(page, f"empty{path}")
+    device = fill_with_life(own_box, origin, tmp_path)
+    for path in (*PAGES, f"/devices/{device}", "/profiles/1", "/login"):
+        assert page.goto(SITE + path).ok
+        look_at(page, f"full{path}")

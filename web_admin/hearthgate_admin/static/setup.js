@@ -1,0 +1,32 @@
+// Proves that this device trusts the box, then that a test card really is blocked on its way here.
+
+const section = document.querySelector("#check");
+const { enrol, pictures } = section.dataset;
+const POLICY_DELAY_MS = 600;
+
+const attempt = (url, options) => fetch(url, { ...options, signal: AbortSignal.timeout(8000) }).catch(() => null);
+
+async function check() {
+  const enrolled = await attempt(enrol, { method: "POST" });
+  if (!enrolled?.ok) return "untrusting";
+  if ((await enrolled.json()).mode === "unfiltered") return "unfiltered";
+  await new Promise(done => setTimeout(done, POLICY_DELAY_MS));
+  const card = await attempt(`${pictures}/card`);
+  if (!card?.ok) return "bypassing";
+  return card.headers.get("Content-Type") === "image/svg+xml" ? "protected" : "leaking";
+}
+
+section.querySelector("button").addEventListener("click", async () => {
+  const outcome = await check();
+  for (const note of section.querySelectorAll("[data-outcome]")) note.hidden = note.dataset.outcome !== outcome;
+  section.querySelector("#next").hidden = outcome === "untrusting";
+  section.querySelector(".proof").hidden = outcome !== "protected";
+  if (outcome === "protected") {
+    for (const image of section.querySelectorAll("img")) image.src = `${pictures}/${image.dataset.name}`;
+  }
+});
+
+// An iPad calls itself a Mac.
+if (document.querySelector("[data-platform=mac]") && navigator.maxTouchPoints > 1 && !location.search) {
+  location.search = "?platform=ios";
+}

@@ -1,0 +1,27 @@
+"""Importing a module declares its routes."""
+
+from hearthgate_admin.views import (
+    activity,
+    api,
+    devices,
+    home,
+    profiles,
+    public,
+    review,
+    rules,
+    settings,
+    sign_in,
+)
+
+__all__ = [
+    "activity",
+    "api",
+    "devices",
+    "home",
+    "profiles",
+    "public",
+    "review",
+    "rules",
+    "settings",
+    "sign_in",
+]

@@ -1,0 +1,83 @@
+"""The JSON API and the metrics. docs/api.md describes them."""
+
+from collections import Counter
+
+from aiohttp import web
+
+from hearthgate.health import check_health, describe_devices
+from hearthgate.policy.zones import Zone
+from hearthgate.store import time_off
+from hearthgate.store.devices import lookup_device, update_device
+from hearthgate.store.snapshot import load_policy
+from hearthgate_admin.routes import Access, Visit, get, post
+
+
+def _device_id(visit: Visit) -> int:
+    if (device_id := lookup_device(visit.db, visit.path["device"])) is None:
+        raise web.HTTPNotFound(reason="There is no such device")
+    return device_id
+
+
+@get("/api/status", Access.TOKEN)
+def status(visit: Visit) -> web.Response:
+    return web.json_response(check_health(visit.db, visit.policy).report())
+
+
+@get("/api/devices", Access.TOKEN)
+def devices(visit: Visit) -> web.Response:
+    return web.json_response(describe_devices(visit.db, visit.policy))
+
+
+@get("/api/devices/{device}", Access.TOKEN)
+def device(visit: Visit) -> web.Response:
+    return _described(visit)
+
+
+@post("/api/devices/{device}/zone", Access.TOKEN)
+def set_zone(visit: Visit) -> web.Response:
+    update_device(visit.db, _device_id(visit), {"zone": visit.one_of("zone", "auto", *Zone)})
+    return _described(visit)
+
+
+@post("/api/devices/{device}/pause", Access.TOKEN)
+def set_pause(visit: Visit) -> web.Response:
+    who = time_off.Who(visit.path["device"], [_device_id(visit)])
+    if visit.one_of("paused", "true", "false") == "true":
+        time_off.pause(visit.db, who, 60 * (visit.number("minutes") or 0))
+    else:
+        time_off.resume(visit.db, who)
+    return _described(visit)
+
+
+def _described(visit: Visit) -> web.Response:
+    device_id = _device_id(visit)
+    rows = describe_devices(visit.db, load_policy(visit.db))
+    return web.json_response(next(row for row in rows if row["id"] == device_id))
+
+
+@get("/metrics", Access.TOKEN)
+def metrics(visit: Visit) -> web.Response:
+    """Labels come only from fixed vocabularies, so nothing about the household is in them."""
+    health, parts = check_health(visit.db, visit.policy), ("dns", "proxy")
+    counts_by_process = {part["pid"]: part["counts"] for part in (health.dns, health.proxy) if part}
+    decisions = Counter[str]()
+    for kind, action, count in (each for counts in counts_by_process.values() for each in counts):
+        decisions[f'{{kind="{kind}",action="{action}"}}'] += count
+    zones = Counter(
+        f'{{mode="{row["mode"]}",zone="{row["zone"]}"}}' for row in describe_devices(visit.db, visit.policy)
+    )
+    families = {
+        "protecting gauge": {"": int(health.protecting)},
+        "up gauge": {f'{{part="{part}"}}': int(bool(getattr(health, part))) for part in parts},
+        "devices gauge": zones,
+        "decisions_total counter": decisions,
+    }
+    lines = [
+        line
+        for family, samples in families.items()
+        for line in (
+            f"# TYPE hearthgate_{family}",
+            *(f"hearthgate_{family.split()[0]}{labels} {value}" for labels, value in samples.items()),
+        )
+    ]
+    return web.Response(text="\n".join([*lines, ""]))

@@ -1,0 +1,62 @@
+"""Home: whether the box is protecting, what needs attention, and the charts."""
+
+import sqlite3
+import time
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+
+from hearthgate.health import check_health
+from hearthgate.store.activity import Kind, open_activity
+from hearthgate.store.history import hourly_totals
+from hearthgate.store.wishes import decline_wish, grant_wish, waiting_wishes
+from hearthgate_admin.routes import Done, Page, Visit, get, post
+
+
+@dataclass(slots=True)
+class Bar:
+    label: str
+    seen: int = 0
+    blocked: int = 0
+
+
+def chart(
+    totals: list[tuple[int, str, int, int]], kind: Kind, weekly: bool, zone: tzinfo | None
+) -> list[Bar]:
+    def period(hour: float) -> object:
+        return datetime.fromtimestamp(hour, zone).date() if weekly else hour
+
+    def label(hour: float) -> str:
+        return datetime.fromtimestamp(hour, zone).strftime("%a" if weekly else "%H:%M")
+
+    this_hour = time.time() // 3600 * 3600
+    hours = [this_hour - 3600 * back for back in reversed(range(7 * 24 if weekly else 24))]
+    bars = {period(hour): Bar(label(hour)) for hour in hours}
+    for hour, counted, seen, blocked in totals:
+        if counted == kind and (bar := bars.get(period(hour))):
+            bar.seen += seen
+            bar.blocked += blocked
+    return list(bars.values())[-7 if weekly else 0 :]
+
+
+@get("/")
+def home(visit: Visit) -> Page:
+    weekly, policy, totals = visit.text("span") == "week", visit.policy, []
+    with suppress(sqlite3.Error), closing(open_activity(visit.state_dir)) as activity:
+        totals = hourly_totals(activity, time.time() - 8 * 86400)
+    charts = {
+        title: chart(totals, kind, weekly, policy.time_zone)
+        for title, kind in (("Pictures", Kind.PICTURE), ("Names", Kind.NAME))
+    }
+    health, wishes = check_health(visit.db, policy), waiting_wishes(visit.db, policy)
+    return Page("home.html", {"health": health, "wishes": wishes, "charts": charts, "weekly": weekly})
+
+
+@post("/requests/{id}")
+def answer_wish(visit: Visit) -> Done:
+    answer, wish_id = visit.one_of("answer", "hour", "always", "no"), int(visit.path["id"])
+    if answer == "no":
+        decline_wish(visit.db, wish_id)
+        return Done("Declined.")
+    grant_wish(visit.db, wish_id, 3600 if answer == "hour" else None)
+    return Done("Granted for an hour." if answer == "hour" else "Granted for good.")
