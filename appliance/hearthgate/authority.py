@@ -26,12 +26,15 @@ from hearthgate.errors import UserError
 from hearthgate.files import write_whole
 from hearthgate.policy.names import canonical_ip
 
+EARLIEST = datetime(2026, 1, 1, tzinfo=UTC)
 CA_LIFETIME = timedelta(days=3650)
 LEAF_LIFETIME = timedelta(days=45)
 BACKDATE = timedelta(days=2)  # for devices whose clocks run behind
 RENEW_AFTER = timedelta(days=30)
 CACHED_LEAVES = 512
 MAX_COMMON_NAME = 63
+# Neither wears the card nor fails when it is full.
+_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 
 
 def _utc_now() -> datetime:
@@ -82,7 +85,7 @@ class Authority:
             return cached[1]
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.set_alpn_protocols(protocols)
-        with tempfile.NamedTemporaryFile() as chain:  # the ssl module reads keys only from files
+        with tempfile.NamedTemporaryFile(dir=_MEMORY) as chain:  # ssl reads keys only from files
             chain.write(_key_pem(self._leaf_key) + self.issue(host).public_bytes(Encoding.PEM) + self.pem)
             chain.flush()
             context.load_cert_chain(chain.name)
@@ -108,6 +111,10 @@ def rotate_authority(state_dir: Path) -> None:
 
 
 def _new_authority(now: datetime) -> bytes:
+    if now < EARLIEST:  # a Pi has no clock battery, and its authority would be born expired
+        raise UserError(
+            f"The clock says {now:%Y-%m-%d}. It must be set before a certificate authority is made."
+        )
     key = ec.generate_private_key(ec.SECP256R1())
     subject = _name(f"Hearthgate CA {secrets.token_hex(3)}")
     certificate = _builder(subject, key, now, CA_LIFETIME, is_ca=True).issuer_name(subject)

@@ -51,6 +51,7 @@ class Config:
     proxy_port: int
     dns_port: int
     admin_ports: tuple[int, ...]
+    gateway_dir: Path
     workers: int
     only: tuple[str, ...] = ()
     """The parts to run; all of them if empty."""

@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 from sqlite_utils import Database
 
 from hearthgate.control import ask
+from hearthgate.lan import has_ipv6_router
 from hearthgate.policy.decisions import Action, admit, cut_off
 from hearthgate.policy.household import Device, Mode, Policy
+from hearthgate.policy.network import network_of
 from hearthgate.policy.zones import ZoneState
-from hearthgate.store.activity import open_activity
+from hearthgate.store.activity import DAMAGED_LOG, open_activity
 from hearthgate.store.breakage import recent_breakage
 from hearthgate.store.database import state_dir_of
 from hearthgate.store.history import Seen, last_seen
@@ -44,7 +46,9 @@ class Health:
 
     @property
     def protecting(self) -> bool:
-        return not any(each.is_fault and each.topic in ("service", "lists") for each in self.notices)
+        return not any(
+            each.is_fault and each.topic in ("service", "lists", "network") for each in self.notices
+        )
 
     def report(self) -> dict[str, Any]:
         return {
@@ -60,7 +64,13 @@ class Health:
 def check_health(db: Database, policy: Policy) -> Health:
     state_dir = state_dir_of(db)
     dns, proxy = (ask(state_dir, part, "status") for part in ("dns", "proxy"))
-    notices = [*_services(dns, proxy), *_lists(db), *_storage(state_dir, dns, proxy), *_household(db, policy)]
+    notices = [
+        *_services(dns, proxy),
+        *_lists(db),
+        *_network(policy),
+        *_storage(state_dir, dns, proxy),
+        *_household(db, policy),
+    ]
     return Health(dns, proxy, sorted(notices, key=lambda each: not each.is_fault))
 
 
@@ -93,6 +103,7 @@ def describe_devices(db: Database, policy: Policy) -> list[dict[str, Any]]:
                 "mode": device.mode,
                 "state": _protection(device, seen.get(device.id), now),
                 "cut_off": stopped and stopped.reason,
+                "waiting": device.waiting,
                 "paused": device.extra_until <= now < device.paused_until,
                 "zone": device.zone(state),
                 "automatic": device.fixed_zone is None,
@@ -146,10 +157,28 @@ def _lists(db: Database) -> Iterator[Notice]:
             yield Notice("lists", problem, "Check its address, then update the lists.", False)
 
 
+def _network(policy: Policy) -> Iterator[Notice]:
+    network = network_of(policy)
+    if problem := policy.settings.get("network-problem"):
+        yield Notice("network", problem["text"], "Choose the network again.", not problem["lasting"])
+    if policy.settings.get("network-trial"):
+        yield Notice("network", "A network change will be taken back.", "Confirm it to keep it.", False)
+    if network and has_ipv6_router(network.lan):
+        yield Notice("network", "Devices can go round the box over IPv6.", "Switch IPv6 off on the router.")
+
+
 def _storage(state_dir: Path, *parts: dict[str, Any] | None) -> Iterator[Notice]:
     if shutil.disk_usage(state_dir).free < LOW_DISK_BYTES:
         yield Notice(
             "storage", "The box's disk is nearly full.", "Clear the history, or keep it for fewer days."
+        )
+    damaged = state_dir / DAMAGED_LOG
+    if damaged.exists() and time.time() - damaged.stat().st_mtime < BREAKAGE_SECONDS:
+        yield Notice(
+            "storage",
+            "The activity log was damaged and has been started afresh.",
+            "The settings are whole.",
+            False,
         )
     for problem in {part["log_problem"] for part in parts if part and part["log_problem"]}:
         yield Notice(
@@ -168,8 +197,8 @@ def _household(db: Database, policy: Policy) -> Iterator[Notice]:
         ),
         (
             "devices",
-            sum(device.profile.id is None for device in policy.devices.values()),
-            *("new device belongs to nobody", "new devices belong to nobody", "Say whose it is."),
+            sum(device.waiting for device in policy.devices.values()),
+            *("new device is waiting", "new devices are waiting", "Admit it, or say whose it is."),
         ),
         (
             "broken",

@@ -1,6 +1,7 @@
 """Which addresses are the home network, and which are the box's own."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from ipaddress import (
     IPv4Address,
@@ -12,6 +13,7 @@ from ipaddress import (
     ip_address,
     ip_interface,
 )
+from pathlib import Path
 
 import ifaddr
 from cachetools.func import ttl_cache
@@ -92,3 +94,22 @@ def is_box_only(address: str) -> bool:
     """True for addresses that mean something else, and something private, when the box dials them."""
     ip = ip_address(address)
     return ip.is_loopback or ip.is_link_local or ip.is_unspecified or ip.is_multicast
+
+
+def has_ipv6_router(interface: str) -> bool:
+    """True if a router on that link has advertised a default route."""
+    return any(
+        words[-1] == interface and int(words[1], 16) == 0 for words in read_words("/proc/net/ipv6_route")
+    )
+
+
+def system_nameservers() -> list[str]:
+    return [words[1] for words in read_words("/etc/resolv.conf") if words[0] == "nameserver" and words[1:]]
+
+
+def read_words(path: str) -> list[list[str]]:
+    """The lines of a system file, less comments and blank ones. A missing file has none."""
+    with suppress(OSError):
+        lines = Path(path).read_text(errors="replace").splitlines()
+        return [words for line in lines if (words := line.partition("#")[0].split())]
+    return []

@@ -24,6 +24,7 @@ from hearthgate.neighbours import Neighbours
 from hearthgate.sockets import accept_forever, authority, listening_socket
 from hearthgate.store.activity import ActivityLog
 from hearthgate.store.live import LiveHousehold
+from hearthgate.systemd import WATCHDOG_SECONDS, notify
 
 POLL_SECONDS = 0.25
 FLUSH_SECONDS = 1.0
@@ -49,6 +50,7 @@ async def serve(config: Config, announce: Callable[[str], None]) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         announce("Hearthgate is ready.")
+        notify("READY=1")
         await stop.wait()
 
 
@@ -71,6 +73,7 @@ class Service(AsyncExitStack):
         self.push_async_callback(self._activity.flush)
         self.push_async_callback(self._household.save_zones)
         self._every(POLL_SECONDS, self._household.refresh)
+        self._every(WATCHDOG_SECONDS, lambda: notify("WATCHDOG=1"))
         self._every(FLUSH_SECONDS, self._activity.flush)
         self._every(SAVE_ZONES_SECONDS, self._household.save_zones)
 
@@ -92,6 +95,7 @@ class Service(AsyncExitStack):
     async def start_dns(self) -> None:
         from hearthgate.dns.filter import NameFilter
         from hearthgate.dns.server import DnsServer
+        from hearthgate.gateway.watch import GatewayWatch
         from hearthgate.lists.refresher import Refresher
 
         tcp = self._listen("dns", self._config.dns_port)
@@ -99,7 +103,13 @@ class Service(AsyncExitStack):
         names = NameFilter(self._household, self._resolver, self._activity)
         self._spawn(DnsServer(names, self._household, self._home).run(udp, tcp))
         self._every(UPKEEP_SECONDS, Refresher(self._config.state_dir, self._config.offline).refresh_due)
-        await self._answer_as("dns", lambda: {"upstream_down": self._resolver.is_down})
+        await self._answer_as(
+            "dns", lambda: {"upstream_down": self._resolver.is_down, "port": tcp.getsockname()[1]}
+        )
+        self._every(
+            2 * POLL_SECONDS,
+            GatewayWatch(self._config.state_dir, self._config.gateway_dir, self._household).look,
+        )
         if not self._household.policy.block_lists:
             self._announce("No block list has loaded yet, so adult sites are not blocked by name.")
 
@@ -167,7 +177,12 @@ class Service(AsyncExitStack):
         chosen = self._config.upstream_dns or [
             *map(parse_upstream, self._household.policy.settings["upstream-dns"])
         ]
-        return chosen or system_upstreams(self._config.dns_port, self._config.listen)
+        router = (self._household.policy.settings.get("network") or {}).get("router")
+        return (
+            chosen
+            or system_upstreams(self._config.dns_port, self._config.listen)
+            or ([parse_upstream(router)] if router else [])
+        )
 
     def _listen(self, part: str, port: int, kind: socket.SocketKind = socket.SOCK_STREAM) -> socket.socket:
         try:

@@ -33,6 +33,7 @@ PAGES = [
     "/rules",
     "/services",
     "/lists",
+    "/network",
     "/settings",
     "/welcome",
 ]

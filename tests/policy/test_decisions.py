@@ -2,12 +2,15 @@
 
 import json
 import time
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from hearthgate.policy.catalogue import KNOWN, SERVICES
 from hearthgate.policy.names import with_parents
+from hearthgate.store.database import open_settings
+from hearthgate.store.devices import observe_device
 from tests.support.box import invoke
 
 
@@ -151,3 +154,18 @@ def test_two_records_merge_into_one(run):
     assert [
         each["addresses"] for each in json.loads(run("device list --json")) if each["name"] == "teen"
     ] == [["10.0.0.2", "10.0.0.9"]]
+
+
+def test_a_new_mac_keeps_every_childs_hours_blocks_and_pauses_until_it_is_admitted(run, explain, tmp_path):
+    run("setting set set-up-finished yes")
+    run("service set block roblox --profile teens")
+    with closing(open_settings(tmp_path)) as db:
+        observe_device(db, "10.0.0.50", "02:00:00:00:00:50")
+    assert [explain("10.0.0.50", name)["action"] for name in ("roblox.com", "a.test")] == [
+        "refuse",
+        "intercept",
+    ]
+    run("pause teen")
+    assert explain("10.0.0.50", "a.test")["rule"] == "pause"
+    run("device set 10.0.0.50 --mode names-only")
+    assert explain("10.0.0.50", "roblox.com")["action"] == "tunnel"

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import secrets
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -54,6 +55,10 @@ class Network(ExitStack):
         host = Host(f"hg-{role}-{os.getpid()}-{secrets.token_hex(2)}")
         subprocess.run(["ip", "netns", "add", host.name], check=True)
         self.callback(subprocess.run, ["ip", "netns", "delete", host.name], check=True)
+        # `ip netns exec` mounts this over /etc/resolv.conf, so the host has a resolver of its own.
+        (settings := Path("/etc/netns", host.name)).mkdir(parents=True)
+        (settings / "resolv.conf").touch()
+        self.callback(shutil.rmtree, settings)
         host.ip("link set lo up")
         host.run("sysctl", "-w", "net.ipv6.conf.default.accept_dad=0")
         return host

@@ -17,6 +17,7 @@ from hearthgate.cli.device import device
 from hearthgate.cli.explain import explain
 from hearthgate.cli.lists import lists
 from hearthgate.cli.model import model
+from hearthgate.cli.network import network
 from hearthgate.cli.profile import profile
 from hearthgate.cli.requests import request
 from hearthgate.cli.review import review
@@ -27,6 +28,7 @@ from hearthgate.cli.services import service
 from hearthgate.cli.setting import setting
 from hearthgate.cli.status import doctor, status
 from hearthgate.cli.time_off import extra_time, pause, resume
+from hearthgate.cli.upkeep import upkeep
 from hearthgate.errors import UserError
 from hearthgate_models.errors import ModelError
 
@@ -67,7 +69,7 @@ def main(context: click.Context, state_dir: Path) -> None:
 
 
 for command in (
-    *(serve, status, log, broken, explain, scan, model, ca, setting),
+    *(serve, status, log, broken, explain, scan, model, ca, setting, network, upkeep),
     *(device, profile, rule, lists, service, pause, resume, extra_time),
     *(request, review, clear_history, setup_code, password, token, backup, restore, doctor, completion),
 ):

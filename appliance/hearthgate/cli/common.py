@@ -39,6 +39,15 @@ DEVICE_OR_PROFILE = _StoredName("device_or_profile", "devices", "profiles")
 profile_option = click.option("--profile", type=PROFILE, help="For this profile. For everyone if left out.")
 
 
+gateway_folder_option = click.option(
+    "--gateway-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="/run/hearthgate-network",
+    show_default=True,
+    help="Where the DHCP and hotspot files are.",
+)
+
+
 def default_state_dir() -> Path:
     import platformdirs
 

@@ -1,3 +1,4 @@
+import time
 from pathlib import Path
 
 import click
@@ -43,8 +44,9 @@ def add(state_dir: Path, source: str, title: str | None, never_intercept: bool) 
 
 @lists.command()
 @click.argument("references", metavar="[LIST]...", nargs=-1)
+@click.option("--due", is_flag=True, help="Only those that are a day old, or due another try.")
 @click.pass_obj
-def update(state_dir: Path, references: tuple[str, ...]) -> None:
+def update(state_dir: Path, references: tuple[str, ...], due: bool) -> None:
     """Fetch lists now: all of them, or those given by number, title or address.
 
     Example: hearthgate list update
@@ -54,6 +56,8 @@ def update(state_dir: Path, references: tuple[str, ...]) -> None:
 
     db, failed = settings(), False
     for each in [find_subscription(db, reference) for reference in references] or all_subscriptions(db):
+        if due and not each.is_due(time.time()):
+            continue
         try:
             click.echo(f"{each.title}: {update_list(db, state_dir, each)}")
         except UserError as error:

@@ -98,7 +98,7 @@ def list_profiles(as_json: bool) -> None:
     rows = [
         {
             "name": each.name,
-            "devices": [device.name for device in policy.devices.values() if device.profile is each],
+            "devices": [device.name for device in policy.devices.values() if device.profile.id == each.id],
             "filtered": each.filtered,
             "zone": each.fixed_zone or "auto",
             "floor": each.floor,

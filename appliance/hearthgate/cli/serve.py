@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from hearthgate.cli.common import gateway_folder_option
 from hearthgate.config import Config, parse_upstream, usable_cores
 
 PORT = click.IntRange(0, 65535)
@@ -59,6 +60,7 @@ def _network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
 @click.option(
     "--workers", type=click.IntRange(1, 64), metavar="N", help="Scanner processes.  [default: one a core]"
 )
+@gateway_folder_option
 @click.option("--demo", is_flag=True, help="Add a local HTTPS gallery, and print how to see it filtered.")
 @click.pass_obj
 def serve(state_dir: Path, /, workers: int | None, **options: Any) -> None:

@@ -55,7 +55,7 @@ class NameFilter:
         decision = admit(self._household.policy, device, name, time.time())
         server = decision.server
         if decision.action is _REFUSE:
-            records = _refusal(decision, kind)
+            records = self._refuse(decision, kind)
         elif name == BOX_NAME:
             records = _addresses(addresses_beside(local_address), kind, LOCAL_TTL)
         elif name == CHECK_NAME:
@@ -90,15 +90,23 @@ class NameFilter:
         if answer.aliases and not decision.allowed:
             refusal = admit_aliases(self._household.policy, device, answer.aliases, time.time())
         self._record(device.id, _NAME, query.name, refusal or decision)
-        return _refusal(refusal, query.type) if refusal else answer.records(now, decision.action is not _PASS)
+        return (
+            self._refuse(refusal, query.type)
+            if refusal
+            else answer.records(now, decision.action is not _PASS)
+        )
+
+    def _refuse(self, decision: Decision, kind: int) -> Records:
+        return _refusal(decision, kind, bool(self._household.policy.settings.get("network")))
 
 
 @lru_cache(maxsize=256)
-def _refusal(decision: Decision, kind: int) -> Records:
+def _refusal(decision: Decision, kind: int, is_gateway: bool) -> Records:
     why = extended_error(BLOCKED, decision.reason)
     if decision.rule == SIDE_DOOR:  # Firefox and Apple's devices take only this for a no
         return negative(NXDOMAIN, BLOCKED_TTL, why)
-    return _addresses(["0.0.0.0", "::"], kind, BLOCKED_TTL, why)
+    # As the gateway, the box can catch the connection that follows, and show the block page.
+    return _addresses([NOWHERE] if is_gateway else ["0.0.0.0", "::"], kind, BLOCKED_TTL, why)
 
 
 def _addresses(addresses: list[str], kind: int, ttl: int, edns_options: bytes = b"") -> Records:

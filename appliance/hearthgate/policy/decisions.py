@@ -51,6 +51,10 @@ _USUAL = {
     Mode.PICTURES: Decision(Action.INTERCEPT, "pictures are filtered"),
 }
 
+_PORTAL_CHECK_HOSTS = {
+    *("captive.apple.com", "www.msftconnecttest.com", "www.msftncsi.com", "detectportal.firefox.com"),
+    *("nmcheck.gnome.org", "connectivity-check.ubuntu.com", "network-test.debian.org"),
+}
 _CAPTCHA_HOSTS = {
     "www.google.com",
     "google.com",
@@ -140,6 +144,13 @@ def zone_rule(policy: Policy, device: Device, hosts: Sequence[str], now: float) 
         if rule := _first(_rules_for(policy, device.profile, with_parents(host), now), RuleKind.ZONE):
             return rule
     return None
+
+
+def needs_setting_up(device: Device, host: str, target: str) -> bool:
+    """True for the check by which a system looks for a sign-in page, from a guest without the certificate."""
+    if not device.waiting or device.enrolled or device.profile.id is None or device.mode is not Mode.PICTURES:
+        return False
+    return host in _PORTAL_CHECK_HOSTS or target in ("/generate_204", "/gen_204")
 
 
 def is_captcha(host: str, target: str) -> bool:

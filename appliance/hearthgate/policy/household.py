@@ -59,6 +59,10 @@ class Device:
     fixed_zone: Zone | None = None
     floor: Zone = Zone.TRUSTED
     style: Style = Style.BADGE
+    waiting: bool = False
+    """No parent has said anything about it yet."""
+    enrolled: bool = False
+    """It has been through the set-up page."""
     review_until: float = 0.0
     paused_until: float = 0.0
     extra_until: float = 0.0

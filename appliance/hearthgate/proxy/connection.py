@@ -35,10 +35,12 @@ from hearthgate.store.breakage import HUNG_UP, REJECTED
 from hearthgate.store.live import LiveHousehold
 
 OPENING_SECONDS = 30.0
+SILENT_CLIENT_SECONDS = 0.2
 HTTPS_PORT = 443
 DNS_PORTS = (53, 853)
 
 _ACCESS_DENIED = b"\x15\x03\x03\0\x02\x02\x31"  # a fatal TLS alert
+_WEB_PORTS = (80, HTTPS_PORT)
 _WEB_PROTOCOLS = ("h2", "http/1.1")
 _NOT_THE_WEB = Decision(Action.TUNNEL, "not web traffic")
 
@@ -60,6 +62,7 @@ class Connection:
         self._shared, self._peer, self._device, self._task = shared, peer, device, task
         self._sock = sock
         self._stream: Stream | None = None
+        self._greeter: Stream | None = None
         self._target: Endpoint | None = None
         self._host = ""
         self._admitted: Decision | None = None
@@ -76,6 +79,7 @@ class Connection:
             pass  # the device hung up or fell silent
         finally:
             (self._stream or self._sock).close()
+            self._drop_greeter()
 
     def review(self) -> None:
         if self._admitted and self._admit().action is not self._admitted.action:
@@ -117,8 +121,47 @@ class Connection:
     def _is_dns(self, hello: ClientHello | None) -> bool:
         return self._destination().port in DNS_PORTS or (hello is not None and "dot" in hello.protocols)
 
+    async def _first_words(self) -> ClientHello | Opening:
+        """In mail, games and the like the server speaks first, so a silent client gets it dialled.
+
+        Silence alone never opens a tunnel, since browsers open spare connections and say nothing on them.
+        """
+        if not self._target or self._target[1] in _WEB_PORTS:
+            return await read_opening(self._sock)
+        self._host = self._target[0]
+        client, server = (
+            asyncio.create_task(read_opening(self._sock)),
+            asyncio.create_task(self._await_greeting()),
+        )
+        try:
+            await asyncio.wait([client, server], return_when=asyncio.FIRST_COMPLETED)
+            if client.done():
+                self._drop_greeter()
+                return client.result()
+            return server.result()
+        finally:
+            client.cancel()
+            server.cancel()
+            await asyncio.gather(client, server, return_exceptions=True)
+
+    async def _await_greeting(self) -> Opening:
+        await asyncio.sleep(SILENT_CLIENT_SECONDS)
+        if self._admit().action is not Action.REFUSE and not self._is_dns(None):
+            with suppress(Failure, OSError):
+                self._greeter = await self._shared.dialer.connect(self._peer[0], self._destination(), None)
+                greeting = await self._greeter.read(None)
+                if greeting and not b"HTTP/".startswith(greeting[:5]):
+                    self._greeter.unread(greeting)
+                    return Opening.OTHER
+        return await asyncio.Future[Opening]()
+
+    def _drop_greeter(self) -> None:
+        if self._greeter:
+            self._greeter.close()
+            self._greeter = None
+
     async def _read_opening(self) -> ClientHello | Opening:
-        opening = await read_opening(self._sock)
+        opening = await self._first_words()
         if self._shared.dialer.made(self._peer, self._target or endpoint(self._sock.getsockname())):
             raise Failure(508, "The request loops back", "This address leads to the Hearthgate proxy itself.")
         if opening is Opening.CONNECT:
@@ -132,7 +175,7 @@ class Connection:
             self._sock.send(b"HTTP/1.1 200 Connection established\r\n\r\n")
             if self._device.mode is Mode.UNFILTERED:
                 return Opening.OTHER  # without waiting, since in some protocols the server speaks first
-            opening = await read_opening(self._sock)
+            opening = await self._first_words()
             if opening is Opening.CONNECT:
                 raise Failure(403, "Another proxy cannot be used", "Its traffic would not be filtered.")
         elif self._target:
@@ -187,7 +230,7 @@ class Connection:
             decision.server or decision.by_name or self._host == CHECK_NAME
         ):  # an exemption is not for whatever address claims the name
             destination = destination._replace(address=decision.server or self._host)
-        origin = await self._shared.dialer.connect(self._peer[0], destination, None)
+        origin = self._greeter or await self._shared.dialer.connect(self._peer[0], destination, None)
         try:
             self._record(decision)
             await relay(await self._accept(Stream(half_close=True)), origin)

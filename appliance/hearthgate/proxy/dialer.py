@@ -12,7 +12,7 @@ from aiohappyeyeballs import start_connection
 
 from hearthgate.lan import is_box_only, is_loopback
 from hearthgate.policy.decisions import admit, admit_aliases
-from hearthgate.policy.names import canonical_ip
+from hearthgate.policy.names import NOWHERE, canonical_ip
 from hearthgate.proxy.messages import Destination, Failure, Refusal
 from hearthgate.proxy.stream import Stream
 from hearthgate.proxy.to_admin import AdminSite
@@ -66,6 +66,8 @@ class Dialer:
             raise Failure(502, "The site cannot be reached", f"{name}: {cause}.") from None
 
     async def permitted_addresses(self, client: str, host: str) -> list[str]:
+        if host == NOWHERE:
+            raise Failure(503, "The site was blocked a moment ago", "Try again in a minute.")
         found, aliases = ([host], []) if canonical_ip(host) else await self._resolve(host)
         if aliases:
             policy, device, now = self._household.policy, await self._household.identify(client), time.time()

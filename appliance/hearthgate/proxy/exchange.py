@@ -8,10 +8,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hearthgate.content.codings import readable_offers
-from hearthgate.policy.decisions import ENCRYPTED_DNS, Action, Decision, admit, admit_all, is_captcha
+from hearthgate.policy.decisions import (
+    ENCRYPTED_DNS,
+    Action,
+    Decision,
+    admit,
+    admit_all,
+    is_captcha,
+    needs_setting_up,
+)
 from hearthgate.policy.household import Device
-from hearthgate.policy.names import CHECK_NAME, split_authority
-from hearthgate.proxy.messages import Client, Destination, Failure, Front, Refusal, Request, Response
+from hearthgate.policy.names import BOX_NAME, CHECK_NAME, split_authority
+from hearthgate.proxy.messages import Client, Destination, Failure, Front, Headers, Refusal, Request, Response
 from hearthgate.proxy.not_web import ProtocolGuess
 from hearthgate.proxy.origins import Origins
 from hearthgate.proxy.pages import failure_page
@@ -23,6 +31,7 @@ from hearthgate.store.breakage import CHALLENGED
 from hearthgate.store.live import LiveHousehold
 
 _ABSOLUTE_TARGET = re.compile(r"(https?)://(?:[^/?#]*@)?([^/?#]*)(.*)", re.IGNORECASE)
+_TO_SET_UP = Decision(Action.REFUSE, "a new device was sent to the set-up page")
 _HUNG_UP = Decision(Action.FAIL, "the device hung up")
 
 
@@ -104,6 +113,11 @@ class Exchange:
     async def _respond(self) -> Response:
         shared, request = self.shared, self.request
         destination, self.host = _route(self.client, request)
+        if not destination.tls and needs_setting_up(self.device, self.host, request.target):
+            self.decision = _TO_SET_UP
+            return Response(
+                302, Headers({"Location": f"http://{BOX_NAME}/setup", "Cache-Control": "no-store"})
+            )
         destination = self._admit(destination)
 
         async def fetch(request: Request) -> Response:

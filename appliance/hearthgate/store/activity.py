@@ -19,6 +19,8 @@ from hearthgate.store.schema import activity_migrations
 
 MAX_ROWS = 1_000_000
 PRUNE_SECONDS = 600
+DAMAGED_LOG = "activity.damaged"
+"""An empty file, whose date says when a damaged log was last discarded."""
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +51,7 @@ class ActivityLog:
     ) -> None:
         self._state_dir, self._retention_days, self._max_rows = state_dir, retention_days, max_rows
         self._db: Database | None = None
+        self._inode = 0
         self._writing = threading.Lock()
         self._pending: _Batch = {}
         self._pruned: tuple[float, float] | None = None
@@ -85,16 +88,41 @@ class ActivityLog:
     def _write(self, batch: _Batch, intercepted: set[int], prune: bool) -> None:
         now, kept_seconds = time.time(), self._retention_days() * 86400
         with self._writing:
-            self._db = db = self._db or open_activity(self._state_dir)
-            with exclusive(db):
-                _add_totals(db, batch, intercepted, now)
-                if kept_seconds:
-                    _add_rows(db, batch, now)
-                db.execute(
-                    "DELETE FROM activity WHERE id <= (SELECT max(id) FROM activity) - ?", [self._max_rows]
-                )
-                if prune:
-                    _prune(db, now, kept_seconds)
+            try:
+                db = self._open()
+                with exclusive(db):
+                    _add_totals(db, batch, intercepted, now)
+                    if kept_seconds:
+                        _add_rows(db, batch, now)
+                    db.execute(
+                        "DELETE FROM activity WHERE id <= (SELECT max(id) FROM activity) - ?",
+                        [self._max_rows],
+                    )
+                    if prune:
+                        _prune(db, now, kept_seconds)
+            except sqlite3.DatabaseError as error:
+                if getattr(error, "sqlite_errorcode", 0) & 0xFF in (
+                    sqlite3.SQLITE_CORRUPT,
+                    sqlite3.SQLITE_NOTADB,
+                ):
+                    self._discard()
+                raise
+
+    def _open(self) -> Database:
+        """Another service may have discarded the file that this one has open."""
+        path = self._state_dir / "activity.db"
+        if not (self._db and path.exists() and path.stat().st_ino == self._inode):
+            self._db = open_activity(self._state_dir)
+            self._inode = path.stat().st_ino
+        return self._db
+
+    def _discard(self) -> None:
+        if self._db:
+            self._db.close()
+            self._db = None
+        for suffix in ("-wal", "-shm", ""):
+            (self._state_dir / f"activity.db{suffix}").unlink(missing_ok=True)
+        (self._state_dir / DAMAGED_LOG).touch()
 
 
 def _add_rows(db: Database, batch: _Batch, now: float) -> None:

@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from sqlite_utils import Database
@@ -10,8 +11,10 @@ from sqlite_utils import Database
 from hearthgate.errors import UserError
 from hearthgate.policy.names import canonical_address, canonical_mac, checked_name
 from hearthgate.store.database import change
-from hearthgate.store.profiles import find_scope
+from hearthgate.store.profiles import add_profile, find_scope
+from hearthgate.store.settings import load_settings
 
+NEW_DEVICES = "New devices"
 MAX_DEVICES = 2000
 MAX_REVIEW_MINUTES = 240
 # Phones take a new IPv6 address every day or so.
@@ -51,6 +54,7 @@ def observe_device(db: Database, ip: str, mac: str | None) -> None:
             # IP address has no MAC yet, and takes the first that it is seen with.
             if device_id is None or _has_mac(db, device_id):
                 device_id = _add(db, mac or ip)
+                _welcome(db, device_id)
         for address in filter(None, (mac, ip)):
             _attach(db, device_id, address)
         db.execute(
@@ -70,6 +74,8 @@ def update_device(db: Database, reference: str | int, values: Mapping[str, Any])
         if address and lookup_device(db, address) is None:
             _attach(db, _add(db, address), address)
         device_id = find_device(db, reference)
+        if values.keys() & {"profile", "mode", "zone"}:
+            values["waiting"] = False
         if "profile" in values:
             values["profile_id"] = find_scope(db, values.pop("profile"))
             _drop_overrides_on_move(db, device_id, values["profile_id"])
@@ -78,6 +84,32 @@ def update_device(db: Database, reference: str | int, values: Mapping[str, Any])
         except sqlite3.IntegrityError:
             raise UserError(f"Another device is already called {values['name']!r}.") from None
     return device_id
+
+
+def name_from_lease(db: Database, ip: str, mac: str, name: str | None) -> None:
+    """What a device calls itself is only ever a label, and only until a parent gives it another."""
+    with suppress(UserError), change(db):
+        observe_device(db, ip, mac)
+        device = db.table("devices").get(find_device(db, mac))
+        if name and canonical_address(device["name"]):
+            # A stranger must not be able to appear under a trusted device's name, or a person's.
+            taken = (
+                lookup_device(db, name)
+                or db.execute("SELECT 1 FROM profiles WHERE name = ?", [name]).fetchone()
+            )
+            label = f"{name[:50]} ({mac[-8:]})" if taken else name
+            db.execute(
+                "UPDATE OR IGNORE devices SET name = ? WHERE id = ?", [checked_name(label), device["id"]]
+            )
+
+
+def enrol_device(db: Database, device_id: int) -> None:
+    """The device trusts the box. This is its own doing, so it can only become stricter."""
+    with change(db):
+        db.execute(
+            "UPDATE devices SET enrolled = 1, mode = iif(mode = 'names-only', 'pictures', mode) WHERE id = ?",
+            [device_id],
+        )
 
 
 def set_review_mode(db: Database, reference: str | int, minutes: float) -> float:
@@ -102,6 +134,17 @@ def merge_devices(db: Database, reference: str | int, into: str | int) -> None:
 def forget_device(db: Database, reference: str | int) -> None:
     with change(db):
         db.table("devices").delete(find_device(db, reference))
+
+
+def _welcome(db: Database, device_id: int) -> None:
+    """During set-up, nothing in the house should break. After it, a new MAC should gain nothing."""
+    settings = load_settings(db)
+    if settings["set-up-finished"]:
+        if not db.execute("SELECT 1 FROM profiles WHERE name = ?", [NEW_DEVICES]).fetchone():
+            add_profile(db, NEW_DEVICES, "child")
+        db.table("devices").update(device_id, {"profile_id": find_scope(db, NEW_DEVICES), "mode": "pictures"})
+    elif settings.get("network"):
+        db.table("devices").update(device_id, {"mode": "names-only"})
 
 
 def _drop_overrides_on_move(db: Database, device_id: int, profile_id: int | None) -> None:

@@ -63,6 +63,8 @@ def household(db: Database) -> None:
             zone TEXT,
             floor TEXT,
             style TEXT,
+            waiting INTEGER NOT NULL DEFAULT 1,
+            enrolled INTEGER NOT NULL DEFAULT 0,
             review_until REAL NOT NULL DEFAULT 0,
             paused_until REAL NOT NULL DEFAULT 0,
             extra_until REAL NOT NULL DEFAULT 0

@@ -40,6 +40,12 @@ def _yes_or_no(text: str) -> bool:
     return text.lower() == "yes"
 
 
+def _block_or_allow(text: str) -> str:
+    if text.lower() not in ("block", "allow"):
+        raise UserError(f"{text!r} is neither block nor allow.")
+    return text.lower()
+
+
 class Setting(NamedTuple):
     default: Any
     parse: Callable[[str], Any]
@@ -50,6 +56,9 @@ SETTINGS = {
     "time-zone": Setting(None, _time_zone, "For schedules, such as Europe/London, or system"),
     "upstream-dns": Setting([], _upstreams, "Servers to ask, in order, or system"),
     "retention-days": Setting(7, _days, "How long activity is kept; 0 keeps only totals"),
+    "when-down": Setting(
+        "block", _block_or_allow, "Block or allow filtered devices while the filter is down"
+    ),
     "set-up-finished": Setting(False, _yes_or_no, "Whether the household's own devices have been named"),
 }
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import time
 from pathlib import Path
 from typing import Any
@@ -46,10 +47,7 @@ def load_policy(db: Database) -> Policy:
             time_zone=settings["time-zone"] and ZoneInfo(settings["time-zone"]),
             profiles={profile.id: profile for profile in profiles.values() if profile.id},
             no_profile=profiles[None],
-            devices={
-                row["id"]: _device(row, profiles[row["profile_id"]], addresses[row["id"]])
-                for row in db.query("SELECT * FROM devices")
-            },
+            devices=_devices(db, profiles, addresses),
             device_ids={row["address"]: row["device_id"] for rows in addresses.values() for row in rows},
             rules={domain: tuple(map(_rule, rows)) for domain, rows in rules.items()},
             fine_pictures=frozenset(row[0] for row in db.execute("SELECT id FROM fine_pictures")),
@@ -96,6 +94,33 @@ def _profiles(db: Database) -> dict[int | None, Profile]:
     return profiles
 
 
+def _devices(
+    db: Database, profiles: Mapping[int | None, Profile], addresses: Mapping[int, list[Row]]
+) -> dict[int, Device]:
+    devices = {
+        row["id"]: _device(row, profiles[row["profile_id"]], addresses[row["id"]])
+        for row in db.query("SELECT * FROM devices")
+    }
+    # A stranger may be any child's phone with a new MAC, so until a parent admits it, it keeps every
+    # child's hours, blocks and pauses.
+    children = [profile for profile in profiles.values() if profile.filtered]
+    windows = tuple({window for profile in children for window in profile.windows})
+    services = frozenset().union(*(profile.blocked_services for profile in children))
+    paused = max(
+        (each.paused_until for each in devices.values() if each.profile.filtered and not each.waiting),
+        default=0,
+    )
+    strict = {
+        key: replace(profile, windows=windows, blocked_services=services) for key, profile in profiles.items()
+    }
+    return {
+        key: replace(device, profile=strict[device.profile.id], paused_until=max(paused, device.paused_until))
+        if device.waiting and device.profile.id
+        else device
+        for key, device in devices.items()
+    }
+
+
 def _device(row: Row, profile: Profile, addresses: list[Row]) -> Device:
     return Device(
         id=row["id"],
@@ -107,6 +132,8 @@ def _device(row: Row, profile: Profile, addresses: list[Row]) -> Device:
         fixed_zone=_fixed_zone(row["zone"]) if row["zone"] else profile.fixed_zone,
         floor=Zone(row["floor"] or profile.floor),
         style=Style(row["style"] or profile.style),
+        waiting=bool(row["waiting"]),
+        enrolled=bool(row["enrolled"]),
         review_until=row["review_until"],
         paused_until=row["paused_until"],
         extra_until=row["extra_until"],

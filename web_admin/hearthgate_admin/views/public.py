@@ -17,7 +17,7 @@ from hearthgate.policy.household import Mode
 from hearthgate.policy.names import BOX_NAME, CHECK_NAME, domain_from_input
 from hearthgate.sockets import authority
 from hearthgate.store.credentials import is_claimed
-from hearthgate.store.devices import update_device
+from hearthgate.store.devices import enrol_device
 from hearthgate.store.wishes import add_wish
 from hearthgate_admin.routes import Access, Done, Page, Visit, get, post
 from hearthgate_models.cards import card
@@ -29,7 +29,7 @@ PLATFORMS = {
     "chromeos": ("Chromebook", "CrOS"),
     "windows": ("Windows", "Windows"),
     "mac": ("Mac", "Macintosh"),
-    "linux": ("Linux", ""),
+    "linux": ("computer", ""),
 }
 
 
@@ -72,8 +72,9 @@ def enrol(visit: Visit) -> web.Response:
     if visit.url.scheme != "https":
         raise UserError("The device has not shown that it trusts the certificate.")
     mode = visit.policy.devices.get(visit.device.id, visit.device).mode
-    if mode is Mode.NAMES_ONLY:
-        update_device(visit.db, visit.caller, {"mode": (mode := Mode.PICTURES)})
+    mode = Mode.PICTURES if mode is Mode.NAMES_ONLY else mode
+    if visit.device.id and (mode is not visit.device.mode or not visit.device.enrolled):
+        enrol_device(visit.db, visit.device.id)
     return web.json_response({"mode": mode}, headers={"Access-Control-Allow-Origin": "*"})
 
 

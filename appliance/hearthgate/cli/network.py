@@ -1,0 +1,106 @@
+import json
+from pathlib import Path
+
+import click
+
+from hearthgate.cli.common import choice, gateway_folder_option, json_option, settings
+
+
+@click.group()
+def network() -> None:
+    """Put the box in the path of the family's traffic.
+
+    Example: hearthgate network set inline
+    """
+
+
+@network.command("set")
+@click.argument("way", type=choice("hotspot", "inline", "beside", "off"))
+@click.option("--lan", metavar="INTERFACE", help="The family's side.  [default: wlan0, eth1 or eth0]")
+@click.option("--uplink", metavar="INTERFACE", help="The router's side.  [default: eth0]")
+@click.option("--address", metavar="CIDR", help="The box's, on the family's side. Needed beside the router.")
+@click.option("--router", metavar="IP", help="Needed beside the router.")
+@click.option("--ssid", help="The hotspot's name.")
+@click.option("--passphrase", help="The hotspot's.")
+@click.option("--country", metavar="CC", help="Where the hotspot is, for its radio.")
+@click.option("--rollback/--no-rollback", default=True, help="Take it back unless confirmed in ten minutes.")
+def set_network(rollback: bool, **fields: str | None) -> None:
+    """Choose a way in. On the box it is applied at once; elsewhere, run `network apply` as root.
+
+    Example: hearthgate network set hotspot --ssid Family --passphrase "three plain words" --country GB
+    """
+    from hearthgate.policy.network import parse_network
+    from hearthgate.store.network import choose_network
+
+    choose_network(settings(), None if fields["way"] == "off" else parse_network(fields), rollback=rollback)
+    if rollback:
+        click.echo("Connect again, then run `hearthgate network confirm` within ten minutes to keep it.")
+
+
+@network.command()
+def confirm() -> None:
+    """Keep the latest change.
+
+    Example: hearthgate network confirm
+    """
+    from hearthgate.store.network import confirm_network
+
+    confirm_network(settings())
+
+
+@network.command()
+@json_option
+def show(as_json: bool) -> None:
+    """Show the way in, and any trouble with it.
+
+    Example: hearthgate network show
+    """
+    from hearthgate.store.settings import load_settings
+
+    stored = load_settings(settings())
+    report = {
+        name: value
+        for name, value in (stored.get("network") or {"way": "off"}).items()
+        if name != "passphrase"
+    }
+    report |= {
+        "confirmed": not stored.get("network-trial"),
+        "problem": (stored.get("network-problem") or {}).get("text"),
+    }
+    click.echo(
+        json.dumps(report) if as_json else "\n".join(f"{k}: {v}" for k, v in report.items() if v is not None)
+    )
+
+
+@network.command()
+@gateway_folder_option
+def plan(gateway_dir: Path) -> None:
+    """Print the firewall, the commands and the configuration files, and apply nothing.
+
+    Example: hearthgate network plan
+    """
+    import shlex
+
+    from hearthgate.gateway.apply import make_plan
+
+    planned = make_plan(settings(), gateway_dir)
+    sections = {
+        "nftables": planned.firewall,
+        "commands": "".join(f"{shlex.join(c)}\n" for c in planned.commands),
+    }
+    for title, text in (
+        sections | {str(gateway_dir / name): text for name, text in planned.files.items()}
+    ).items():
+        click.echo(f"### {title}\n{text}")
+
+
+@network.command()
+@gateway_folder_option
+def apply(gateway_dir: Path) -> None:
+    """Load the firewall and configure DHCP and the hotspot. It needs root; on the box, systemd runs it.
+
+    Example: sudo hearthgate network apply
+    """
+    from hearthgate.gateway.apply import apply_network
+
+    apply_network(settings(), gateway_dir)

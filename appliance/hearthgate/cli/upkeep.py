@@ -1,0 +1,20 @@
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from hearthgate.cli.common import settings
+
+
+@click.command()
+@click.pass_obj
+def upkeep(state_dir: Path) -> None:
+    """Drop ended rules and devices that never came back, and tidy the databases. The box runs it daily.
+
+    Example: hearthgate upkeep
+    """
+    from hearthgate.store.activity import open_activity
+    from hearthgate.store.upkeep import tidy
+
+    with closing(open_activity(state_dir)) as activity:
+        click.echo(f"Forgot {tidy(settings(), activity)} devices.")
