@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import sys
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -18,6 +19,9 @@ MAX_QUERY_BYTES = 1500
 RECEIVE_BUFFER_BYTES = 2**22
 # Queries read in one go, before the rest of the process gets a turn.
 BATCH = 64
+BUSY_RATE = 3000
+LOAD_SECONDS = 0.1
+REST_SECONDS = 0.002
 MAX_WAITING = 8192
 TCP_IDLE_SECONDS = 10.0
 MAX_TCP_PER_DEVICE = 32
@@ -29,6 +33,8 @@ class DnsServer:
     def __init__(self, names: NameFilter, household: LiveHousehold, home: HomeNetwork) -> None:
         self._names, self._household, self._home = names, household, home
         self._waiting: set[asyncio.Task[None]] = set()
+        self._load, self._last_read = 0.0, 0.0
+        self._rest: asyncio.TimerHandle | None = None
         self._streams: Counter[str] = Counter()
 
     async def run(self, udp: socket.socket, tcp: socket.socket) -> None:
@@ -40,28 +46,43 @@ class DnsServer:
         elif bound == "0.0.0.0" and sys.platform == "linux":
             udp.setsockopt(socket.IPPROTO_IP, _IP_PKTINFO, 1)
         server = await asyncio.start_server(self._serve_stream, sock=tcp)
-        loop.add_reader(udp.fileno(), self._read_datagrams, udp, bound)
+        self._wake(udp, bound)
         try:
             await asyncio.Future()
         finally:
             loop.remove_reader(udp.fileno())
+            if self._rest:
+                self._rest.cancel()
             server.close()
             for task in self._waiting:
                 task.cancel()
 
     def _read_datagrams(self, udp: socket.socket, bound: str) -> None:
-        for _ in range(BATCH):
+        receive, send, handle = udp.recvmsg, udp.sendmsg, self._handle
+        for count in range(BATCH):
             try:
-                packet, control, _, peer = udp.recvmsg(MAX_QUERY_BYTES, 64)
-                reply = self._handle(
-                    packet, peer[0], _asked_address(control[0][2]) if control else bound, False
-                )
+                packet, control, _, peer = receive(MAX_QUERY_BYTES, 64)
+                reply = handle(packet, peer[0], _asked_address(control[0][2]) if control else bound, False)
                 if isinstance(reply, bytes):
-                    udp.sendmsg([reply], control, 0, peer)
+                    send((reply,), control, 0, peer)
                 elif reply:
                     self._send_later(reply, partial(_send_datagram, udp, control, peer))
             except OSError:  # nothing more to read, or no room to send; a client asks again
+                self._rest_if_busy(udp, bound, count)
                 return
+
+    def _rest_if_busy(self, udp: socket.socket, bound: str, answered: int) -> None:
+        """Waking for each query costs twice what answering it does, so a flood is taken in batches."""
+        now = time.monotonic()
+        self._load = self._load * max(0, 1 - (now - self._last_read) / LOAD_SECONDS) + answered
+        self._last_read = now
+        if answered and self._load > BUSY_RATE * LOAD_SECONDS:
+            loop = asyncio.get_running_loop()
+            loop.remove_reader(udp.fileno())
+            self._rest = loop.call_later(REST_SECONDS, self._wake, udp, bound)
+
+    def _wake(self, udp: socket.socket, bound: str) -> None:
+        asyncio.get_running_loop().add_reader(udp.fileno(), self._read_datagrams, udp, bound)
 
     async def _serve_stream(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         client, local = (writer.get_extra_info(end)[0] for end in ("peername", "sockname"))
