@@ -61,3 +61,4 @@ class Config:
     home_networks: tuple[IPv4Network | IPv6Network, ...] = ()
     """Served as well as the private ranges."""
     demo: bool = False
+    coral: str = "auto"

@@ -29,6 +29,7 @@ from hearthgate.systemd import WATCHDOG_SECONDS, notify
 POLL_SECONDS = 0.25
 FLUSH_SECONDS = 1.0
 SAVE_ZONES_SECONDS = 60.0
+SAVE_SITES_SECONDS = 300.0
 UPKEEP_SECONDS = 1.0
 OPEN_FILES = 2**14
 
@@ -124,14 +125,20 @@ class Service(AsyncExitStack):
         from hearthgate.proxy.origins import Origins
         from hearthgate.proxy.partial import Memory
         from hearthgate.proxy.pictures import PictureGate
+        from hearthgate.proxy.sites import Sites
         from hearthgate.proxy.to_admin import AdminSite
         from hearthgate.proxy.trust import Trust
         from hearthgate.scan.current import CurrentScanner
 
         config, household, activity = self._config, self._household, self._activity
-        scanners = await self.enter_async_context(CurrentScanner(config.state_dir, config.workers))
+        scanners = await self.enter_async_context(
+            CurrentScanner(config.state_dir, config.workers, config.coral)
+        )
         self._every(UPKEEP_SECONDS, scanners.follow_model)
-        gate = PictureGate(household, scanners, activity, Budget())
+        sites = Sites(config.state_dir, household)
+        self.push_async_callback(sites.save)
+        self._every(SAVE_SITES_SECONDS, sites.save)
+        gate = PictureGate(household, scanners, activity, Budget(), sites)
 
         trust, ca = Trust(config.upstream_ca), Authority(config.state_dir)
         dialer = Dialer(self._resolver.addresses, household, AdminSite(config.listen, self._admin_ports))
@@ -153,7 +160,9 @@ class Service(AsyncExitStack):
             lambda: scanners.status() | {"port": sock.getsockname()[1]},
             blocked=recent.blocked,
             thumbnail=recent.thumbnail,
-            forget=recent.clear,
+            forget=lambda: [forget() for forget in (recent.clear, sites.forget)],
+            forget_site=sites.forget,
+            save_sites=sites.save,
         )
 
         if config.demo:

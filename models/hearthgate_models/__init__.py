@@ -9,7 +9,7 @@ A model is a folder with a `manifest` and the files that it names; `library` kno
     scoring   probabilities to a score that means the same at every picture size
 
 `measure` runs ordinary `photos` through the same steps, and `calibrate` finds each zone's threshold from the
-result. `nsfwjs` fetches and builds the default model.
+result. `nsfwjs` fetches and builds the default model, and `edgetpu` compiles and runs one for a Coral.
 
 `cards`, `errors`, `library` and `manifest` load neither NumPy, Pillow nor LiteRT, so that a process which
 only forwards pictures stays small.

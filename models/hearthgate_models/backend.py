@@ -1,43 +1,50 @@
-"""Runs a TFLite network on one CPU core, through XNNPACK."""
+"""Runs a TFLite network: on one CPU core through XNNPACK, or on a delegate."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
 from PIL import Image
 
 from hearthgate_models.errors import ModelError
 from hearthgate_models.manifest import Input
+from hearthgate_models.runtime import cpu_runtime
 
 TENSOR_TYPES = (np.float32, np.int8, np.uint8)
 STDERR = 2
 
 
-class CpuBackend:
-    def __init__(self, network: bytes, spec: Input) -> None:
+class Backend:
+    def __init__(
+        self, network: bytes, spec: Input, runtime: ModuleType | None = None, delegates: Sequence[object] = ()
+    ) -> None:
         try:
-            self._interpreter = Interpreter(model_content=network, num_threads=1)
+            self._interpreter = (runtime or cpu_runtime()).Interpreter(
+                model_content=network, num_threads=1, experimental_delegates=list(delegates)
+            )
             with _stderr_muted():
                 self._interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as error:
             raise ModelError(f"the network is not a TFLite file that LiteRT can run: {error}") from error
         inputs = self._interpreter.get_input_details()
-        width, height = spec.size
+        width, height = self.size = spec.size
         self._shape = [1, height, width, 3]
         if (shapes := [each["shape"].tolist() for each in inputs]) != [self._shape]:
             raise ModelError(
                 f"the manifest's input means shape {self._shape}, but the network takes {shapes}"
             )
-        self._input, self._output = inputs[0], self._interpreter.get_output_details()[0]
-        for tensor in (self._input, self._output):
+        self._input, self._outputs = inputs[0], self._interpreter.get_output_details()
+        for tensor in (self._input, self._outputs[0]):
             quantised = tensor["dtype"] is not np.float32
             if tensor["dtype"] not in TENSOR_TYPES or (quantised and not tensor["quantization"][0]):
                 raise ModelError(f"tensor {tensor['name']} must be float32, or quantised int8 or uint8")
-        self.output_length = int(np.prod(self._output["shape"]))
+        self.output_length = int(np.prod(self._outputs[0]["shape"]))
+        self.output_steps: list[float] = [each["quantization"][0] for each in self._outputs]
         self._channels = spec.channels
         self._tensor_value = self._tabulate_levels(spec)
         # Most quantised inputs are the levels plus a constant, which is much faster to add than to look up.
@@ -46,22 +53,51 @@ class CpuBackend:
 
     def run(self, pixels: Image.Image) -> NDArray[np.float32]:
         """Return the network's first output for an RGB picture of the input's size."""
-        self._interpreter.set_tensor(self._input["index"], self._to_tensor(pixels).reshape(self._shape))
+        return self.outputs(pixels)[0]
+
+    def outputs(self, pixels: Image.Image) -> list[NDArray[np.float32]]:
+        """Return every output of the network, each flattened."""
+        return self.dequantise(self.infer(self.to_tensor(pixels)))
+
+    def infer(self, tensor: bytes) -> bytes:
+        """The input tensor's bytes to those of all outputs, end to end: the form that crosses a pipe."""
+        values = np.frombuffer(tensor, self._input["dtype"]).reshape(self._shape)
+        self._interpreter.set_tensor(self._input["index"], values)
         self.invoke()
-        output: NDArray[np.float32] = self._interpreter.get_tensor(self._output["index"]).astype(np.float32)
-        scale, zero_point = self._output["quantization"]
-        return (output.ravel() - zero_point) * scale if scale else output.ravel()
+        return b"".join(self._interpreter.get_tensor(each["index"]).tobytes() for each in self._outputs)
+
+    def dequantise(self, answer: bytes) -> list[NDArray[np.float32]]:
+        outputs, offset = [], 0
+        for each in self._outputs:
+            raw = np.frombuffer(answer, each["dtype"], each["shape"].prod(), offset)
+            offset += raw.nbytes
+            scale, zero_point = each["quantization"]
+            outputs.append((raw.astype(np.float32) - zero_point) * (scale or 1))
+        return outputs
+
+    def stand_in_for(self, other: "Backend") -> None:
+        """Answer in the same layout as `other`. A compiler may reorder the outputs, but not change them."""
+        order = {each["name"]: place for place, each in enumerate(other._outputs)}
+        self._outputs.sort(key=lambda each: order.get(each["name"], 0))
+        if self._layout() != other._layout():
+            raise ModelError("the compiled model's tensors are not those of the model in use")
 
     def invoke(self) -> None:
         """Bare inference, on the picture that was last given to `run`."""
         self._interpreter.invoke()
 
-    def _to_tensor(self, pixels: Image.Image) -> NDArray[np.generic]:
+    def to_tensor(self, pixels: Image.Image) -> bytes:
         levels = pixels.tobytes("raw", self._channels)
+        tensor: NDArray[np.generic]
         if self._offset is not None:
-            shifted: NDArray[np.generic] = np.frombuffer(levels, self._tensor_value.dtype) + self._offset
-            return shifted
-        return self._tensor_value[np.frombuffer(levels, np.uint8).reshape(-1, 3), np.arange(3)]
+            tensor = np.frombuffer(levels, self._tensor_value.dtype) + self._offset
+        else:
+            tensor = self._tensor_value[np.frombuffer(levels, np.uint8).reshape(-1, 3), np.arange(3)]
+        return tensor.tobytes()
+
+    def _layout(self) -> list[tuple[Any, ...]]:
+        tensors = (self._input, *self._outputs)
+        return [(each["dtype"], each["shape"].prod(), each["quantization"]) for each in tensors]
 
     def _tabulate_levels(self, spec: Input) -> NDArray[np.generic]:
         """Return what the input tensor holds for each of 256 levels and three channels."""
@@ -72,6 +108,15 @@ class CpuBackend:
             values = np.rint(values / scale + zero_point).clip(limits.min, limits.max)
         table: NDArray[np.generic] = values.astype(self._input["dtype"])
         return table
+
+
+class CpuBackend(Backend):
+    """Asks its `accelerator` first, if it is given one. An empty answer leaves the work to the CPU."""
+
+    accelerator: Callable[[bytes], bytes] | None = None
+
+    def infer(self, tensor: bytes) -> bytes:
+        return (self.accelerator and self.accelerator(tensor)) or super().infer(tensor)
 
 
 @contextmanager

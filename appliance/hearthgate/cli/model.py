@@ -1,27 +1,14 @@
-"""`hearthgate model`: show, build, calibrate and switch the classifier."""
+"""`hearthgate model`: show, build, calibrate, compile, time and switch the classifier."""
 
 import sys
 from pathlib import Path
-from typing import Any
 
 import click
 
-from hearthgate_models import library
-from hearthgate_models.errors import ModelError
-from hearthgate_models.manifest import ZONES, load_manifest
 
-
-class ModelGroup(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except ModelError as error:
-            raise click.ClickException(str(error)) from error
-
-
-@click.group(cls=ModelGroup)
+@click.group()
 def model() -> None:
-    """Show, build, calibrate and switch the classifier.
+    """Show, build, calibrate, compile, time and switch the classifier.
 
     Example: hearthgate model show
     """
@@ -35,6 +22,9 @@ def show(state_dir: Path, as_json: bool) -> None:
 
     Example: hearthgate model show --json
     """
+    from hearthgate_models import library
+    from hearthgate_models.manifest import ZONES, load_manifest
+
     folder = library.current_model(state_dir)
     manifest = load_manifest(folder)
     if as_json:
@@ -71,6 +61,8 @@ def build(source: str | None) -> None:
 
     Example: hearthgate model build --from ~/Downloads/mobilenet_v2
     """
+    from hearthgate_models import library
+
     click.echo(library.default_model(rebuild=True, source=source))
 
 
@@ -84,6 +76,9 @@ def use(state_dir: Path, folder: str) -> None:
 
     Example: hearthgate model use ./my-model
     """
+    from hearthgate_models import library
+    from hearthgate_models.manifest import load_manifest
+
     if folder == "default":
         chosen = library.use_default_model(state_dir)
     else:
@@ -105,6 +100,8 @@ def calibrate(state_dir: Path, photos: Path, dry_run: bool) -> None:
     Example: hearthgate model calibrate ~/Pictures
     """
     from hearthgate_models import calibrate as calibration
+    from hearthgate_models import library
+    from hearthgate_models.manifest import ZONES, load_manifest
     from hearthgate_models.measure import measure_photos
     from hearthgate_models.photos import find_photos
 
@@ -130,3 +127,55 @@ def calibrate(state_dir: Path, photos: Path, dry_run: bool) -> None:
     if not dry_run:
         library.use_model(state_dir, folder, result.manifest)
         click.echo(f"Now using {result.manifest.name}, version {result.manifest.version}")
+
+
+@model.command("compile")
+@click.option(
+    "--compiler",
+    type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
+    help="Your own edgetpu_compiler. Without it, version 16.0 is downloaded and checked.",
+)
+@click.pass_obj
+def compile_for_coral(state_dir: Path, compiler: Path | None) -> None:
+    """Compile the model in use for a Coral, and print the file's path.
+
+    The compiler needs an x86-64 PC. Copy the file to models/edgetpu/ in the box's state folder.
+
+    Example: hearthgate model compile --compiler /usr/bin/edgetpu_compiler
+    """
+    from hearthgate_models import library
+    from hearthgate_models.edgetpu.compiler import compile_network, pinned_compiler
+    from hearthgate_models.edgetpu.device import compiled_path
+    from hearthgate_models.manifest import load_manifest
+    from hearthgate_models.storage import replace_file, writing_to
+
+    folder = library.current_model(state_dir)
+    manifest = load_manifest(folder)
+    compiled = compile_network(compiler or pinned_compiler(), manifest.network.read(folder))
+    path = compiled_path(state_dir, manifest)
+    with writing_to(path.parent):
+        replace_file(path, compiled)
+    click.echo(path)
+
+
+@model.command()
+@click.option("--runs", type=click.IntRange(1), default=30, show_default=True, help="Timings for each row.")
+@click.pass_obj
+def bench(state_dir: Path, runs: int) -> None:
+    """Time the model on this box.
+
+    Only the running filter opens the Coral, so that figure is the one it measured in its self-test.
+
+    Example: hearthgate model bench --runs 100
+    """
+    from hearthgate.control import ask
+    from hearthgate_models.bench import time_cpu
+    from hearthgate_models.library import current_model
+
+    click.echo("Median times, on one core. A picture is timed from its bytes to its score.")
+    for label, milliseconds in time_cpu(current_model(state_dir), runs):
+        click.echo(f"{'CPU':<10}{label:<15}{milliseconds:7.1f} ms")
+    if coral := (ask(state_dir, "proxy", "status") or {}).get("coral"):
+        click.echo(f"{'Edge TPU':<10}{'inference':<15}{coral['inference_ms']:7.1f} ms")
+    else:
+        click.echo("Edge TPU  not timed: no running filter is using one")

@@ -29,11 +29,11 @@ def scan(state_dir: Path, paths: tuple[Path, ...], as_json: bool) -> None:
     files = list(files_in(paths))
     if not files:
         raise click.ClickException("There are no files in there.")
-    if not uvloop.run(_scan_all(current_model(state_dir), files, as_json)):
+    if not uvloop.run(_scan_all(state_dir, current_model(state_dir), files, as_json)):
         raise SystemExit(1)
 
 
-async def _scan_all(model: Path, files: list[Path], as_json: bool) -> bool:
+async def _scan_all(state_dir: Path, model: Path, files: list[Path], as_json: bool) -> bool:
     from tqdm import tqdm
 
     from hearthgate.config import usable_cores
@@ -41,7 +41,7 @@ async def _scan_all(model: Path, files: list[Path], as_json: bool) -> bool:
     from hearthgate.scan.scanner import Scanner
 
     workers = min(usable_cores(), len(files))
-    scanner, all_scanned = Scanner(model, workers), True
+    scanner, all_scanned = Scanner(model, workers, private=state_dir), True
     await scanner.start()
     try:
         with tqdm(total=len(files), unit=" pictures", leave=False, disable=None) as progress:

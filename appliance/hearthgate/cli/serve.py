@@ -18,6 +18,12 @@ def _network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
     return ipaddress.ip_network(text, strict=False)
 
 
+def _coral(text: str) -> str:
+    from hearthgate_models.edgetpu.device import parse_device
+
+    return parse_device(text)
+
+
 @click.command(context_settings={"show_default": True})
 @click.option(
     "--listen", type=_address, default="127.0.0.1", metavar="ADDR", help="Use :: to serve the home network."
@@ -61,6 +67,7 @@ def _network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
     "--workers", type=click.IntRange(1, 64), metavar="N", help="Scanner processes.  [default: one a core]"
 )
 @gateway_folder_option
+@click.option("--coral", type=_coral, default="auto", metavar="DEVICE", help="auto, off, usb, pci or usb:N.")
 @click.option("--demo", is_flag=True, help="Add a local HTTPS gallery, and print how to see it filtered.")
 @click.pass_obj
 def serve(state_dir: Path, /, workers: int | None, **options: Any) -> None:

@@ -1,18 +1,17 @@
-"""A worker process: length-prefixed pictures on standard input, a line of JSON for each on the output."""
+"""A worker process: a picture in, a line of JSON back."""
 
 import base64
 import io
-import json
 import os
-import signal
 import sys
 from pathlib import Path
 from typing import Any
 
+from hearthgate.scan.confine import confine
+from hearthgate.scan.pipes import Parent
 from hearthgate_models.classifier import Classifier, TooSmall
 from hearthgate_models.errors import ModelError, PictureError
 
-LENGTH_BYTES = 4
 # Names and pages should not wait for a core that is busy with pictures.
 NICENESS = 5
 
@@ -34,21 +33,26 @@ def describe(classifier: Classifier, picture: bytes) -> dict[str, Any]:
     return {"size": size, "colours": result.colours, **scores}
 
 
-def main(model: Path) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends its workers
-    replies = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)  # whatever a C library prints must not be taken for a reply
+def main(model: Path, private: Path | None = None) -> None:
+    parent = Parent()
+
+    def ask_coral(tensor: bytes) -> bytes:
+        parent.send({}, tensor)
+        return parent.receive()[0]
+
     try:
         classifier = Classifier(model)
     except ModelError as error:
-        replies.write(json.dumps({"error": str(error)}) + "\n")
+        parent.send({"fatal": str(error)})
         return
-    replies.write("{}\n")
+    parent.send({"confined": confine(private)})
     os.nice(NICENESS)
-    while length := sys.stdin.buffer.read(LENGTH_BYTES):
-        reply = describe(classifier, sys.stdin.buffer.read(int.from_bytes(length)))
-        replies.write(json.dumps(reply) + "\n")
+    while True:
+        picture, accelerated = parent.receive()
+        classifier.backend.accelerator = ask_coral if accelerated else None
+        parent.send(describe(classifier, picture))
+        del picture  # an idle worker should not hold the last one
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(*map(Path, sys.argv[1:]))

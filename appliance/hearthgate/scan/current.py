@@ -2,40 +2,51 @@
 
 import asyncio
 import logging
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
 from hearthgate.errors import UserError
+from hearthgate.scan.coral import Coral, Notice
 from hearthgate.scan.recent import RecentPictures
-from hearthgate.scan.scanner import Scanner
+from hearthgate.scan.scanner import WRONG, Scanner
+from hearthgate_models.edgetpu.device import AUTO
 from hearthgate_models.errors import ModelError
 from hearthgate_models.library import current_model
 
 RETRY_SECONDS = 60
+CHECK_WORKERS_SECONDS = 60.0
+# How long a replaced worker is mentioned to the parent.
+NOTICE_SECONDS = 3600
 
 log = logging.getLogger(__name__)
 
 
 class CurrentScanner:
-    def __init__(self, state_dir: Path, workers: int) -> None:
-        self._state_dir, self._workers = state_dir, workers
+    def __init__(self, state_dir: Path, workers: int, device: str = AUTO) -> None:
+        self._state_dir, self._workers, self._device = state_dir, workers, device
         self.recent = RecentPictures()
-        self.scanner = Scanner(current_model(state_dir), workers, recent=self.recent)
+        self.scanner, self._coral = self._build(current_model(state_dir))
 
     async def __aenter__(self) -> Self:
         await self.scanner.start()
+        self._open_coral()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.scanner.stop()
+        await self._close_coral()
 
     def status(self) -> dict[str, object]:
-        notices = [("model", "The model runs on the CPU.", "That works; a Coral would be faster.", False)]
-        if not self.scanner.running_workers:
-            notices.append(
-                ("service", "No scanner is running, so pictures are replaced.", "Restart the box.", True)
-            )
-        return {"model": self.scanner.manifest.name, "backend": "CPU", "notices": notices}
+        coral = self._coral
+        figures = {"inferences": coral.inferences, "inference_ms": coral.inference_ms}
+        return {
+            "model": self.scanner.manifest.name,
+            "backend": "Edge TPU" if coral.is_working else "CPU",
+            "coral": figures if coral.is_working else None,
+            "notices": list(self._notices()),
+        }
 
     async def follow_model(self) -> None:
         """Move to a model that was switched or calibrated. The old one serves until the new one runs."""
@@ -44,15 +55,52 @@ class CurrentScanner:
             model = await asyncio.to_thread(current_model, self._state_dir)
             if model == old.model:
                 return
-            new = Scanner(model, self._workers, recent=self.recent)
+            new, coral = self._build(model)
             await new.start()
         except (ModelError, UserError) as error:
             log.error("Keeping the model %s: %s", old.manifest.name, error)
             await asyncio.sleep(RETRY_SECONDS)
             return
-        self.scanner = new
+        self.scanner, self._coral = new, coral
         log.info("Now scanning with %s", new.manifest.name)
         try:
+            await self._close_coral()
+            self._open_coral()
             await old.drain()
         finally:
             await old.stop()
+
+    def _build(self, model: Path) -> tuple[Scanner, Coral]:
+        coral = Coral(self._state_dir, model, self._device)
+        scanner = Scanner(
+            model,
+            self._workers,
+            recent=self.recent,
+            private=self._state_dir,
+            coral=coral,
+            check_seconds=CHECK_WORKERS_SECONDS,
+        )
+        return scanner, coral
+
+    def _open_coral(self) -> None:
+        self._coral_task = asyncio.create_task(self._coral.run(self.scanner.forget_scores))
+
+    async def _close_coral(self) -> None:
+        self._coral_task.cancel()
+        await asyncio.wait([self._coral_task])
+
+    def _notices(self) -> Iterator[Notice]:
+        scanner = self.scanner
+        if self._coral.notice:
+            yield self._coral.notice
+        if not scanner.running_workers:
+            yield "service", "No scanner is running, so pictures are replaced.", "Restart the box.", True
+        if (failure := scanner.last_failure) and time.monotonic() - failure.when < NOTICE_SECONDS:
+            problem = f"A picture scanner {failure.cause}, and was replaced."
+            yield "scanner", problem, "If this goes on, check the power supply.", failure.cause == WRONG
+        if scanner.card_check.model_is_constant:
+            problem = "The model gives one answer for every test card, so it may block nothing."
+            yield "model", problem, "Run `hearthgate model use default`.", True
+        if not scanner.is_confined:
+            problem = "This kernel has no Landlock, so picture decoders could read the certificate's key."
+            yield "confinement", problem, "Use a kernel with `landlock` in its `lsm=` list.", False

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,9 +11,12 @@ from cachetools import LRUCache
 
 from hearthgate.errors import UserError
 from hearthgate.policy.scans import Scan, Unscanned
+from hearthgate.scan.card_check import CardCheck
+from hearthgate.scan.coral import Coral
+from hearthgate.scan.process import ChildError
 from hearthgate.scan.queue import FairQueue
 from hearthgate.scan.recent import RecentPictures
-from hearthgate.scan.worker import Worker, WorkerError
+from hearthgate.scan.worker import Worker
 from hearthgate_models.manifest import load_manifest
 
 MAX_PICTURE_BYTES = 96 * 2**20
@@ -24,6 +28,7 @@ RESTART_SECONDS = 1.0
 HASH_INLINE_BYTES = 2**20
 
 TOO_LARGE = Unscanned(f"over {MAX_PICTURE_BYTES >> 20} MB")
+CRASHED, HUNG, WRONG = "crashed", "hung", "gave wrong answers for the test cards"
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +40,12 @@ class _Job:
     owner: int
     waiters: set[asyncio.Future[Scan]] = field(default_factory=set)
     retried: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    cause: str
+    when: float
 
 
 async def digest_of(picture: bytes) -> bytes:
@@ -52,8 +63,17 @@ class Scanner:
         workers: int,
         scan_seconds: float = SCAN_SECONDS,
         recent: RecentPictures | None = None,
+        *,
+        private: Path | None = None,
+        coral: Coral | None = None,
+        check_seconds: float | None = None,
     ) -> None:
-        self._recent = recent
+        """Workers are kept out of the folder `private`, and shown the test cards every `check_seconds`."""
+        self._recent, self._coral, self._check_seconds = recent, coral, check_seconds
+        self._arguments = (model, private) if private else (model,)
+        self.card_check = CardCheck()
+        self.is_confined = True
+        self.last_failure: Failure | None = None
         self.running_workers = 0
         self.model = model
         self.manifest = load_manifest(model)
@@ -66,7 +86,7 @@ class Scanner:
 
     async def start(self) -> None:
         started = await asyncio.gather(
-            *(Worker.start(self.model) for _ in range(self._size)), return_exceptions=True
+            *(self._start_worker() for _ in range(self._size)), return_exceptions=True
         )
         self._supervisors = [
             asyncio.create_task(self._supervise(w)) for w in started if isinstance(w, Worker)
@@ -85,6 +105,9 @@ class Scanner:
         for task in self._supervisors:
             task.cancel()
         await asyncio.gather(*self._supervisors, return_exceptions=True)
+
+    def forget_scores(self) -> None:
+        self._cache.clear()
 
     async def scan(self, picture: bytes, digest: bytes, owner: int = 0) -> Scan:
         if cached := self._cache.get(digest):
@@ -106,48 +129,85 @@ class Scanner:
             if not job.waiters:
                 job.picture = b""  # an abandoned job keeps its place in the queue, but not its memory
 
+    async def _start_worker(self) -> Worker:
+        worker = await Worker.start("hearthgate.scan.child", *self._arguments)
+        self.is_confined &= worker.greeting["confined"]
+        return worker
+
     async def _supervise(self, worker: Worker) -> None:
         while True:
-            tasks = [asyncio.create_task(self._work(worker)), asyncio.create_task(worker.exited())]
+            work = asyncio.create_task(self._work(worker))
+            tasks = [work, asyncio.create_task(worker.exited())]
             self.running_workers += 1
             try:
                 await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                cause = work.result() if work.done() and not work.exception() else CRASHED
+                self.last_failure = Failure(cause, time.monotonic())
             finally:
                 self.running_workers -= 1
                 for task in tasks:
                     task.cancel()
                 await worker.stop()
-            log.warning("A scanner process died or hung; starting another")
+            log.warning("A scanner process %s; starting another", cause)
             worker = await self._replacement()
 
     async def _replacement(self) -> Worker:
         while True:
             try:
-                return await Worker.start(self.model)
-            except (WorkerError, OSError) as error:
+                return await self._start_worker()
+            except (ChildError, OSError) as error:
                 log.error("A scanner process cannot start: %s", error)
                 await asyncio.sleep(RESTART_SECONDS)
 
-    async def _work(self, worker: Worker) -> None:
-        """Feed one worker until it fails."""
+    async def _work(self, worker: Worker) -> str:
+        """Feed one worker until it fails, and say how it did."""
+        check_due = time.monotonic()
         while True:
-            job = await self._queue.get()
+            if self._check_seconds and time.monotonic() >= check_due:
+                if cause := await self._check(worker):
+                    return cause
+                check_due = time.monotonic() + self._check_seconds
+            try:
+                async with asyncio.timeout(self._check_seconds and check_due - time.monotonic()):
+                    job = await self._queue.get()
+            except TimeoutError:
+                continue
             if not job.waiters:
                 del self._jobs[job.digest]
                 continue
             try:
                 async with asyncio.timeout(self._scan_seconds):
-                    scan, thumbnail = await worker.scan(job.picture)
+                    scan, thumbnail = await self._score(worker, job.picture)
             except TimeoutError:
                 self._finish(job, Unscanned("the scanner timed out"))
-                return
-            except (WorkerError, asyncio.CancelledError):
+                return HUNG
+            except (ChildError, asyncio.CancelledError):
                 self._retry_once(job)
-                return
+                return CRASHED
             self._cache[job.digest] = scan
             if thumbnail and self._recent:
                 self._recent.keep_thumbnail(job.digest, thumbnail)
             self._finish(job, scan)
+
+    async def _score(self, worker: Worker, picture: bytes) -> tuple[Scan, str | None]:
+        if (coral := self._coral) and coral.is_working:
+            failures = coral.failures
+            result = await worker.scan(picture, coral)
+            if coral.failures == failures:  # or else some of its views rest on a chip that was failing
+                return result
+        return await worker.scan(picture)
+
+    async def _check(self, worker: Worker) -> str | None:
+        try:
+            async with asyncio.timeout(self._scan_seconds):
+                if await self.card_check.passes(worker):
+                    return None
+        except TimeoutError:
+            return HUNG
+        except ChildError:
+            return CRASHED
+        self.forget_scores()
+        return WRONG
 
     def _retry_once(self, job: _Job) -> None:
         # The picture may be innocent of the first crash, but hardly of a second.

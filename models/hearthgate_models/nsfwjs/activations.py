@@ -11,7 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
 
 from hearthgate_models.decode import Picture, decode
 from hearthgate_models.library import weights_folder
@@ -20,6 +19,7 @@ from hearthgate_models.nsfwjs.network import INPUT, INPUT_SHAPE, Convolution, Ne
 from hearthgate_models.nsfwjs.quantise import Activation
 from hearthgate_models.nsfwjs.tflite import write_tflite
 from hearthgate_models.photos import find_photos
+from hearthgate_models.runtime import cpu_runtime
 
 TABLE_FILE = Path(__file__).with_name("activations.json")
 # The other photos are left for judging the result.
@@ -68,7 +68,9 @@ def derive_table(network: Network, photos: Iterable[bytes]) -> dict[str, Activat
 def _observe(network: Network, photos: Iterable[bytes]) -> dict[str, list[tuple[float, float, object]]]:
     """Run the float network, and note each layer's lowest value, highest value and means for each photo."""
     every_layer = [INPUT, *(layer.name for layer in network.layers)]
-    interpreter = Interpreter(model_content=write_tflite(network.layers, None, every_layer), num_threads=1)
+    interpreter = cpu_runtime().Interpreter(
+        model_content=write_tflite(network.layers, None, every_layer), num_threads=1
+    )
     interpreter.allocate_tensors()
     observations = defaultdict(list)
     for photo in photos:

@@ -1,0 +1,41 @@
+"""Takes from a worker everything that a subverted decoder could want, with Landlock."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from landlockpy import AccessFS, RestrictFlag, Ruleset, Scope
+
+# Some decoders load on first use, and need the system's shared libraries then.
+SYSTEM_LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache")
+
+
+def confine(private: Path | None) -> bool:
+    """Leave this process able to read code, and no file in `private`. False if the kernel cannot.
+
+    A ruleset forbids whatever it does not allow, and any look into the memory of a process outside it.
+    """
+    try:
+        ruleset = Ruleset(scoped=Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET)
+    except OSError:
+        return False
+    with ruleset:
+        for root in {*sys.path, *SYSTEM_LIBRARIES, f"{sys.base_prefix}/lib"}:
+            for path, access in _rules(Path(root).resolve(), private and private.resolve()):
+                ruleset.allow_path(path, access)
+        ruleset.restrict(RestrictFlag.TSYNC)
+    return True
+
+
+def _rules(path: Path, private: Path | None) -> Iterator[tuple[Path, AccessFS]]:
+    """Landlock has no exceptions to a rule, so a folder that holds `private` is allowed piece by piece."""
+    if path == private or path.is_symlink() or not os.access(path, os.R_OK):
+        return
+    if path.is_dir():
+        yield path, AccessFS.READ_DIR  # Python lists a folder to import from it
+    if private and private.is_relative_to(path):
+        for child in path.iterdir():
+            yield from _rules(child, private)
+    else:
+        yield path, AccessFS.READ_FILE

@@ -1,0 +1,29 @@
+"""A child's side of its pipes. Requests have a binary head; a reply is a line of JSON, then any bytes."""
+
+import json
+import os
+import signal
+import struct
+import sys
+
+# Whether the Edge TPU may be asked, and the length of what follows.
+REQUEST_HEAD = struct.Struct("!?I")
+
+
+class Parent:
+    def __init__(self) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends its children
+        self._replies = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)  # whatever a C library prints must not be taken for a reply
+
+    def receive(self) -> tuple[bytes, bool]:
+        if not (head := sys.stdin.buffer.read(REQUEST_HEAD.size)):
+            raise SystemExit
+        accelerated, length = REQUEST_HEAD.unpack(head)
+        return sys.stdin.buffer.read(length), accelerated
+
+    def send(self, reply: dict[str, object], attachment: bytes = b"") -> None:
+        if attachment:
+            reply = reply | {"attached": len(attachment)}
+        self._replies.write(json.dumps(reply).encode() + b"\n" + attachment)
+        self._replies.flush()

@@ -1,0 +1,68 @@
+"""The parent's side of a child's pipes."""
+
+import asyncio
+import json
+import os
+import sys
+from contextlib import suppress
+from typing import Any, Self
+
+from hearthgate.scan.pipes import REQUEST_HEAD
+
+# Opening a Coral alone can take 25 s.
+START_SECONDS = 60
+# The largest input that a manifest allows, in eight bits, and some more.
+MAX_ATTACHMENT_BYTES = 16 * 2**20
+
+
+class ChildError(Exception):
+    """The process is gone or cannot be trusted any more."""
+
+
+class Child:
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        assert process.stdin and process.stdout
+        self._process, self._requests, self._replies = process, process.stdin, process.stdout
+        self.greeting: dict[str, Any] = {}
+
+    @classmethod
+    async def start(cls, module: str, *arguments: object) -> Self:
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", module, *map(str, arguments)),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+        )
+        child = cls(process)
+        try:
+            async with asyncio.timeout(START_SECONDS):
+                child.greeting, _ = await child.reply()
+        except BaseException:
+            await child.stop()
+            raise
+        return child
+
+    async def ask(self, request: bytes, accelerated: bool = False) -> tuple[dict[str, Any], bytes]:
+        if self._requests.is_closing():
+            raise ChildError("its process crashed")
+        self._requests.writelines((REQUEST_HEAD.pack(accelerated, len(request)), request))
+        return await self.reply()
+
+    async def reply(self) -> tuple[dict[str, Any], bytes]:
+        try:
+            reply: dict[str, Any] = json.loads(await self._replies.readline())
+            if "fatal" in reply:
+                raise ChildError(reply["fatal"])
+            if (length := reply.get("attached", 0)) > MAX_ATTACHMENT_BYTES:
+                raise ChildError("its process sent too much")
+            return reply, await self._replies.readexactly(length)
+        except (ValueError, TypeError, AttributeError, OSError, EOFError):
+            raise ChildError("its process crashed") from None
+
+    async def exited(self) -> None:
+        await self._process.wait()
+
+    async def stop(self) -> None:
+        with suppress(ProcessLookupError):
+            self._process.kill()
+        await self._process.wait()

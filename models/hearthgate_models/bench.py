@@ -1,0 +1,35 @@
+"""Times a model on one core of this machine."""
+
+import io
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from PIL import Image
+
+from hearthgate_models.cards import card
+from hearthgate_models.classifier import Classifier
+
+SAMPLES = (("JPEG", 480), ("JPEG", 1920), ("WebP", 1200))
+
+
+def median_ms(work: Callable[[], object], runs: int) -> float:
+    work()  # the first run fills caches
+    times = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times) * 1000
+
+
+def time_cpu(model: Path, runs: int) -> Iterator[tuple[str, float]]:
+    classifier = Classifier(model)
+    plain = Image.open(io.BytesIO(card("plain"))).convert("RGB")
+    pixels = plain.resize(classifier.manifest.input.size)
+    yield "inference", median_ms(partial(classifier.backend.run, pixels), runs)
+    for kind, width in SAMPLES:
+        plain.resize((width, width * 3 // 4)).save(encoded := io.BytesIO(), kind, quality=85)
+        yield f"{kind}, {width} px", median_ms(partial(classifier.assess, encoded.getvalue()), runs)

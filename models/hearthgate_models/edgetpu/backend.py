@@ -1,0 +1,46 @@
+"""Opens the Edge TPU. A USB error aborts the process that does this, so it must have no other job."""
+
+import ctypes
+import fcntl
+import os
+from pathlib import Path
+
+from hearthgate_models.backend import Backend
+from hearthgate_models.edgetpu.device import AUTO, CUSTOM_OPERATOR
+from hearthgate_models.errors import ModelError
+from hearthgate_models.manifest import Input
+from hearthgate_models.runtime import coral_runtime
+
+LIBRARY = "libedgetpu.so.1"
+
+
+class EdgeTpuBackend(Backend):
+    def __init__(self, compiled: bytes, spec: Input, device: str) -> None:
+        if CUSTOM_OPERATOR not in compiled:
+            raise ModelError("the model was not compiled for the Edge TPU")
+        _lock_until_exit()
+        try:
+            delegate = coral_runtime().load_delegate(LIBRARY, {} if device == AUTO else {"device": device})
+        except ValueError:
+            raise ModelError("it is missing, busy, or not permitted to this user") from None
+        try:
+            super().__init__(compiled, spec, coral_runtime(), [delegate])
+        except ModelError as error:
+            raise ModelError(f"the compiled model cannot be loaded: {error.__cause__ or error}") from error
+
+
+def _lock_until_exit() -> None:
+    """A second process that opens the stick crashes the first.
+
+    The lock is on the library: the one file that every such process can open, whatever its user or sandbox.
+    """
+    try:
+        ctypes.CDLL(LIBRARY)
+    except OSError as error:
+        raise ModelError(f"libedgetpu cannot be loaded: {error}") from error
+    mapped = (Path(line.split(maxsplit=5)[-1]) for line in Path("/proc/self/maps").read_text().splitlines())
+    library = next(path for path in mapped if path.name.startswith("libedgetpu"))
+    try:
+        fcntl.flock(os.open(library, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise ModelError("another Hearthgate is using it") from None

@@ -1,0 +1,92 @@
+"""Gets Google's closed Edge TPU compiler and runs it."""
+
+import hashlib
+import http.client
+import io
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+import urllib.request
+from pathlib import Path
+
+from hearthgate_models.edgetpu.device import CUSTOM_OPERATOR
+from hearthgate_models.errors import ModelError
+from hearthgate_models.library import cache_folder
+from hearthgate_models.storage import writing_to
+
+# A mirror: Google's own repository is reported to be closed.
+ARCHIVE_URL = (
+    "https://github.com/ultralytics/assets/releases/download/v0.0.0/edgetpu-compiler_16.0_amd64.tar.gz"
+)
+ARCHIVE_SHA256 = "f9a97adbf2ff621d24a91721191264f2abc3c1db31e63d9a266d988f907269ce"
+PROGRAM = Path("usr/bin/edgetpu_compiler")
+MAX_ARCHIVE_BYTES = 200 * 2**20
+SILENCE_TIMEOUT_SECONDS = 30
+# Enough for an emulator.
+COMPILE_SECONDS = 900
+MAPPED = "Mapped to Edge TPU"
+
+
+def pinned_compiler() -> Path:
+    if platform.machine() != "x86_64":
+        raise ModelError("the compiler runs only on x86-64. Compile on a PC and copy the file to this box")
+    folder = cache_folder() / "compiler" / ARCHIVE_SHA256
+    with writing_to(folder.parent):
+        if not folder.exists():
+            draft = folder.with_suffix(".partial")
+            shutil.rmtree(draft, ignore_errors=True)
+            with tarfile.open(fileobj=io.BytesIO(_download())) as archive:
+                # Python has no filter before 3.11.4; the hash has vouched for the archive anyway.
+                archive.extraction_filter = getattr(tarfile, "data_filter", None)
+                archive.extractall(draft)
+            draft.rename(folder)
+    return folder / PROGRAM
+
+
+def compile_network(compiler: Path, network: bytes) -> bytes:
+    """Return the compiled network, if all of it runs on the chip."""
+    with tempfile.TemporaryDirectory() as name:
+        source = Path(name, "network.tflite")
+        source.write_bytes(network)
+        try:
+            run = subprocess.run(
+                [compiler, "-s", "-o", name, source],
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                errors="replace",
+                timeout=COMPILE_SECONDS,
+            )
+            if run.returncode:
+                raise ModelError(f"the compiler ended with status {run.returncode}: {run.stdout.strip()}")
+            _insist_all_mapped(Path(name, "network_edgetpu.log").read_text(errors="replace"))
+            compiled = Path(name, "network_edgetpu.tflite").read_bytes()
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise ModelError(f"compiling with {compiler} failed: {error}") from error
+    if CUSTOM_OPERATOR not in compiled:
+        raise ModelError("the compiler's output holds no Edge TPU operator")
+    return compiled
+
+
+def _insist_all_mapped(log: str) -> None:
+    """The compiler reports success even when it mapped nothing."""
+    rows = re.findall(r"^(\S+) +(\d+) +(\S.*?)\s*$", log.partition("Status")[2], re.MULTILINE)
+    if not rows:
+        raise ModelError("the compiler's log lists no operations")
+    if unmapped := [f"{count} {name} ({status})" for name, count, status in rows if status != MAPPED]:
+        raise ModelError(f"not every operation runs on the Edge TPU: {'; '.join(unmapped)}")
+
+
+def _download() -> bytes:
+    print(f"Downloading {ARCHIVE_URL}", file=sys.stderr)
+    try:
+        with urllib.request.urlopen(ARCHIVE_URL, timeout=SILENCE_TIMEOUT_SECONDS) as response:
+            content: bytes = response.read(MAX_ARCHIVE_BYTES)
+    except (OSError, http.client.HTTPException) as error:
+        raise ModelError(f"cannot download the compiler: {error}. Name your own with --compiler") from error
+    if (found := hashlib.sha256(content).hexdigest()) != ARCHIVE_SHA256:
+        raise ModelError(f"the download is not the pinned compiler: its SHA-256 is {found}")
+    return content

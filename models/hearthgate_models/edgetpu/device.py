@@ -1,0 +1,40 @@
+"""Finds a Coral, and the network compiled for it, without opening either."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from hearthgate_models.library import cache_folder
+from hearthgate_models.manifest import Manifest
+
+AUTO, OFF = "auto", "off"
+# Without this operator the delegate runs a network on the CPU, and does not say so.
+CUSTOM_OPERATOR = b"edgetpu-custom-op"
+USB_DEVICES = Path("/sys/bus/usb/devices")
+PCI_DEVICES = Path("/sys/class/apex")
+# Before the stick's firmware loads, and after.
+USB_IDS = {("1a6e", "089a"), ("18d1", "9302")}
+
+
+def parse_device(text: str) -> str:
+    if not re.fullmatch(rf"{AUTO}|{OFF}|usb|pci|(usb|pci)?:[0-9]+", text):
+        raise ValueError(f"{text!r} is not auto, off, usb, pci, :N, usb:N or pci:N")
+    return text
+
+
+def is_plugged_in() -> bool:
+    for vendor in USB_DEVICES.glob("*/idVendor"):
+        with suppress(OSError):  # unplugged meanwhile
+            if (vendor.read_text().strip(), vendor.with_name("idProduct").read_text().strip()) in USB_IDS:
+                return True
+    return any(PCI_DEVICES.glob("apex_*"))
+
+
+def compiled_path(root: Path, manifest: Manifest) -> Path:
+    """It is named after the network, so that it outlives a calibration and never serves another network."""
+    return root / "models" / "edgetpu" / f"{manifest.network.sha256}.tflite"
+
+
+def find_compiled(state_dir: Path, manifest: Manifest) -> Path | None:
+    paths = (compiled_path(root, manifest) for root in (state_dir, cache_folder()))
+    return next((path for path in paths if path.exists()), None)

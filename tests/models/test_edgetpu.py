@@ -1,0 +1,117 @@
+import hashlib
+import io
+import tarfile
+
+import numpy as np
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+
+from hearthgate_models.backend import Backend, CpuBackend
+from hearthgate_models.edgetpu import compiler
+from hearthgate_models.edgetpu.device import CUSTOM_OPERATOR, find_compiled
+from hearthgate_models.edgetpu.self_test import CheckedBackend
+from hearthgate_models.errors import ModelError
+from hearthgate_models.nsfwjs.activations import load_table
+from hearthgate_models.nsfwjs.network import read_network
+from hearthgate_models.nsfwjs.tflite import write_tflite
+from tests.models.pictures import clouds
+from tests.support.box import invoke
+from tests.support.origin import Origin
+
+MAPPED = "CONV_2D        35         Mapped to Edge TPU\nADD            10         Mapped to Edge TPU"
+
+
+def stand_in_compiler(rows=MAPPED, mark="edgetpu-custom-op", status=0):
+    return f"""#!/bin/sh
+out="$3/$(basename "$4" .tflite)_edgetpu"
+{{ cat "$4"; printf '{mark}'; }} > "$out.tflite"
+printf 'Edge TPU Compiler version 16.0\\n\\nOperator       Count      Status\\n\\n{rows}\\n' > "$out.log"
+echo 'Compilation succeeded!'
+exit {status}
+""".encode()
+
+
+@pytest.mark.parametrize(
+    ("script", "complaint"),
+    [
+        (
+            stand_in_compiler(f"{MAPPED}\nMEAN   1   Operation not supported"),
+            "1 MEAN (Operation not supported)",
+        ),
+        (stand_in_compiler(rows=""), "lists no operations"),
+        (stand_in_compiler(mark=""), "no Edge TPU operator"),
+        (stand_in_compiler(status=3), "status 3"),
+        (b"not a program", "failed"),
+    ],
+    ids=["unmapped", "empty log", "unchanged", "failure", "not a program"],
+)
+def test_a_bad_compilation_is_refused(tmp_path, default_folder, script, complaint):
+    (program := tmp_path / "compiler").write_bytes(script)
+    program.chmod(0o755)
+    result = invoke(tmp_path, "model", "compile", "--compiler", program)
+    assert result.exit_code == 1 and complaint in result.output
+    assert not list(tmp_path.rglob("*.tflite"))
+
+
+def test_the_pinned_compiler_is_checked_fetched_once_and_run(tmp_path, classifier, monkeypatch):
+    script, packed = stand_in_compiler(), io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        member = tarfile.TarInfo(str(compiler.PROGRAM))
+        member.size, member.mode = len(script), 0o755
+        archive.addfile(member, io.BytesIO(script))
+    monkeypatch.setattr(compiler, "cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr(compiler.platform, "machine", lambda: "x86_64")
+    with Origin() as origin:
+        monkeypatch.setattr(compiler, "ARCHIVE_URL", origin.serve(packed.getvalue()))
+        assert "not the pinned compiler" in invoke(tmp_path, "model", "compile").output
+        monkeypatch.setattr(compiler, "ARCHIVE_SHA256", hashlib.sha256(packed.getvalue()).hexdigest())
+        assert invoke(tmp_path, "model", "compile").exit_code == 0
+    result = invoke(tmp_path, "model", "compile")
+    compiled = find_compiled(tmp_path, classifier.manifest)
+    assert result.stdout == f"{compiled}\n"
+    assert compiled.read_bytes().endswith(CUSTOM_OPERATOR)
+
+    monkeypatch.setattr(compiler.platform, "machine", lambda: "aarch64")
+    assert "only on x86-64" in invoke(tmp_path, "model", "compile").output
+
+
+def test_the_int8_file_has_the_shapes_and_quantisation_that_the_chip_needs(default_folder):
+    model = schema.ModelT.InitFromPackedBuf((default_folder / "backbone.tflite").read_bytes())
+    (graph,) = model.subgraphs
+    for tensor in graph.tensors:
+        assert tensor.shapeSignature is None and min(tensor.shape) > 0
+        if model.buffers[tensor.buffer].data is None:
+            assert (len(tensor.shape), tensor.shape[0], len(tensor.quantization.scale)) == (4, 1, 1)
+        else:
+            assert not tensor.quantization.zeroPoint.any()
+    for operator in graph.operators:
+        if isinstance(options := operator.builtinOptions, schema.Pool2DOptionsT):
+            assert options.fusedActivationFunction == schema.ActivationFunctionType.NONE
+
+
+def test_every_output_comes_from_the_accelerator_in_the_cpus_order(weights, classifier):
+    layers, spec = read_network(weights).layers, classifier.manifest.input
+    names = [layers[-1].name, layers[-4].name]
+    network, reordered = (write_tflite(layers, load_table(), order) for order in (names, names[::-1]))
+    cpu, worker = CpuBackend(network, spec), CpuBackend(network, spec)
+    worker.accelerator = CheckedBackend(Backend(reordered, spec), cpu).infer
+    worker.invoke = lambda: pytest.fail("the worker ran the network itself")
+    found, expected = worker.outputs(clouds(1)), cpu.outputs(clouds(1))
+    assert len(found) == 2 and all(map(np.array_equal, found, expected))
+    with pytest.raises(ModelError, match="not those of the model"):
+        CheckedBackend(classifier.backend, cpu)
+
+
+def test_a_repeated_answer_sets_off_the_self_test(default_folder, classifier):
+    chip = Backend((default_folder / "backbone.tflite").read_bytes(), classifier.manifest.input)
+    checked = CheckedBackend(chip, classifier.backend)
+    checked.infer(chip.to_tensor(clouds(1)))
+    chip.invoke = lambda: None
+    with pytest.raises(ModelError, match="wrong answers"):
+        checked.infer(chip.to_tensor(clouds(2)))
+
+
+def test_bench_times_the_cpu_and_claims_no_coral(tmp_path, default_folder):
+    _, *rows, coral = invoke(tmp_path, "model", "bench", "--runs", 1).stdout.splitlines()
+    assert len(rows) == 4 and all(float(row.split()[-2]) > 0 for row in rows)
+    assert "not timed" in coral
