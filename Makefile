@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint bench constraints
+.PHONY: run test lint bench constraints image image-test
 
 run: $(VENV)/.run ## the filter, with a demo gallery
 	$(BIN)/hearthgate serve --demo $(ARGS)
@@ -18,6 +18,12 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.dev ## see docs/performance.md
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+image: $(VENV)/.run ## a card image in dist/; see docs/box.md
+	VENV=$(VENV) image_build/build.sh $(ARGS)
+
+image-test: $(VENV)/.dev ## boots that image in QEMU
+	$(BIN)/pytest tests/appliance/booted.py --verbose --capture=no --timeout=0 $(ARGS)
 
 constraints: ## pin what the environment holds now
 	$(BIN)/pip list --format=freeze --exclude-editable --exclude pip --exclude setuptools > constraints.txt

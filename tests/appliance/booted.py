@@ -1,0 +1,264 @@
+"""`make image-test`: one box's life, in order, from a fresh card. Its name keeps it out of `make test`."""
+
+import itertools
+import json
+import os
+import shlex
+import socket
+import ssl
+import sys
+import time
+from datetime import UTC, datetime, timedelta
+from http.client import HTTPSConnection
+from ipaddress import ip_address, ip_network
+from pathlib import Path
+
+import pytest
+from cryptography import x509
+
+from tests.appliance.machine import (
+    CARD_BYTES,
+    FAMILY_SIDE,
+    SERVER,
+    SITE,
+    TAKE_LEASE,
+    UPLINK,
+    Machine,
+    patiently,
+    run,
+)
+from tests.support.admin import PASSWORD
+from tests.support.pictures import CARD, PHOTO, fresh
+from tests.support.system import needs
+
+pytestmark = needs(
+    *("qemu-system-aarch64", "mcopy", "sfdisk", "debugfs", "dnsmasq", "busybox", "ssh", "dig", "curl"),
+    root=True,
+)
+REPOSITORY = Path(__file__).parents[2]
+IMAGE = REPOSITORY / "dist/hearthgate-pi4.img.xz"
+BROWSING_SECONDS = 60 * float(os.environ.get("BROWSING_MINUTES", 5))
+PARTS = "hearthgate-dns hearthgate-proxy hearthgate-admin"
+WIFI_NAME, WIFI_PASSPHRASE = "Zoë's #1 house", "three = plain words"
+PYTHON = "sudo -u hearthgate /opt/hearthgate/venv/bin/python -u"
+OPEN_SETTINGS = """
+import itertools, pathlib
+from hearthgate.store.database import change, open_settings
+from hearthgate.store.settings import load_settings, store_setting
+db = open_settings(pathlib.Path("/var/lib/hearthgate"))
+"""
+
+
+@pytest.fixture(scope="module")
+def box(tmp_path_factory, internet_ca):
+    assert IMAGE.exists(), "Run `make image` first."
+    with Machine(IMAGE, tmp_path_factory.mktemp("machine"), internet_ca.issue_cert(SITE)) as machine:
+        print(f"\nThe console is in {machine.folder}/console.log")
+        machine.site.serve(CARD, "image/png", path="/card")
+        machine.site.serve(PHOTO, "image/jpeg", path="/photo")
+        yield machine
+
+
+def fill_in(box, values):
+    """As Notepad would save it."""
+    text = box.card.read("hearthgate.txt").decode("utf-8-sig").replace("\r\n", "\n")
+    for name, value in values.items():
+        text = text.replace(f"\n{name} =\n", f"\n{name} = {value}\n")
+    box.card.write("hearthgate.txt", text.replace("\n", "\r\n").encode("utf-8-sig"))
+
+
+def wait_for_units(box):
+    state = box.ssh("systemctl is-system-running --wait || true")
+    assert state == "running", box.ssh("systemctl --failed; journalctl -p warning -n 60")
+    assert box.ssh(f"systemctl is-active {PARTS}").split() == ["active"] * 3
+
+
+def fetch(box, path):
+    return box.client.run(
+        *("curl", "-sS", "--max-time", 50, "--cacert", box.folder / "ca.pem"),
+        *("--resolve", f"{SITE}:443:{SERVER}", f"https://{SITE}{path}"),
+        check=False,
+    ).stdout
+
+
+def is_judged_explicit(body):
+    """A picture that could not be scanned gets a placeholder too, without a grade."""
+    return body.startswith(b"<svg") and b"explicit" in body
+
+
+def test_the_image_holds_no_key_password_or_machine_id(box):
+    assert "Size: 0\n" in box.card.in_root("stat /etc/machine-id")
+    ssh_files = box.card.in_root("ls /etc/ssh")
+    assert "sshd_config" in ssh_files and "ssh_host" not in ssh_files
+    assert "ca.pem" not in box.card.in_root("ls /var/lib/hearthgate")
+    assert "Size: 0\n" in box.card.in_root("stat /var/lib/hearthgate/settings.db")
+    assert {line.split(":")[1].strip("!*") for line in box.card.in_root("cat /etc/shadow").split()} == {""}
+    assert {"start4.elf", "bcm2711-rpi-4-b.dtb", "hearthgate.txt"} <= set(box.card.boot_files())
+
+
+def test_the_authority_is_made_only_once_the_clock_is_set(box, internet_root):
+    fill_in(box, {"ssh-key": box.public_key})
+    box.power_on()
+    patiently(lambda: box.succeeds("systemctl is-active hearthgate-dns"))
+    assert int(box.ssh("date +%s")) < time.time() - 3600
+    assert box.succeeds("sudo test ! -e /var/lib/hearthgate/ca.pem")
+
+    box.ssh("sudo tee /etc/mock-internet.pem", internet_root.read_bytes())
+    box.ssh("sudo tee /etc/default/hearthgate", b"SERVE_OPTIONS=--upstream-ca /etc/mock-internet.pem\n")
+    box.time_is_served.set()
+    patiently(lambda: box.succeeds(f"for unit in {PARTS}; do systemctl is-active $unit || exit; done"))
+    pem = box.output("hearthgate ca export")
+    (box.folder / "ca.pem").write_bytes(pem)
+    assert x509.load_pem_x509_certificate(pem).not_valid_before_utc > datetime.now(UTC) - timedelta(days=3)
+
+
+def test_every_unit_is_up_and_the_root_fills_the_card(box):
+    wait_for_units(box)
+    assert int(box.ssh("findmnt --bytes --noheadings --output SIZE /")) > 0.85 * CARD_BYTES
+    box.ssh("sudo systemd-analyze verify --man=no /etc/systemd/system/hearthgate-*.[spt]*[^d]")
+
+
+def test_the_box_is_announced_and_claimed_over_ethernet_with_the_code_on_the_card(box):
+    answer = box.internet.run("dig", "+short", "-p", 5353, f"@{UPLINK}", "hearthgate.local", text=True)
+    assert answer.stdout.split() == [UPLINK]
+    code = box.card.read("hearthgate-code.txt").decode().split()[0]
+    form = {"code": code, "password": PASSWORD, "again": PASSWORD, "time-zone": "Europe/London"}
+    reply = box.internet.run(
+        *("curl", "-sSi", "--cacert", box.folder / "ca.pem", "--resolve", f"hearthgate.local:443:{UPLINK}"),
+        *(f for name, value in form.items() for f in ("--data-urlencode", f"{name}={value}")),
+        "https://hearthgate.local/start",
+        text=True,
+    )
+    assert "Location: /welcome" in reply.stdout
+
+
+def test_a_client_gets_a_lease_and_sees_a_card_blocked_over_https(box):
+    box.ssh("hearthgate network set inline --no-rollback")
+    (script := box.folder / "take-lease").write_text(TAKE_LEASE)
+    script.chmod(0o755)
+    dhcp = ("busybox", "udhcpc", "-nqf", "-i", "eth0", "-s", script, "-x", "hostname:tablet")
+    address, router, dns = patiently(
+        lambda: box.client.run(*dhcp, check=False, text=True).stdout.split(), 300
+    )
+    assert ip_address(address) in ip_network(f"{FAMILY_SIDE}/24", strict=False)
+    assert router == dns == FAMILY_SIDE
+    assert box.client.run("dig", "+short", f"@{dns}", SITE, text=True).stdout.split() == [SERVER]
+
+    patiently(lambda: "tablet" in box.ssh("hearthgate device list"), 120)
+    box.ssh("hearthgate device set tablet --mode pictures --zone neutral")
+    patiently(lambda: is_judged_explicit(fetch(box, "/card")), 120)
+    assert fetch(box, "/photo") == PHOTO
+
+
+def test_the_timers_jobs_run_and_root_owns_none_of_the_state(box):
+    box.ssh("sudo systemctl start hearthgate-upkeep hearthgate-lists && hearthgate network apply")
+    assert box.ssh("sudo find /var/lib/hearthgate /var/cache/hearthgate ! -user hearthgate") == ""
+
+
+def test_browsing_is_sparing_of_the_card(box):
+    """A page of ten new pictures every ten seconds, or as fast as the emulated box can scan them."""
+
+    def bytes_written():
+        return 512 * int(box.ssh("cat /sys/block/vda/stat").split()[6])
+
+    def load_page(number):
+        context = ssl.create_default_context(cafile=box.folder / "ca.pem")
+        connection = HTTPSConnection(SITE, context=context)
+        connection.sock = context.wrap_socket(
+            box.client.call(socket.create_connection, (SERVER, 443), 120), server_hostname=SITE
+        )
+        box.client.run("dig", f"@{FAMILY_SIDE}", f"page{number}.{SITE}")
+        for _ in range(10):
+            connection.request("GET", box.site.serve(fresh(PHOTO), "image/jpeg").partition(":443")[2])
+            assert connection.getresponse().read().startswith(PHOTO)
+        connection.close()
+
+    box.ssh("sync")
+    before, start = bytes_written(), time.monotonic()
+    for pages in itertools.count(1):
+        load_page(pages)
+        time.sleep(max(0, start + 10 * pages - time.monotonic()))
+        if time.monotonic() - start >= BROWSING_SECONDS:
+            break
+    box.ssh("sync")
+    written, seconds = bytes_written() - before, time.monotonic() - start
+    hourly = written / seconds * 3600
+    print(f"\n{pages} pages in {seconds:.0f} s wrote {written} bytes: {hourly / 1e6:.0f} MB an hour")
+    assert written > 0
+    print(box.ssh(f"systemctl show -p Id -p MemoryPeak {PARTS}"))
+
+
+def test_a_hung_proxy_is_replaced_by_its_watchdog(box):
+    restarts = "systemctl show --value -p NRestarts hearthgate-proxy"
+    before = int(box.ssh(restarts))
+    box.ssh("sudo systemctl kill --kill-whom=main --signal=STOP hearthgate-proxy")
+    patiently(lambda: int(box.ssh(restarts)) > before)
+    patiently(lambda: is_judged_explicit(fetch(box, "/card")), 300)
+
+
+def test_the_settings_are_whole_after_a_power_cut_in_mid_write(box):
+    writing = """
+for count in itertools.count():
+    with change(db):
+        store_setting(db, "first-half", count)
+        store_setting(db, "second-half", count)
+    print(count)
+"""
+    writer = box.start(f"{PYTHON} -c {shlex.quote(OPEN_SETTINGS + writing)}")
+    committed = [int(writer.stdout.readline()) for _ in range(200)][-1]
+    assert writer.poll() is None
+    box.cut_power()
+
+    fill_in(box, {"wifi-name": WIFI_NAME, "wifi-passphrase": WIFI_PASSPHRASE, "wifi-country": "gb"})
+    box.time_is_served.clear()  # a later boot must not need the internet
+    box.power_on()
+    wait_for_units(box)
+    box.time_is_served.set()
+    reading = """
+print(db.execute("PRAGMA integrity_check").fetchone()[0])
+print(*map(load_settings(db).get, ("first-half", "second-half")))
+"""
+    integrity, first, second = box.ssh(f"{PYTHON} -", (OPEN_SETTINGS + reading).encode()).split()
+    assert integrity == "ok"
+    assert int(first) == int(second) >= committed
+    devices = {each["name"]: each for each in json.loads(box.ssh("hearthgate device list --json"))}
+    assert (devices["tablet"]["mode"], devices["tablet"]["zone"]) == ("pictures", "neutral")
+    assert box.output("hearthgate ca export") == (box.folder / "ca.pem").read_bytes()
+    assert "hearthgate-code.txt" not in box.card.boot_files()
+
+
+def test_a_phone_joins_the_hotspot_from_the_boot_file_and_sees_a_card_blocked(box):
+    """The second simulated radio is the phone's, in a namespace inside the box."""
+    patiently(lambda: box.succeeds("systemctl is-active hearthgate-hotspot"), 120)
+    phone = "sudo ip netns exec phone"
+    box.ssh("cat > take-lease && chmod +x take-lease", TAKE_LEASE.encode())
+    box.ssh("cat > ca.pem", (box.folder / "ca.pem").read_bytes())
+    box.ssh(f"wpa_passphrase {shlex.join((WIFI_NAME, WIFI_PASSPHRASE))} > wifi.conf")
+    box.ssh("sudo ip netns add phone && sudo iw phy phy1 set netns name phone")
+    box.ssh(f"{phone} wpa_supplicant -B -i wlan1 -c wifi.conf")
+    address = box.ssh(f"{phone} busybox udhcpc -nqf -t 60 -i wlan1 -s $PWD/take-lease").split()[0]
+    assert "RSN:" in box.ssh(f"{phone} iw dev wlan1 scan dump")
+
+    box.ssh(f"hearthgate device set {address} --mode pictures --zone neutral")
+    curl = f"{phone} curl -s --cacert ca.pem --resolve {SITE}:443:{SERVER} https://{SITE}"
+    patiently(lambda: is_judged_explicit(box.output(f"{curl}/card || true")), 120)
+    assert box.output(f"{curl}/photo") == PHOTO
+
+
+def test_installing_again_changes_nothing_and_uninstalling_keeps_the_data(box):
+    wheels = box.folder / "wheels"
+    run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", wheels, REPOSITORY)
+    source = run("tar", "-c", "-C", REPOSITORY, "systemd", "constraints.txt", "-C", box.folder, "wheels")
+    box.ssh("tar -x && sudo cp -r /var/cache/hearthgate/models .", source)
+    snapshot = "sudo find /etc /usr/local /var/lib/hearthgate/ca.pem -type f -exec md5sum {} + | sort"
+    before = box.ssh(snapshot)
+
+    box.ssh("sudo systemd/install.sh --prepared .")
+    assert box.ssh(snapshot) == before
+    wait_for_units(box)
+
+    box.ssh("sudo systemd/install.sh --uninstall && sudo systemd/install.sh --uninstall")
+    assert box.ssh("pgrep --uid hearthgate,hearthgate-dhcp; pgrep hostapd; sudo nft list tables") == ""
+    assert FAMILY_SIDE not in box.ssh("ip address")
+    assert box.succeeds("test ! -e /opt/hearthgate")
+    assert {"ca.pem", "settings.db"} <= set(box.ssh("sudo ls /var/lib/hearthgate").split())

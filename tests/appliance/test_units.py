@@ -1,0 +1,70 @@
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from hearthgate.cli import main
+from tests.support.system import needs
+
+REPOSITORY = Path(__file__).parents[2]
+PROGRAM = "/opt/hearthgate/venv/bin/hearthgate"
+MAX_EXPOSURE = 2.5
+
+
+@pytest.fixture(scope="module")
+def units(tmp_path_factory):
+    """As they are laid out on the image, but running this environment's Hearthgate."""
+    folder = tmp_path_factory.mktemp("units")
+    for source in ("systemd/units", "image_build/overlay/etc/systemd/system"):
+        shutil.copytree(REPOSITORY / source, folder, dirs_exist_ok=True)
+    for unit in folder.glob("*.service"):
+        unit.write_text(unit.read_text().replace(PROGRAM, str(Path(sys.executable).with_name("hearthgate"))))
+    return folder
+
+
+def analyse(*arguments):
+    return subprocess.run(["systemd-analyze", *arguments], capture_output=True, text=True)
+
+
+@needs("systemd-analyze", "/usr/sbin/dnsmasq", "/usr/sbin/hostapd")
+def test_systemd_finds_nothing_wrong(units):
+    result = analyse("verify", "--man=no", *(path for path in units.iterdir() if path.is_file()))
+    assert (result.returncode, result.stdout + result.stderr) == (0, "")
+
+
+@needs("systemd-analyze")
+@pytest.mark.parametrize("name", ["dns", "proxy", "admin", "dhcp", "hotspot", "lists"])
+def test_units_that_face_the_network_are_confined(units, name):
+    report = analyse("security", "--offline=true", units / f"hearthgate-{name}.service").stdout
+    assert float(re.search(r"Overall exposure level .*: (\d+\.\d)", report)[1]) <= MAX_EXPOSURE
+
+
+def test_the_units_commands_are_ones_that_hearthgate_takes(units, tmp_path):
+    text = "".join(unit.read_text() for unit in units.glob("*.service")).replace("\\\n", "")
+    lines = re.findall(r"^ExecStart=\S*/hearthgate (.*)", text, re.MULTILINE)
+    assert len(lines) == 7
+    for line in lines:
+        words = shlex.split(line.replace("$SERVE_OPTIONS", "").replace("/boot/firmware", str(tmp_path)))
+        command = main
+        while isinstance(command, click.Group):
+            command = command.commands[words.pop(0)]
+        command.make_context(command.name, words)
+
+
+@needs("shellcheck")
+def test_the_scripts_pass_shellcheck():
+    scripts = [*REPOSITORY.glob("systemd/*.sh"), *REPOSITORY.glob("image_build/*.sh")]
+    result = subprocess.run(["shellcheck", "--severity=warning", *scripts], capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (0, "")
+
+
+@pytest.mark.parametrize("script", ["systemd/install.sh", "image_build/build.sh"])
+def test_a_mistyped_option_prints_the_usage(script):
+    result = subprocess.run([REPOSITORY / script, "--unistall"], capture_output=True, text=True)
+    assert result.returncode == 2
+    assert result.stderr.startswith("Usage:")
