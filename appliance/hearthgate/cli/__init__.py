@@ -15,6 +15,7 @@ from hearthgate.cli.common import default_state_dir
 from hearthgate.cli.completion import completion
 from hearthgate.cli.device import device
 from hearthgate.cli.explain import explain
+from hearthgate.cli.first_boot import first_boot
 from hearthgate.cli.lists import lists
 from hearthgate.cli.model import model
 from hearthgate.cli.network import network
@@ -69,7 +70,7 @@ def main(context: click.Context, state_dir: Path) -> None:
 
 
 for command in (
-    *(serve, status, log, broken, explain, scan, model, ca, setting, network, upkeep),
+    *(serve, status, log, broken, explain, scan, model, ca, setting, network, upkeep, first_boot),
     *(device, profile, rule, lists, service, pause, resume, extra_time),
     *(request, review, clear_history, setup_code, password, token, backup, restore, doctor, completion),
 ):
