@@ -4,6 +4,7 @@ An answer proves that the service's event loop is alive, and nothing is written 
 """
 
 import asyncio
+import inspect
 import json
 import os
 import socket
@@ -34,7 +35,8 @@ async def answering(
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(OSError, ValueError, KeyError, TypeError):
             question, arguments = json.loads(await reader.readline())
-            writer.write(json.dumps(answers[question](**arguments)).encode() + b"\n")
+            reply = answers[question](**arguments)
+            writer.write(json.dumps(await reply if inspect.isawaitable(reply) else reply).encode() + b"\n")
         writer.close()
 
     sock = socket.socket(socket.AF_UNIX)

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from tests.benchmarks.lab import Lab
 
-PARTS = ("pictures", "traffic", "pages", "zones", "names", "admin")
+PARTS = ("pictures", "traffic", "pages", "zones", "names", "admin", "sites")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of: {', '.join(PARTS)}")
 parser.add_argument("--photos", type=Path, help="a folder of ordinary JPEGs, instead of drawn ones")
+parser.add_argument("--pages", type=Path, default=Path("/usr/share/doc"), help="a folder of ordinary HTML")
 arguments = parser.parse_args()
 if unknown := set(arguments.parts) - set(PARTS):
     parser.error(f"no such part: {', '.join(unknown)}")
@@ -22,5 +23,5 @@ for folder in ("appliance", "models", "web_admin"):
 
 for part in arguments.parts or PARTS:
     print(f"\n## {part}\n\n| figure | Hearthgate | peer | ratio | target |\n|---|---|---|---|---|")
-    with Lab(arguments.photos) as lab:
+    with Lab(arguments.photos, arguments.pages) as lab:
         importlib.import_module(f"tests.benchmarks.{part}").run(lab)

@@ -24,6 +24,7 @@ PAGES = [
         "/profiles/1",
         "/review",
         "/broken",
+        "/sites",
         "/rules",
         "/services",
         "/lists",

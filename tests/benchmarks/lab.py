@@ -67,8 +67,9 @@ def medians(*measures, rounds=ROUNDS):
 
 
 class Lab(ExitStack):
-    def __init__(self, photos):
+    def __init__(self, photos, pages=None):
         super().__init__()
+        self.pages = pages
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.ca, self.root = trustme.CA(), self.folder / "root.pem"
         self.ca.cert_pem.write_to_path(self.root)

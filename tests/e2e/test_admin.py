@@ -14,6 +14,7 @@ from tests.support.admin import PASSWORD, Visitor, set_password
 from tests.support.box import eventually
 from tests.support.browser import chromium, needs_chromium
 from tests.support.client import Client
+from tests.support.pages import CLEAN
 from tests.support.pictures import CARD, PHOTO, between, fresh
 
 pytestmark = needs_chromium
@@ -30,6 +31,7 @@ PAGES = [
     "/activity",
     "/review",
     "/broken",
+    "/sites",
     "/rules",
     "/services",
     "/lists",
@@ -168,6 +170,7 @@ def fill_with_life(box, origin, folder):
     tablet.set("--name", "Tablet", "--profile", "Sam")
     laptop.set("--name", "Work laptop", "--profile", "Alex")
     box.change("extra-time", "Tablet", "1d")
+    tablet.get(origin.serve(CLEAN, "text/html"))
     for number in range(30):
         tablet.get(origin.serve(fresh(PHOTO if number % 10 else CARD)))
         (tablet, laptop, television)[number % 3].resolve(

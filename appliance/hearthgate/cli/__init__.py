@@ -27,6 +27,7 @@ from hearthgate.cli.scan import scan
 from hearthgate.cli.serve import serve
 from hearthgate.cli.services import service
 from hearthgate.cli.setting import setting
+from hearthgate.cli.site import site
 from hearthgate.cli.status import doctor, status
 from hearthgate.cli.time_off import extra_time, pause, resume
 from hearthgate.cli.upkeep import upkeep
@@ -70,7 +71,7 @@ def main(context: click.Context, state_dir: Path) -> None:
 
 
 for command in (
-    *(serve, status, log, broken, explain, scan, model, ca, setting, network, upkeep, first_boot),
+    *(serve, status, log, broken, explain, scan, model, ca, setting, network, site, upkeep, first_boot),
     *(device, profile, rule, lists, service, pause, resume, extra_time),
     *(request, review, clear_history, setup_code, password, token, backup, restore, doctor, completion),
 ):

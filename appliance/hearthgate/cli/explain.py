@@ -17,7 +17,7 @@ def explain(reference: str, url: str, as_json: bool) -> None:
 
     Example: hearthgate explain tablet https://www.reddit.com/
     """
-    from hearthgate.policy.decisions import Action, admit, zone_rule
+    from hearthgate.policy.decisions import Action, admit, zone_for
     from hearthgate.policy.household import Device
     from hearthgate.policy.names import canonical_address, domain_from_input
     from hearthgate.policy.zones import ZoneState
@@ -42,8 +42,8 @@ def explain(reference: str, url: str, as_json: bool) -> None:
         "server": decision.server,
     }
     if decision.action in (Action.INTERCEPT, Action.TUNNEL):
-        state, rule = load_zone_states(db).get(device.id, ZoneState()), zone_rule(policy, device, [host], now)
-        report["zone"] = rule.zone if rule else device.zone(state)
-        report["why_zone"] = str(rule or device.why_zone(state))
+        state = load_zone_states(db).get(device.id, ZoneState())
+        report["zone"], rule = zone_for(policy, device, device.zone(state), [host], now)
+        report["why_zone"] = rule or device.why_zone(state)
     lines = (f"{name.replace('_', ' ')}: {value}" for name, value in report.items() if value)
     click.echo(json.dumps(report, indent=2) if as_json else "\n".join(lines))

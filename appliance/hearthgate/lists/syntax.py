@@ -4,12 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
-from functools import cache
-
-from publicsuffixlist import PublicSuffixList
 
 from hearthgate.errors import UserError
-from hearthgate.policy.names import NAME, canonical_ip, split_authority
+from hearthgate.policy.names import NAME, canonical_ip, public_suffixes, split_authority
 
 _COSMETIC = re.compile(r"\S#[@?$%]{0,2}#|^#[@?$%]{0,2}#[^\s#]|\$\$")
 _ADBLOCK = re.compile(r"(@@)?\|\|([^^/$|]+)(?:\^\|?)?(?:\$(?:important|all|doc|document)(?:,|$))*")
@@ -25,11 +22,6 @@ class Skip(StrEnum):
     ADDRESS = "IP addresses"
     REDIRECT = "hosts entries that do not block"
     UNREADABLE = "lines that are not domains"
-
-
-@cache
-def public_suffixes() -> PublicSuffixList:
-    return PublicSuffixList()
 
 
 def read_list(lines: Iterable[str], skipped: Counter[Skip]) -> Iterator[tuple[str, bool]]:

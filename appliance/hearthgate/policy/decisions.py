@@ -43,6 +43,7 @@ SIDE_DOOR = "side door"
 PAUSED = Decision(Action.REFUSE, "the internet is paused", "pause")
 BEDTIME = Decision(Action.REFUSE, "it is bedtime", "schedule")
 ENCRYPTED_DNS = Decision(Action.REFUSE, "other DNS servers would go round the filter", SIDE_DOOR)
+ADULT_SITE = Decision(Action.REFUSE, "its words or pictures show it to be an adult site", "site score")
 _THE_BOX = Decision(Action.PASS, "this is the box itself", server=BOX_NAME)
 _UNFILTERED = Decision(Action.PASS, "the device is unfiltered")
 _USUAL = {
@@ -70,7 +71,7 @@ def admit(policy: Policy, device: Device, host: str, now: float) -> Decision:
 
     In order: the box is always reachable, so that a child can ask for more time; then the clock, which
     no rule beats; then side doors, since no filter holds with one open; then the parents' rules; then
-    services and lists. What is let in may yet be exempt from interception, or sent to a safe server.
+    services, lists and site scores. What is let in may yet be exempt, or sent to a safe server.
     """
     if host == BOX_NAME:
         return _THE_BOX
@@ -94,6 +95,10 @@ def admit(policy: Policy, device: Device, host: str, now: float) -> Decision:
         for each in policy.block_lists:
             if each.id not in profile.lists_off and each.names.covers(domains):
                 return _listed(each.title)
+        if policy.sites and any(
+            now < policy.sites[each].adult_until for each in policy.sites.keys() & domains
+        ):
+            return ADULT_SITE
     elif verdict.kind is RuleKind.BLOCK:
         return Decision(Action.REFUSE, "a parent has blocked this site", str(verdict))
 
@@ -138,12 +143,22 @@ def current_period(policy: Policy, device: Device, now: float) -> Period | None:
     return None if now < device.extra_until else _period(device.profile, int(now // 60), policy.time_zone)
 
 
-def zone_rule(policy: Policy, device: Device, hosts: Sequence[str], now: float) -> Rule | None:
-    """The rule that fixes the zone for a picture's own host, or else for its page's."""
-    for host in hosts:
-        if rule := _first(_rules_for(policy, device.profile, with_parents(host), now), RuleKind.ZONE):
-            return rule
-    return None
+def zone_for(
+    policy: Policy, device: Device, usual: Zone, hosts: Sequence[str], now: float
+) -> tuple[Zone, str]:
+    """The zone for a picture, given its own host and its page's, and any setting that changed it."""
+    if not (policy.rules or policy.sites):
+        return usual, ""
+    families = [with_parents(host) for host in hosts]
+    rules = [_rules_for(policy, device.profile, domains, now) for domains in families]
+    for each in rules:
+        if (rule := _first(each, RuleKind.ZONE)) and rule.zone:
+            return rule.zone, str(rule)
+    for domains, each in zip(families, rules, strict=True):
+        for site in policy.sites.keys() & domains:
+            if now < policy.sites[site].doubtful_until and not _first(each, RuleKind.ALLOW):
+                return usual.one_stricter, f"site score of {site}"
+    return usual, ""
 
 
 def needs_setting_up(device: Device, host: str, target: str) -> bool:

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Any, Protocol
 
 from hearthgate.policy.schedule import Window
+from hearthgate.policy.site_scores import Verdict
 from hearthgate.policy.zones import Zone, ZoneState, stricter
 
 
@@ -125,6 +126,7 @@ class Policy:
     """By IP address and by MAC."""
     rules: Mapping[str, Sequence[Rule]] = field(default_factory=dict)
     """By domain, the one that wins first."""
+    sites: Mapping[str, Verdict] = field(default_factory=dict)
     fine_pictures: frozenset[str] = frozenset()
     block_lists: tuple[NameList, ...] = ()
     exempt_lists: tuple[NameList, ...] = ()

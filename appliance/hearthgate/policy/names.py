@@ -2,9 +2,13 @@
 
 import ipaddress
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
 
 from hearthgate.errors import UserError
+
+if TYPE_CHECKING:
+    from publicsuffixlist import PublicSuffixList
 
 BOX_NAME = "hearthgate.home.arpa"
 CHECK_NAME = f"check.{BOX_NAME}"
@@ -47,6 +51,19 @@ def split_authority(authority: str) -> tuple[str, int | None]:
     if not NAME.fullmatch(host) or _NOT_IN_AUTHORITY.search(authority):
         raise ValueError(f"{authority!r} is not a host name")
     return host, url.explicit_port
+
+
+@cache
+def public_suffixes() -> "PublicSuffixList":
+    from publicsuffixlist import PublicSuffixList
+
+    return PublicSuffixList()
+
+
+@lru_cache(maxsize=4096)
+def site_of(host: str) -> str:
+    """Its registrable domain, so that one blog does not stand for all those of its host."""
+    return host if canonical_ip(host) else public_suffixes().privatesuffix(host) or host
 
 
 def host_of(url: str) -> str:

@@ -15,6 +15,10 @@ class Zone(StrEnum):
     def strictness(self) -> int:
         return _LOOSE_TO_STRICT.index(self)
 
+    @property
+    def one_stricter(self) -> "Zone":
+        return Zone.NEUTRAL if self is Zone.TRUSTED else Zone.UNTRUSTED
+
 
 _LOOSE_TO_STRICT = tuple(Zone)
 

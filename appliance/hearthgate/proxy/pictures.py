@@ -4,12 +4,13 @@ import logging
 import time
 from dataclasses import dataclass
 
-from hearthgate.policy.decisions import Action, judge, zone_rule
+from hearthgate.policy.decisions import Action, judge, zone_for
 from hearthgate.policy.household import Device
-from hearthgate.policy.names import CHECK_NAME, host_of
+from hearthgate.policy.names import CHECK_NAME, host_of, site_of
 from hearthgate.policy.scans import Scan, Scored, Unscanned
 from hearthgate.policy.zones import Zone
 from hearthgate.proxy.budget import Budget
+from hearthgate.proxy.sites import Sites
 from hearthgate.scan.current import CurrentScanner
 from hearthgate.scan.recent import picture_id
 from hearthgate.scan.scanner import digest_of
@@ -32,6 +33,7 @@ class PictureGate:
     scanners: CurrentScanner
     activity: ActivityLog
     budget: Budget
+    sites: Sites
 
     @staticmethod
     def in_review(device: Device) -> bool:
@@ -43,9 +45,10 @@ class PictureGate:
         digest = b"" if isinstance(picture, Unscanned) else await digest_of(picture)
         scan = picture if isinstance(picture, Unscanned) else await scanner.scan(picture, digest, device.id)
         policy, thresholds = self.household.policy, scanner.manifest.thresholds
-        rule = zone_rule(policy, device, (host, host_of(page)), time.time()) if policy.rules else None
-        zone = (rule and rule.zone) or self.household.zone(device)
-        decision = judge(scan, zone, thresholds, called_fine=picture_id(digest) in policy.fine_pictures)
+        page_host = host_of(page)
+        zone, rule = zone_for(policy, device, self.household.zone(device), (host, page_host), time.time())
+        is_fine = picture_id(digest) in policy.fine_pictures
+        decision = judge(scan, zone, thresholds, called_fine=is_fine)
         blocked, score = decision.action is Action.REPLACE, None
         if isinstance(scan, Scored):
             score = round(scan.score, 2)
@@ -55,9 +58,13 @@ class PictureGate:
                 self.household.count_picture(
                     device, int.from_bytes(digest[:4]), blocked, scanner.manifest.precisions
                 )
+            if page_host and host != CHECK_NAME:
+                await self.sites.add_picture(
+                    site_of(page_host), digest[:4].hex(), 0 if is_fine else scan.score
+                )
         elif isinstance(scan, Unscanned):
             log.warning("A picture was replaced unscanned: %s", scan.why)
         self.activity.record(
-            device.id, Kind.PICTURE, host, decision._replace(rule=str(rule)) if rule else decision, score
+            device.id, Kind.PICTURE, host, decision._replace(rule=rule) if rule else decision, score
         )
         return Judgement(scan, blocked, judge(scan, Zone.UNTRUSTED, thresholds).action is Action.PASS)

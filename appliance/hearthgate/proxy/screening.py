@@ -6,6 +6,7 @@ else streams untouched.
 
 import asyncio
 import re
+import time
 from collections.abc import AsyncIterator
 from contextlib import ExitStack
 
@@ -13,20 +14,24 @@ from hearthgate.content.codings import CodingError
 from hearthgate.content.data_urls import DataUrlError
 from hearthgate.content.inline import InlineRewriter, wide_codec
 from hearthgate.content.multipart import delimiter_of, parts
+from hearthgate.content.page_text import SAMPLE_BYTES
 from hearthgate.content.placeholders import png_placeholder, svg_placeholder
 from hearthgate.content.sniff import Content, sniff
+from hearthgate.policy.decisions import ADULT_SITE, Action, Decision, admit
 from hearthgate.policy.household import Device
 from hearthgate.policy.scans import Unscanned
 from hearthgate.proxy.bodies import OpenBody
 from hearthgate.proxy.budget import BudgetError, Lease
-from hearthgate.proxy.messages import Headers, Request, Response
+from hearthgate.proxy.messages import Headers, Refusal, Request, Response
 from hearthgate.proxy.pictures import Judgement, PictureGate
+from hearthgate.proxy.sites import PageReading
 
 # How long a head waits for the first bytes of its body, which may yet change it.
 HEAD_WAIT_SECONDS = 0.5
 
 UNREADABLE = (CodingError, DataUrlError, BudgetError)
 
+_LABELLED = Decision(Action.REFUSE, "this page labels itself as being for adults", "self-label")
 _VALIDATORS = ("ETag", "Last-Modified", "Expires", "Age")
 _ABOUT_THE_BYTES = (
     *("Content-Encoding", "Content-Length", "Content-Range", "Accept-Ranges"),
@@ -41,6 +46,8 @@ class Screening:
     ) -> None:
         self._gate, self._device, self._host, self._cleanup = gate, device, host, cleanup
         self._page = request.headers.get("Referer") or request.headers.get("Origin", "")
+        self._request = request
+        self._reading: PageReading | None = None
         self._accept = request.headers.get("Accept", "*/*")
         self._picture_requested = (
             request.headers.get("Sec-Fetch-Dest") == "image" or self._accept[:6] == "image/"
@@ -80,6 +87,9 @@ class Screening:
             self._cleanup.callback(_abandon, sniffing)
             await asyncio.wait([sniffing], timeout=0 if is_events else HEAD_WAIT_SECONDS)
             if not sniffing.done():
+                self._reading = await self._gate.sites.reading(
+                    self._host, self._request, response, body.declared_type
+                )
                 if not body.declared_type.startswith("text/"):
                     _forbid_caching(response.headers)  # it may yet be a placeholder
                 return _restreamed(response, self._after_the_head(body, sniffing))
@@ -118,7 +128,9 @@ class Screening:
 
     async def _text(self, response: Response, body: OpenBody) -> Response:
         codec = wide_codec(body.start)
-        if not codec and (text := body.decoded_if_small()) is not None:
+        text = None if codec else body.decoded_if_small()
+        await self._read_page(response, body)
+        if text is not None:
             rewritten = await self._rewriter().rewrite_whole(text)
             self._seen_whole = True
             if self._doubtful:
@@ -132,9 +144,21 @@ class Screening:
         response.body = self._text_stream(body, keep_length="Content-Length" in response.headers)
         return response
 
+    async def _read_page(self, response: Response, body: OpenBody) -> None:
+        """Only what has arrived is read, so no page waits. One that settles it is refused itself."""
+        self._reading = reading = await self._gate.sites.reading(
+            self._host, self._request, response, body.declared_type
+        )
+        if reading:
+            await reading.read(body.start[:SAMPLE_BYTES])
+            decision = admit(self._gate.household.policy, self._device, self._host, time.time())
+            if decision is ADULT_SITE or (reading.labelled and not decision.allowed):
+                raise Refusal(self._host, decision if decision is ADULT_SITE else _LABELLED)
+
     async def _text_stream(self, body: OpenBody, *, keep_length: bool = False) -> AsyncIterator[bytes]:
         codec = wide_codec(body.start)
-        async for piece in self._rewriter(keep_length).rewrite(body.decoded(), codec):
+        pieces = self._reading.beside(body.decoded()) if self._reading else body.decoded()
+        async for piece in self._rewriter(keep_length).rewrite(pieces, codec):
             yield piece
         self._seen_whole = True
 

@@ -6,6 +6,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from cachetools import TTLCache
@@ -13,9 +14,11 @@ from cachetools import TTLCache
 from hearthgate.errors import UserError
 from hearthgate.neighbours import Neighbours
 from hearthgate.policy.household import Device
+from hearthgate.policy.site_scores import Verdict
 from hearthgate.policy.zones import Zone, ZoneState, observe
 from hearthgate.store.database import open_settings, revision
 from hearthgate.store.devices import observe_device
+from hearthgate.store.sites import save_verdict
 from hearthgate.store.snapshot import load_policy
 from hearthgate.store.zone_states import load_zone_states, save_zone_states
 
@@ -91,6 +94,10 @@ class LiveHousehold:
             if after.since != before.since:
                 self._zone_moved = True
                 log.info("%s is now %s: %s", device.name, after.zone, after.why)
+
+    async def judge_site(self, site: str, verdict: Verdict) -> None:
+        self.policy = replace(self.policy, sites={**self.policy.sites, site: verdict})  # in force at once
+        await self._attempt("save a site's verdict", lambda: save_verdict(self._db, site, verdict))
 
     async def refresh(self) -> None:
         """Pick up changed settings, and save a zone that has moved."""

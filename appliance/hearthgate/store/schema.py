@@ -91,6 +91,11 @@ def household(db: Database) -> None:
             time REAL NOT NULL,
             answered INTEGER NOT NULL
         ) STRICT;
+        CREATE TABLE site_verdicts (
+            site TEXT PRIMARY KEY,
+            doubtful_until REAL NOT NULL,
+            adult_until REAL NOT NULL
+        ) STRICT;
         CREATE TABLE fine_pictures (id TEXT PRIMARY KEY, time REAL NOT NULL) STRICT;
 
         CREATE TABLE secrets (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;
@@ -146,6 +151,12 @@ def activity(db: Database) -> None:
             blocked INTEGER NOT NULL,
             PRIMARY KEY (hour, kind)
         ) STRICT, WITHOUT ROWID;
+        CREATE TABLE sites (
+            site TEXT PRIMARY KEY,
+            time REAL NOT NULL,
+            rank REAL NOT NULL,
+            evidence TEXT NOT NULL
+        ) STRICT;
         CREATE TABLE seen (device_id INTEGER PRIMARY KEY, time REAL NOT NULL, intercepted REAL) STRICT
         """,
     )

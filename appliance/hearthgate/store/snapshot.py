@@ -22,6 +22,7 @@ from hearthgate.policy.household import (
     YouTube,
 )
 from hearthgate.policy.schedule import Period, Window
+from hearthgate.policy.site_scores import Verdict
 from hearthgate.policy.zones import Zone
 from hearthgate.store.database import revision, state_dir_of
 from hearthgate.store.name_index import NameIndex
@@ -50,6 +51,7 @@ def load_policy(db: Database) -> Policy:
             devices=_devices(db, profiles, addresses),
             device_ids={row["address"]: row["device_id"] for rows in addresses.values() for row in rows},
             rules={domain: tuple(map(_rule, rows)) for domain, rows in rules.items()},
+            sites={site: Verdict(*until) for site, *until in db.execute("SELECT * FROM site_verdicts")},
             fine_pictures=frozenset(row[0] for row in db.execute("SELECT id FROM fine_pictures")),
             block_lists=tuple(lists["block"]),
             exempt_lists=tuple(lists["never-intercept"]),

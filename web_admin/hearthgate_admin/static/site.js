@@ -19,7 +19,7 @@ on("submit", "form[method=post]", async (form, event) => {
   const body = form.enctype === "multipart/form-data" ? fields : new URLSearchParams(fields);
   try {
     // A button may be named "action", which hides the property.
-    const reply = await fetch(form.getAttribute("action"), { method: "POST", body, headers: { Accept: "application/json" } });
+    const reply = await fetch(event.submitter?.getAttribute("formaction") ?? form.getAttribute("action"), { method: "POST", body, headers: { Accept: "application/json" } });
     if (reply.redirected) return location.assign(reply.url);
     const { error, go_to } = await reply.json();
     if (error) complain(form, error);

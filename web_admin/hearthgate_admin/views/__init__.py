@@ -12,6 +12,7 @@ from hearthgate_admin.views import (
     rules,
     settings,
     sign_in,
+    sites,
 )
 
 __all__ = [
@@ -26,4 +27,5 @@ __all__ = [
     "rules",
     "settings",
     "sign_in",
+    "sites",
 ]

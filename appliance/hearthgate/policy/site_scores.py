@@ -1,0 +1,128 @@
+"""Judging a whole site from the pages and pictures that the household has met on it."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from hearthgate.policy.catalogue import KNOWN
+
+DOUBTFUL_FROM, ADULT_FROM = 0.45, 0.8
+PAGE_WEIGHT, PICTURE_WEIGHT = 3.0, 0.2
+# Every site starts with this much evidence of being clean. As the rest decays, this takes over.
+PRIOR_WEIGHT = 0.5
+HALF_LIFE_SECONDS = 14 * 86400
+MAX_PAGES, MAX_PICTURES = 12, 30
+# A site that has been searched is shown to be adult only by its front page, or by this many of its own.
+PAGES_DESPITE_SEARCH = 3
+CLEARLY_CLEAN = 0.05
+
+
+class Arrival(StrEnum):
+    """How a page was reached, and so how far it speaks for its site."""
+
+    FRONT = "front"
+    OWN = "own"
+    SENT = "sent"
+    """From another site, which may have picked the one bad page."""
+    SEARCH = "search"
+
+
+class Sighting(NamedTuple):
+    score: float
+    weight: float
+    time: float
+    arrival: Arrival | None = None
+    phrases: tuple[str, ...] = ()
+
+
+class Verdict(NamedTuple):
+    """When each state runs out, if no more is seen."""
+
+    doubtful_until: float = 0.0
+    adult_until: float = 0.0
+
+    def at(self, now: float) -> str:
+        return "adult" if now < self.adult_until else "doubtful" if now < self.doubtful_until else "clean"
+
+
+@dataclass(slots=True)
+class Evidence:
+    """Keyed by hashes, so that seeing one thing again is not more evidence."""
+
+    pages: dict[str, Sighting] = field(default_factory=dict)
+    pictures: dict[str, Sighting] = field(default_factory=dict)
+
+    def add_page(self, key: str, sighting: Sighting) -> None:
+        _add(self.pages, key, sighting, MAX_PAGES)
+
+    def add_picture(self, key: str, score: float, now: float) -> None:
+        _add(self.pictures, key, Sighting(score, PICTURE_WEIGHT, now), MAX_PICTURES)
+
+    def text_score(self, now: float) -> float | None:
+        return _mean(self.pages.values(), now)
+
+    def picture_score(self, now: float) -> float | None:
+        return _mean(self.pictures.values(), now)
+
+    def score(self, now: float) -> float:
+        total, weight = _sums([*self.pages.values(), *self.pictures.values()], now)
+        return total / (weight + PRIOR_WEIGHT)
+
+    def text_verdict(self, now: float) -> str | None:
+        """`adult` or `clean` where the words alone leave no doubt."""
+        total, weight = _sums(self.pages.values(), now)
+        if weight >= PAGE_WEIGHT / 2 and not CLEARLY_CLEAN < total / weight < ADULT_FROM:
+            return "adult" if total / weight >= ADULT_FROM else "clean"
+        return None
+
+    def verdict(self, site: str, now: float) -> Verdict:
+        if is_platform(site):
+            return Verdict()
+        sums = _sums([*self.pages.values(), *self.pictures.values()], now)
+        adult_until = _above_until(*sums, ADULT_FROM, now)
+        return Verdict(
+            _above_until(*sums, DOUBTFUL_FROM, now),
+            adult_until if adult_until and self._speaks_for_site() else 0,
+        )
+
+    def _speaks_for_site(self) -> bool:
+        pages = self.pages.values()
+        own = [page for page in pages if page.arrival in (Arrival.FRONT, Arrival.OWN)]
+        if all(page.arrival is not Arrival.SEARCH for page in pages):
+            return bool(own)
+        adult = [page for page in own if page.score >= ADULT_FROM]
+        return len(adult) >= PAGES_DESPITE_SEARCH or any(page.arrival is Arrival.FRONT for page in adult)
+
+
+def is_platform(site: str) -> bool:
+    """What is on it is its users' doing, so one part says nothing of the rest."""
+    return site in KNOWN and KNOWN[site].always_intercept
+
+
+def _add(sightings: dict[str, Sighting], key: str, sighting: Sighting, limit: int) -> None:
+    sightings.pop(key, None)
+    sightings[key] = sighting
+    if len(sightings) > limit:
+        del sightings[next(iter(sightings))]
+
+
+def _sums(sightings: Iterable[Sighting], now: float) -> tuple[float, float]:
+    total = weights = 0.0
+    for score, weight, time, _, _ in sightings:
+        weight *= 0.5 ** (max(0, now - time) / HALF_LIFE_SECONDS)
+        total += score * weight
+        weights += weight
+    return total, weights
+
+
+def _mean(sightings: Iterable[Sighting], now: float) -> float | None:
+    total, weight = _sums(sightings, now)
+    return total / weight if weight else None
+
+
+def _above_until(total: float, weight: float, threshold: float, now: float) -> float:
+    """All the evidence decays alike, so the moment when the prior outweighs it can be solved for."""
+    margin = (total - threshold * weight) / (threshold * PRIOR_WEIGHT)
+    return now + HALF_LIFE_SECONDS * math.log2(margin) if margin > 1 else 0.0

@@ -1,0 +1,18 @@
+from hearthgate.store.sites import describe_sites, forget_site
+from hearthgate_admin.routes import Done, Page, Visit, get, post
+
+SITES_A_PAGE = 100
+
+
+@get("/sites")
+def sites(visit: Visit) -> Page:
+    text = visit.text("q").strip().lower()
+    return Page(
+        "sites.html",
+        {"sites": describe_sites(visit.state_dir, visit.policy, SITES_A_PAGE, text), "text": text},
+    )
+
+
+@post("/sites/forget")
+def forget(visit: Visit) -> Done:
+    return Done(f"{forget_site(visit.db, visit.text('site'))} starts afresh.")
