@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hearthgate.scan.confine import confine
-from hearthgate.scan.pipes import Parent
+from hearthgate.scan.pipes import VIDEO_REQUEST, Parent
 from hearthgate_models.classifier import Classifier, TooSmall
 from hearthgate_models.errors import ModelError, PictureError
 
@@ -50,7 +50,14 @@ def main(model: Path, private: Path | None = None) -> None:
     while True:
         picture, accelerated = parent.receive()
         classifier.backend.accelerator = ask_coral if accelerated else None
-        parent.send(describe(classifier, picture))
+        if picture.startswith(VIDEO_REQUEST):
+            from hearthgate.scan.video_child import (
+                answer,  # FFmpeg is large, so it loads with the first video
+            )
+
+            parent.send({"video": answer(classifier, picture)})
+        else:
+            parent.send(describe(classifier, picture))
         del picture  # an idle worker should not hold the last one
 
 

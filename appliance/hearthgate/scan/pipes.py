@@ -8,6 +8,8 @@ import sys
 
 # Whether the Edge TPU may be asked, and the length of what follows.
 REQUEST_HEAD = struct.Struct("!?I")
+# Begins a request that is not a picture. A line of JSON follows, then the bytes that it is about.
+VIDEO_REQUEST = b"video request "
 
 
 class Parent:

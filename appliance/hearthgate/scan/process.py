@@ -31,6 +31,7 @@ class Child:
             *(sys.executable, "-P", "-m", module, *map(str, arguments)),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
+            limit=MAX_ATTACHMENT_BYTES,  # a film's index is one long line
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
         )
         child = cls(process)

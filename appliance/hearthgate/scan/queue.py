@@ -9,18 +9,20 @@ T = TypeVar("T")
 
 class FairQueue(Generic[T]):
     def __init__(self) -> None:
-        self._lines: dict[int, deque[T]] = {}
+        self._tiers: tuple[dict[int, deque[T]], ...] = {}, {}
         self._waiting = asyncio.Semaphore(0)
 
-    def put(self, owner: int, item: T) -> None:
-        self._lines.setdefault(owner, deque()).append(item)
+    def put(self, owner: int, item: T, *, background: bool = False) -> None:
+        """Background items wait until there is nothing else."""
+        self._tiers[background].setdefault(owner, deque()).append(item)
         self._waiting.release()
 
     async def get(self) -> T:
         await self._waiting.acquire()
-        owner = next(iter(self._lines))
-        line = self._lines.pop(owner)
+        lines = next(filter(None, self._tiers))
+        owner = next(iter(lines))
+        line = lines.pop(owner)
         item = line.popleft()
         if line:
-            self._lines[owner] = line
+            lines[owner] = line
         return item

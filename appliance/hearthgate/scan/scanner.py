@@ -13,10 +13,11 @@ from hearthgate.errors import UserError
 from hearthgate.policy.scans import Scan, Unscanned
 from hearthgate.scan.card_check import CardCheck
 from hearthgate.scan.coral import Coral
+from hearthgate.scan.pipes import VIDEO_REQUEST
 from hearthgate.scan.process import ChildError
 from hearthgate.scan.queue import FairQueue
 from hearthgate.scan.recent import RecentPictures
-from hearthgate.scan.worker import Worker
+from hearthgate.scan.worker import VideoReply, Worker
 from hearthgate_models.manifest import load_manifest
 
 MAX_PICTURE_BYTES = 96 * 2**20
@@ -115,7 +116,7 @@ class Scanner:
         job = self._jobs.get(digest)
         if job is None:
             job = self._jobs[digest] = _Job(digest, picture, owner)
-            self._queue.put(owner, job)
+            self._queue.put(owner, job, background=picture.startswith(VIDEO_REQUEST))
         waiter: asyncio.Future[Scan] = asyncio.get_running_loop().create_future()
         job.picture = picture
         job.waiters.add(waiter)
@@ -184,7 +185,8 @@ class Scanner:
             except (ChildError, asyncio.CancelledError):
                 self._retry_once(job)
                 return CRASHED
-            self._cache[job.digest] = scan
+            if not isinstance(scan, VideoReply):
+                self._cache[job.digest] = scan
             if thumbnail and self._recent:
                 self._recent.keep_thumbnail(job.digest, thumbnail)
             self._finish(job, scan)
