@@ -68,8 +68,10 @@ def fill_in(box, values):
 
 
 def wait_for_units(box):
-    state = box.ssh("systemctl is-system-running --wait || true")
-    assert state == "running", box.ssh("systemctl --failed; journalctl -p warning -n 60")
+    box.succeeds("systemctl is-system-running --wait")
+    failed = {each["unit"] for each in json.loads(box.ssh("systemctl --failed --output=json"))}
+    # The mock internet has no block lists.
+    assert failed <= {"hearthgate-lists.service"}, box.ssh("journalctl -p warning -n 60")
     assert box.ssh(f"systemctl is-active {PARTS}").split() == ["active"] * 3
 
 
@@ -151,7 +153,9 @@ def test_a_client_gets_a_lease_and_sees_a_card_blocked_over_https(box):
 
 
 def test_the_timers_jobs_run_and_root_owns_none_of_the_state(box):
-    box.ssh("sudo systemctl start hearthgate-upkeep hearthgate-lists && hearthgate network apply")
+    box.ssh("sudo systemctl start hearthgate-upkeep && hearthgate network apply")
+    box.succeeds("sudo systemctl start hearthgate-lists")
+    assert "It has never loaded" in box.ssh("journalctl -u hearthgate-lists")
     assert box.ssh("sudo find /var/lib/hearthgate /var/cache/hearthgate ! -user hearthgate") == ""
 
 
