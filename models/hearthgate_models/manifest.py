@@ -15,7 +15,7 @@ from hearthgate_models.fields import Field, FieldError
 MANIFEST_FILE = "manifest.json"
 ZONES = ("trusted", "neutral", "untrusted")
 # Part of every model's version. Raise it when decoding or scoring changes, so that cached scores are dropped.
-SCORING_REVISION = 2
+SCORING_REVISION = 3
 MAX_INPUT_SIDE = 2048
 
 

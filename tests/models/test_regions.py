@@ -57,6 +57,14 @@ def test_a_card_beside_a_photo_is_blocked(classifier, file_format, stacked, gutt
     assert not blocked(classifier, encode(harmless, file_format, quality=85), "neutral")
 
 
+@pytest.mark.parametrize("stacked", [False, True])
+def test_a_gutter_as_bright_as_its_panels_is_found(classifier, stacked):
+    dull = Image.blend(clouds(1), Image.new("RGB", CARD.size, "grey"), 0.7)
+    data = encode(joined([dull, CARD], 20, "grey", stacked), "JPEG", quality=85)
+    assert len(decode(data, TARGET).views) == 3
+    assert blocked(classifier, data)
+
+
 def test_a_card_in_a_grid_is_blocked(classifier):
     rows = [joined(row, 8) for row in ([clouds(1), clouds(2)], [clouds(3), card_image("racy")])]
     assert blocked(classifier, encode(joined(rows, 8, stacked=True)))

@@ -26,6 +26,9 @@ NARROW_GUTTER_LINES = range(3, 17)
 # At a panel's edge, this many of the samples differ from the gutter by this many levels.
 MIN_EDGE_SAMPLES = 13
 MIN_EDGE_STEP = 20
+# A gutter may be about as bright as its panels. Nature is seldom this flat, so here a faint edge will do.
+FLAT = 1
+MIN_FAINT_EDGE_STEP = 8
 # The line next to a gutter may be a blend of gutter and panel.
 EDGE_REACH = 2
 # Longer than a cinema frame. Strips narrower than the second are banners, and are scored whole.
@@ -66,24 +69,26 @@ def _divide(image: Image.Image) -> list[tuple[int, int, int, int]]:
     brightness = np.frombuffer(on_white(lines).convert("L").tobytes(), np.uint8).reshape(LINE_SAMPLES, -1)
     ranges = brightness.max(axis=0) - brightness.min(axis=0)
     left, right = brightness[:, :-EDGE_REACH], brightness[:, EDGE_REACH:]
-    steps = np.maximum(left, right) - np.minimum(left, right) >= MIN_EDGE_STEP
-    edges = steps.view(np.uint8).sum(axis=0, dtype=np.uint8) >= MIN_EDGE_SAMPLES
-    if rows := _between_gutters(ranges[:height], edges[: height - EDGE_REACH]):
+    steps = np.maximum(left, right) - np.minimum(left, right)
+    if rows := _between_gutters(ranges[:height], steps[:, : height - EDGE_REACH]):
         return [(0, top, width, bottom) for top, bottom in rows]
-    return [(start, 0, end, height) for start, end in _between_gutters(ranges[height:], edges[height:])]
+    return [(start, 0, end, height) for start, end in _between_gutters(ranges[height:], steps[:, height:])]
 
 
-def _between_gutters(ranges: NDArray[np.uint8], edges: NDArray[np.bool_]) -> list[tuple[int, int]]:
+def _between_gutters(ranges: NDArray[np.uint8], steps: NDArray[np.uint8]) -> list[tuple[int, int]]:
     """Return the spans of lines that gutters leave, or nothing if there is no gutter."""
+    edges = _edges(steps, MIN_EDGE_STEP)
     beside_edges = np.minimum(ranges[:-EDGE_REACH], ranges[EDGE_REACH:])[edges]
-    if beside_edges.min(initial=255) > BADLY_RIPPLED:
+    if beside_edges.min(initial=255) > BADLY_RIPPLED and ranges.min() > FLAT:
         return []
+    faint_edges = _edges(steps, MIN_FAINT_EDGE_STEP)
     gutters: list[list[int]] = []
     for max_range in GUTTER_RANGES:
         even = ranges <= max_range
         even[:EDGE_REACH] = even[-EDGE_REACH:] = False
         for start, end in _runs(even):
-            before, after = edges[start - EDGE_REACH], edges[end - 1]
+            bounds = faint_edges if ranges[start:end].min() <= FLAT else edges
+            before, after = bounds[start - EDGE_REACH], bounds[end - 1]
             if not (before or after) or any(start <= clearer < end for clearer, _ in gutters):
                 continue
             # A clear sky has one straight edge too, so with only one the gutter must be clean or narrow.
@@ -93,6 +98,11 @@ def _between_gutters(ranges: NDArray[np.uint8], edges: NDArray[np.bool_]) -> lis
     cuts = sorted(itertools.chain(*gutters))
     spans = zip([0, *cuts[1::2]], [*cuts[::2], len(ranges)], strict=True)
     return [(start, end) for start, end in spans if end - start >= MIN_PART_SIDE] if gutters else []
+
+
+def _edges(steps: NDArray[np.uint8], min_step: int) -> NDArray[np.bool_]:
+    samples: NDArray[np.uint8] = (steps >= min_step).view(np.uint8).sum(axis=0, dtype=np.uint8)
+    return samples >= MIN_EDGE_SAMPLES
 
 
 def _runs(flags: NDArray[np.bool_]) -> list[list[int]]:
