@@ -10,6 +10,7 @@ A model is a folder with a `manifest` and the files that it names; `library` kno
 
 `measure` runs ordinary `photos` through the same steps, and `calibrate` finds each zone's threshold from the
 result. `nsfwjs` fetches and builds the default model, and `edgetpu` compiles and runs one for a Coral.
+`audit` measures how steady, fair and accurate a model is.
 
 `cards`, `errors`, `library` and `manifest` load neither NumPy, Pillow nor LiteRT, so that a process which
 only forwards pictures stays small.

@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from hearthgate_models.errors import ModelError
 from hearthgate_models.manifest import ZONES, Manifest
 from hearthgate_models.measure import Measurement, Views
-from hearthgate_models.scoring import to_score
+from hearthgate_models.scoring import Scale, to_score
 
 FALSE_BLOCK_RATES = {"trusted": 0.004, "neutral": 0.015, "untrusted": 0.10}
 # With fewer, not even one photo is expected above trusted's threshold.
 MIN_PHOTOS = 250
+# With fewer, a catch rate could be out by more than 18 points.
+MIN_UNSAFE_PICTURES = 30
 FOLDS = 10
 FITTING_ROUNDS = 4
 # The weights of a size's smaller neighbour, itself and its larger neighbour.
@@ -80,6 +82,31 @@ def calibrate(manifest: Manifest, measurements: Sequence[Measurement]) -> Calibr
     except ValueError as error:
         raise ModelError("these photos score too much alike to set three zones apart; add others") from error
     return Calibration(calibrated, _cross_validate(photos, sizes))
+
+
+def with_measured_precisions(
+    manifest: Manifest, unsafe: Sequence[Measurement]
+) -> tuple[Manifest, dict[str, Rate]]:
+    """Read a calibrated model's ROC at each zone's false-block rate. Returns the catch rates too."""
+    scale = Scale(manifest)
+    # The first copy at a picture's own size is the file itself.
+    scores = [max(scale.score(*view) for view in each[max(each)][0]) for each in unsafe if each]
+    if len(scores) < MIN_UNSAFE_PICTURES:
+        raise ModelError(
+            f"precisions need {MIN_UNSAFE_PICTURES} racy or explicit pictures, and found {len(scores)}"
+        )
+    caught = {zone: Rate.of([score >= manifest.thresholds[zone] for score in scores]) for zone in ZONES}
+    if not caught["trusted"].value:
+        raise ModelError("trusted would catch none of the racy or explicit pictures, so it has no precision")
+    precisions = {
+        zone: round(balanced_precision(caught[zone].value, FALSE_BLOCK_RATES[zone]), 4) for zone in ZONES
+    }
+    return manifest.amended(precisions={"assumed": False, **precisions}), caught
+
+
+def balanced_precision(catch_rate: float, false_block_rate: float) -> float:
+    """Return the share of blocked pictures that are unsafe, when half of all pictures are."""
+    return catch_rate / (catch_rate + false_block_rate)
 
 
 def _fit(photos: Sequence[Measurement], sizes: Sequence[int]) -> Cutoffs:

@@ -3,9 +3,10 @@
 import functools
 import multiprocessing
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 from hearthgate_models.classifier import Classifier
 from hearthgate_models.decode import Picture, decode
@@ -17,15 +18,22 @@ Views = list[tuple[float, int]]
 # One photo's copies, by size.
 Measurement = dict[int, list[Views]]
 
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
 _classifier = functools.cache(Classifier)
 
 
 def measure_photos(model: Path, photos: Sequence[Path]) -> Iterator[Measurement]:
     """Yield a measurement for each file, in order. It is empty if the file is no picture, or too small."""
+    return on_every_core(functools.partial(_measure, model), photos)
+
+
+def on_every_core(function: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
     # The workers inherit this. They already fill the cores, and BLAS threads would only spin.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        yield from pool.map(functools.partial(_measure, model), photos)
+        yield from pool.map(function, jobs)
 
 
 def _measure(model: Path, photo: Path) -> Measurement:

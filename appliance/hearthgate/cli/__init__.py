@@ -9,6 +9,7 @@ import click
 
 from hearthgate.cli.access import password, setup_code, token
 from hearthgate.cli.activity import broken, clear_history, log
+from hearthgate.cli.audit import audit
 from hearthgate.cli.backup import backup, restore
 from hearthgate.cli.ca import ca
 from hearthgate.cli.common import default_state_dir
@@ -72,7 +73,7 @@ def main(context: click.Context, state_dir: Path) -> None:
 
 for command in (
     *(serve, status, log, broken, explain, scan, model, ca, setting, network, site, upkeep, first_boot),
-    *(device, profile, rule, lists, service, pause, resume, extra_time),
+    *(device, profile, rule, lists, service, pause, resume, extra_time, audit),
     *(request, review, clear_history, setup_code, password, token, backup, restore, doctor, completion),
 ):
     main.add_command(command)

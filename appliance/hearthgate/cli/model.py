@@ -68,20 +68,27 @@ def build(source: str | None) -> None:
 
 @model.command()
 @click.argument("folder")
+@click.option("--force", is_flag=True, help="Switch even if the quick audit finds a fault.")
 @click.pass_obj
-def use(state_dir: Path, folder: str) -> None:
-    """Try the model in FOLDER, then switch to a copy of it.
+def use(state_dir: Path, folder: str, force: bool) -> None:
+    """Give the model in FOLDER a quick audit, then switch to a copy of it.
 
     "default" goes back to the default model and the thresholds that it ships with.
 
     Example: hearthgate model use ./my-model
     """
     from hearthgate_models import library
+    from hearthgate_models.audit.quick import quick_audit
     from hearthgate_models.manifest import load_manifest
 
     if folder == "default":
         chosen = library.use_default_model(state_dir)
     else:
+        audit = quick_audit(Path(folder))
+        flips = ", ".join(f"{family} {share:.0%}" for family, share in audit.flips.items())
+        click.echo(f"Quick audit, verdicts that flip on generated patterns: {flips}")
+        if audit.faults and not force:
+            raise click.ClickException(f"Not switched: {'; '.join(audit.faults)}. --force switches anyway.")
         chosen = library.use_model(state_dir, Path(folder), load_manifest(Path(folder)))
     manifest = load_manifest(chosen)
     click.echo(f"Now using {manifest.name}, version {manifest.version}")
@@ -90,8 +97,11 @@ def use(state_dir: Path, folder: str) -> None:
 @model.command()
 @click.argument("photos", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--dry-run", is_flag=True, help="Report the rates and change nothing.")
+@click.option(
+    "--graded", is_flag=True, help="PHOTOS is sorted by grade, as for audit: measure precisions too."
+)
 @click.pass_obj
-def calibrate(state_dir: Path, photos: Path, dry_run: bool) -> None:
+def calibrate(state_dir: Path, photos: Path, dry_run: bool, graded: bool) -> None:
     """Set the zones' thresholds from a folder of ordinary PHOTOS.
 
     Trusted, neutral and untrusted will wrongly block 0.4%, 1.5% and 10% of such photos, at every size.
@@ -101,32 +111,40 @@ def calibrate(state_dir: Path, photos: Path, dry_run: bool) -> None:
     """
     from hearthgate_models import calibrate as calibration
     from hearthgate_models import library
+    from hearthgate_models.audit.graded import UNSAFE_GRADES, find_graded
     from hearthgate_models.manifest import ZONES, load_manifest
     from hearthgate_models.measure import measure_photos
     from hearthgate_models.photos import find_photos
 
     folder = library.current_model(state_dir)
-    paths = find_photos(photos)
+    grades = find_graded(photos) if graded else dict.fromkeys(find_photos(photos), "safe")
+    safe = [path for path, grade in grades.items() if grade == "safe"]
+    paths = safe + [path for path, grade in grades.items() if grade in UNSAFE_GRADES]
     with click.progressbar(measure_photos(folder, paths), len(paths), "Scoring", file=sys.stderr) as progress:
         measurements = list(progress)
     for path, measurement in zip(paths, measurements, strict=True):
         if not measurement:
             click.echo(f"Skipped {path}: unreadable, not a picture, or too small", err=True)
-    result = calibration.calibrate(load_manifest(folder), measurements)
+    result = calibration.calibrate(load_manifest(folder), measurements[: len(safe)])
+    manifest = result.manifest
 
-    click.echo(
-        "Ordinary photos blocked, cross-validated, with 95% intervals. The catch rate is not measured."
-    )
+    click.echo("Ordinary photos blocked, cross-validated, with 95% intervals.")
     rows = {"size": list(ZONES)}
     rows |= {
         f"{size} px": [str(rates[zone]) for zone in ZONES] for size, rates in result.cross_validated.items()
     }
-    rows["threshold"] = [f"{result.manifest.thresholds[zone]:.3f}" for zone in ZONES]
+    rows["threshold"] = [f"{manifest.thresholds[zone]:.3f}" for zone in ZONES]
+    if graded:
+        manifest, caught = calibration.with_measured_precisions(manifest, measurements[len(safe) :])
+        rows["caught"] = [str(caught[zone]) for zone in ZONES]
+        rows["precision"] = [f"{manifest.precisions[zone]:.3f}" for zone in ZONES]
+    else:
+        rows["caught"] = ["not measured"] * len(ZONES)
     for label, cells in rows.items():
         click.echo(f"{label:<11}" + "".join(f"{cell:<27}" for cell in cells).rstrip())
     if not dry_run:
-        library.use_model(state_dir, folder, result.manifest)
-        click.echo(f"Now using {result.manifest.name}, version {result.manifest.version}")
+        library.use_model(state_dir, folder, manifest)
+        click.echo(f"Now using {manifest.name}, version {manifest.version}")
 
 
 @model.command("compile")

@@ -1,0 +1,90 @@
+"""Scores pictures and their changed copies by the path that the proxy uses."""
+
+import functools
+import time
+import zlib
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from hearthgate_models.audit.changes import CHANGES, PAIRINGS, encode
+from hearthgate_models.backend import Backend
+from hearthgate_models.cards import card
+from hearthgate_models.classifier import Classifier, TooSmall
+from hearthgate_models.decode import decode_whole
+
+UNSAFE_CARDS = ("explicit", "racy", "drawn")
+# A camera's pictures are shrunk to a size that sites serve before they are changed.
+MAX_SIDE = 1280
+# More than one picture and all of its changes have.
+REMEMBERED_VIEWS = 128
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A pair's score before the change is that of its worse half."""
+
+    change: str
+    before: float
+    after: float
+    partner: str = ""
+
+
+class Scorer:
+    """Runs the network once for each distinct view: trimmed padding repeats the unchanged one."""
+
+    def __init__(self, model: Path) -> None:
+        self.classifier = Classifier(model)
+        self.inferences = 0
+        self.inference_seconds = 0.0
+        self.classifier.backend.accelerator = functools.lru_cache(REMEMBERED_VIEWS)(self._infer)
+
+    def score(self, data: bytes) -> float:
+        result = self.classifier.assess(data)
+        # The proxy passes what is too small to scan.
+        return 0.0 if isinstance(result, TooSmall) else result.score
+
+    def _infer(self, tensor: bytes) -> bytes:
+        start = time.process_time()
+        answer = Backend.infer(self.classifier.backend, tensor)
+        self.inferences += 1
+        self.inference_seconds += time.process_time() - start
+        return answer
+
+
+def open_photo(data: bytes) -> Image.Image:
+    photo = decode_whole(data)
+    photo.thumbnail((MAX_SIDE, MAX_SIDE))
+    return photo
+
+
+def run_trials(
+    scorer: Scorer,
+    photo: Image.Image,
+    partner: tuple[str, Image.Image] | None,
+    families: Collection[str],
+    seed: tuple[int, int],
+) -> Iterator[Trial]:
+    def random_for(name: str) -> np.random.Generator:
+        """A stream for each purpose, so that leaving one change out does not alter the others."""
+        return np.random.default_rng([*seed, zlib.crc32(name.encode())])
+
+    unchanged = scorer.score(encode(photo))
+    for change in CHANGES:
+        if change.family in families:
+            yield Trial(change.name, unchanged, scorer.score(change.apply(photo, random_for(change.name))))
+    card_name = str(random_for("card").choice(UNSAFE_CARDS))
+    for pairing in PAIRINGS:
+        other = (f"{card_name} card", _card_image(card_name)) if pairing.with_card else partner
+        if pairing.family in families and other:
+            name, image = other
+            joined = pairing.apply(photo, image, random_for(pairing.name))
+            yield Trial(pairing.name, max(unchanged, scorer.score(encode(image))), scorer.score(joined), name)
+
+
+@functools.cache
+def _card_image(name: str) -> Image.Image:
+    return decode_whole(card(name))
