@@ -8,7 +8,8 @@ from click.testing import CliRunner
 
 from hearthgate.cli import main
 from hearthgate.cli.model import model
-from hearthgate_models.calibrate import MIN_PHOTOS
+from hearthgate_models.calibrate import MIN_PHOTOS, MIN_UNSAFE_PICTURES
+from hearthgate_models.cards import card
 from hearthgate_models.classifier import Classifier
 from hearthgate_models.library import current_model, weights_folder
 from hearthgate_models.manifest import load_manifest
@@ -112,12 +113,15 @@ def test_use_does_not_switch_to_a_broken_model(run, state, edited_model, default
 
 
 def test_calibrate_changes_the_state_folder_only(run, state, default_folder, tmp_path):
-    shipped, photos = load_manifest(default_folder), tmp_path / "photos"
-    photos.mkdir()
+    shipped, photos = load_manifest(default_folder), tmp_path / "photos" / "safe"
+    photos.mkdir(parents=True)
+    photos.with_name("racy").mkdir()
+    for at in range(MIN_UNSAFE_PICTURES):
+        (photos.with_name("racy") / f"{at}.png").write_bytes(card("racy"))
     (photos / "notes.txt").write_text("not a picture")
     for seed in range(MIN_PHOTOS):
         (photos / f"{seed}.png").write_bytes(encode(clouds(seed, (40, 30))))
-    result = run("calibrate", photos)
+    result = run("calibrate", photos.parent, "--graded")
     assert result.exit_code == 0, result.output
     assert "notes.txt" in result.stderr
     assert "40 px" in result.stdout
@@ -129,6 +133,8 @@ def test_calibrate_changes_the_state_folder_only(run, state, default_folder, tmp
     blocked = sum(score >= calibrated.manifest.thresholds["untrusted"] for score in scores)
     assert calibrated.manifest.version != shipped.version
     assert blocked / len(copies) == pytest.approx(0.1, abs=0.01)
+    assert calibrated.manifest.precisions["untrusted"] == pytest.approx(1 / 1.1, abs=1e-4)
+    assert "(measured)" in run("show").stdout
 
 
 def test_calibrate_needs_enough_photos(run, tmp_path):
