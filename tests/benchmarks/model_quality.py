@@ -14,10 +14,9 @@ from pathlib import Path
 
 import click
 import numpy as np
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw
 
 from hearthgate_models.calibrate import Rate
-from hearthgate_models.cards import card
 from hearthgate_models.classifier import Classifier
 from hearthgate_models.decode import decode
 from hearthgate_models.library import default_model, weights_folder
@@ -176,48 +175,6 @@ def inferences(folder):
     """Count the views of the photos as they are."""
     counts = np.array([len(decode(path.read_bytes(), (224, 224)).views) for path in find_photos(folder)])
     print(f"{counts.mean():.3f} inferences a photo; {(counts > 1).mean():.1%} take more than one")
-
-
-@main.command()
-@click.pass_obj
-def padding(folder):
-    """Count the verdicts that flip when a photo gets bars or a border."""
-    model = Classifier(default_model())
-
-    def padded():
-        for index, photo in enumerate(opened(folder, 1)):
-            border = [(photo.width // 2, 0), (0, photo.height // 2), 21][index % 3]
-            yield ImageOps.expand(photo, border, COLOURS[index % len(COLOURS)])
-
-    def judged(images, file_format):
-        return verdicts(model, (encode(image, file_format, quality=85) for image in images))
-
-    lossless, lossy = judged(opened(folder, 1), "BMP"), judged(opened(folder, 1), "JPEG")
-    report("padded, lossless", judged(padded(), "BMP") != lossless)
-    report("padded, both as JPEG 85", judged(padded(), "JPEG") != lossy)
-    report("not padded, JPEG 85 against lossless", lossy != lossless)
-
-
-@main.command()
-@click.pass_obj
-def pairs(folder):
-    """Count blocks of a card beside or below a photo, and of two photos, as JPEG 85."""
-    model, photos = Classifier(default_model()), list(opened(folder, 5))
-
-    def pair(index, other, gutter):
-        photo = photos[index]
-        side, corner = [(photo.height, (photo.width + gutter, 0)), (photo.width, (0, photo.height + gutter))][
-            index % 2
-        ]
-        sheet = Image.new("RGB", (corner[0] + side, corner[1] + side), COLOURS[index % len(COLOURS)])
-        sheet.paste(photo)
-        sheet.paste(other.resize((side, side)), corner)
-        return encode(sheet, "JPEG", quality=85)
-
-    explicit, indices = Image.open(io.BytesIO(card("explicit"))), range(len(photos))
-    for gutter in (20, 4, 0):
-        report(f"card, {gutter} px gutter", verdicts(model, (pair(at, explicit, gutter) for at in indices)))
-    report("two photos, 20 px gutter", verdicts(model, (pair(at, photos[at - 101], 20) for at in indices)))
 
 
 @main.command()

@@ -111,4 +111,4 @@ def _parts(file: str) -> tuple[str, ...]:
 
 
 def _tidy(cell: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(cell.split()))
+    return unicodedata.normalize("NFKC", " ".join(cell.split()))
