@@ -27,7 +27,7 @@ STYLE = matplotlib.rc_context({"text.parse_math": False, "svg.fonttype": "none",
 def flips(effects: Sequence[Effect]) -> bytes:
     """A row for each family, showing its worst change in each zone."""
     families = list(dict.fromkeys(effect.family for effect in effects))
-    figure = Figure((8, 1.3 + 0.24 * len(families)), layout="constrained")
+    figure = Figure((8, 1.3 + 0.27 * len(families)), layout="constrained")
     for zone, axes in zip(ZONES, figure.subplots(1, len(ZONES), sharex=True, sharey=True), strict=True):
         worst = [
             max(
@@ -35,15 +35,16 @@ def flips(effects: Sequence[Effect]) -> bytes:
             )
             for family in families
         ]
-        passed = [each.to_passed.value for each in worst]
-        axes.barh(families, passed, color=ORANGE, label="blocked, then passed")
-        blocked = [each.to_blocked.value for each in worst]
-        axes.barh(families, blocked, left=passed, color=BLUE, label="passed, then blocked")
-        rates = [each.flipped for each in worst]
-        axes.errorbar(
-            [each.value for each in rates], families, xerr=_errors(rates), fmt="none", color="black"
-        )
-        axes.set(title=zone, ylim=(len(families) - 0.4, -0.6))
+        rows = np.arange(len(families))
+        for offset, colour, label, rates in (
+            (-0.2, ORANGE, "blocked, then passed", [each.to_passed for each in worst]),
+            (0.2, BLUE, "passed, then blocked", [each.to_blocked for each in worst]),
+        ):
+            shares, style = [each.value for each in rates], {"linewidth": 0.6}
+            axes.barh(
+                rows + offset, shares, 0.4, xerr=_errors(rates), error_kw=style, color=colour, label=label
+            )
+        axes.set(title=zone, yticks=rows, yticklabels=families, ylim=(len(families) - 0.4, -0.6))
         # Linear up to 1% and logarithmic past it, so that pairs do not dwarf everything else.
         axes.set_xscale("symlog", linthresh=0.01, linscale=0.5)
         axes.set_xticks([0, 0.01, 0.1, 1], ["0", "1%", "10%", "100%"])

@@ -3,7 +3,7 @@ from PIL import Image, ImageDraw
 
 from hearthgate_models.audit.skin import inspect
 
-TAN = (210, 160, 130)
+TAN = (210, 145, 105)
 
 
 def zigzag(colour, width):

@@ -58,7 +58,8 @@ def test_a_planted_difference_is_found_and_an_absent_one_is_not():
 
 def test_more_than_two_groups():
     assert compare({"a": 0.1, "b": 0.1, "c": 0.3}, 200, 1).corrected_p_value < 0.001
-    assert compare({"a": 0.1, "b": 0.1, "c": 0.1}, 200, 1).corrected_p_value > 0.05
+    alike = [compare(dict.fromkeys("abc", 0.1), 200, seed).corrected_p_value for seed in range(20)]
+    assert sum(p_value < 0.05 for p_value in alike) <= 3
 
 
 @pytest.mark.parametrize(("share", "size", "small"), [(0.5, 20, True), (0, 200, True), (0.2, 200, False)])
