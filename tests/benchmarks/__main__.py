@@ -7,12 +7,13 @@ from pathlib import Path
 
 from tests.benchmarks.lab import Lab
 
-PARTS = ("pictures", "traffic", "pages", "zones", "names", "admin", "sites")
+PARTS = ("pictures", "traffic", "pages", "zones", "names", "admin", "sites", "video")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of: {', '.join(PARTS)}")
 parser.add_argument("--photos", type=Path, help="a folder of ordinary JPEGs, instead of drawn ones")
 parser.add_argument("--pages", type=Path, default=Path("/usr/share/doc"), help="a folder of ordinary HTML")
+parser.add_argument("--clips", type=Path, help="a folder of ordinary MP4 and WebM files")
 arguments = parser.parse_args()
 if unknown := set(arguments.parts) - set(PARTS):
     parser.error(f"no such part: {', '.join(unknown)}")
@@ -23,5 +24,5 @@ for folder in ("appliance", "models", "web_admin"):
 
 for part in arguments.parts or PARTS:
     print(f"\n## {part}\n\n| figure | Hearthgate | peer | ratio | target |\n|---|---|---|---|---|")
-    with Lab(arguments.photos, arguments.pages) as lab:
+    with Lab(arguments.photos, arguments.pages, arguments.clips) as lab:
         importlib.import_module(f"tests.benchmarks.{part}").run(lab)

@@ -67,13 +67,13 @@ def medians(*measures, rounds=ROUNDS):
 
 
 class Lab(ExitStack):
-    def __init__(self, photos, pages=None):
+    def __init__(self, photos, pages=None, clips=None):
         super().__init__()
-        self.pages = pages
+        self.pages, self.clips = pages, clips
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.ca, self.root = trustme.CA(), self.folder / "root.pem"
         self.ca.cert_pem.write_to_path(self.root)
-        self._photos = sorted(photos.rglob("*.jpg")) if photos else []
+        self.photos = sorted(photos.rglob("*.jpg")) if photos else []
         self._chance, self._numbers = random.Random(1), itertools.count()
 
     def new_folder(self):
@@ -97,9 +97,9 @@ class Lab(ExitStack):
 
     def jpeg(self, width, height):
         """A picture that no cache has seen."""
-        if self._photos:
+        if self.photos:
             picture = ImageOps.fit(
-                Image.open(self._chance.choice(self._photos)).convert("RGB"), (width, height)
+                Image.open(self._chance.choice(self.photos)).convert("RGB"), (width, height)
             )
         else:  # grain gives a drawing about the file size of a photo
             grain = Image.effect_noise((width // 2, height // 2), 60).convert("RGB").resize((width, height))

@@ -187,23 +187,6 @@ def test_each_frame_of_a_camera_stream_is_judged(client, origin):
     assert b"image/png" in body and card[1000:1100] not in body
 
 
-def ranged(origin, body, etag='"v1"'):
-    def respond(handler):
-        headers = {"ETag": etag, "Cache-Control": "max-age=31536000"}
-        span = re.fullmatch(r"bytes=(\d*)-(\d*)", handler.headers.get("Range", ""))
-        if handler.headers["If-None-Match"] == etag:
-            handler.head(headers, 304)
-        elif span:
-            first = int(span[1]) if span[1] else len(body) - int(span[2])
-            last = min(int(span[2]), len(body) - 1) if span[1] and span[2] else len(body) - 1
-            headers["Content-Range"] = f"bytes {first}-{last}/{len(body)}"
-            handler.reply(body[first : last + 1], headers, 206)
-        else:
-            handler.reply(body, headers)
-
-    return origin.script(respond)
-
-
 RANGES = {
     "0-499": slice(500),
     "500-": slice(500, None),
@@ -216,20 +199,18 @@ RANGES = {
 @pytest.mark.parametrize("span", RANGES)
 def test_a_picture_is_judged_whole_whatever_range_is_asked_for(client, origin, span):
     headers = {"Range": f"bytes={span}"}
-    reply = client.get(ranged(origin, CARD), headers)
+    reply = client.get(origin.ranged(CARD), headers)
     assert (reply.status, reply.headers["Content-Range"], is_placeholder(reply)) == (200, None, True)
-    assert not holds_part_of(client.get(ranged(origin, data_url(CARD).encode()), headers).body, CARD)
+    assert not holds_part_of(client.get(origin.ranged(data_url(CARD).encode()), headers).body, CARD)
     for harmless in (PHOTO, data_url(PHOTO).encode()):
-        reply = client.get(ranged(origin, harmless), headers)
+        reply = client.get(origin.ranged(harmless), headers)
         assert (reply.status, reply.body) == (206, harmless[RANGES[span]])
 
 
-@pytest.mark.parametrize(
-    "start", [b"\0\0\0\x18ftypM4A \0\0\0\0", b"%PDF-1.7\n", b"a,b\n" * 3 * 10**6], ids=len
-)
+@pytest.mark.parametrize("start", [b"ID3\4\0\0", b"%PDF-1.7\n", b"a,b\n" * 3 * 10**6], ids=len)
 def test_seeking_in_other_files_is_untouched(client, origin, start):
     body = start + random.Random(5).randbytes(10**5)
-    url = ranged(origin, body)
+    url = origin.ranged(body)
     for span in ("500-", "-900", "0-499"):
         reply = client.get(url, {"Range": f"bytes={span}"})
         assert (reply.status, reply.body) == (206, body[RANGES[span]])
@@ -238,19 +219,19 @@ def test_seeking_in_other_files_is_untouched(client, origin, start):
 
 def test_a_doubtful_picture_is_kept_alive_by_no_cache_and_no_304(client, origin, model):
     doubtful = between(model, "untrusted", "neutral")
-    url = ranged(origin, doubtful)
+    url = origin.ranged(doubtful)
     reply = client.get(url)
     assert (reply.body, reply.headers["Cache-Control"], reply.headers["ETag"]) == (doubtful, "no-store", None)
     client.set("--zone", "untrusted")
     reply = client.get(url, {"If-None-Match": '"v1"'})
     assert (reply.status, reply.headers["ETag"], is_placeholder(reply)) == (200, None, True)
-    reply = client.get(ranged(origin, data_url(CARD).encode()), {"If-None-Match": '"v1"'})
+    reply = client.get(origin.ranged(data_url(CARD).encode()), {"If-None-Match": '"v1"'})
     assert reply.status == 200 and not holds_part_of(reply.body, CARD)
 
 
 @pytest.mark.parametrize("body", [PHOTO, b"words " * 10**5, bytes(10**6)], ids=["photo", "text", "binary"])
 def test_harmless_things_stay_cacheable_and_are_vetted_only_once(client, origin, body):
-    url = ranged(origin, body)
+    url = origin.ranged(body)
     assert [client.get(url, {"If-None-Match": '"v1"'}).status for _ in range(3)] == [304] * 3
     assert len(origin.seen) == 4
     assert client.get(url).headers["Cache-Control"] == "max-age=31536000"

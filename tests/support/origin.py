@@ -1,6 +1,7 @@
 """An origin whose every byte a test can choose."""
 
 import itertools
+import re
 import socket
 import ssl
 import threading
@@ -114,3 +115,21 @@ class Origin(ThreadingHTTPServer):
                 handler.chunk(chunk)
 
         return self.script(respond)
+
+    def ranged(self, body, content_type="application/octet-stream", etag='"v1"', path=None):
+        def respond(handler):
+            headers = {"Content-Type": content_type, "ETag": etag, "Cache-Control": "max-age=31536000"}
+            span = re.fullmatch(r"bytes=(\d*)-(\d*)", handler.headers.get("Range", ""))
+            if handler.headers["If-None-Match"] == etag:
+                handler.head(headers, 304)
+            elif span and int(span[1] or 0) >= len(body):
+                handler.reply(b"", status=416)
+            elif span:
+                first = int(span[1]) if span[1] else len(body) - int(span[2])
+                last = min(int(span[2]), len(body) - 1) if span[1] and span[2] else len(body) - 1
+                headers["Content-Range"] = f"bytes {first}-{last}/{len(body)}"
+                handler.reply(body[first : last + 1], headers, 206)
+            else:
+                handler.reply(body, headers)
+
+        return self.script(respond, path)

@@ -41,6 +41,9 @@ def add(name: str, preset: str) -> None:
     "--youtube", type=choice("off", "moderate", "strict"), help="Restricted mode. It hides comments."
 )
 @click.option("--style", type=choice("badge", "quiet"), help="Of placeholders.")
+@click.option(
+    "--video", type=choice("scan", "block", "allow"), help="Under scan, video that cannot be read is refused."
+)
 def set_profile(reference: str, **options: Any) -> None:
     """Change a profile.
 
@@ -105,6 +108,7 @@ def list_profiles(as_json: bool) -> None:
             "safe_search": each.safe_search,
             "youtube": each.youtube,
             "style": each.style,
+            "video": each.video,
             "blocked_services": sorted(each.blocked_services),
             "exempt_services": sorted(each.exempt_services),
             "lists_off": sorted(each.lists_off),

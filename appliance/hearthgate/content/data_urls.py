@@ -103,7 +103,7 @@ class DataUrlFinder:
             content = sniff(
                 _read(data[start : min(end, start + GLANCE_BYTES)], is_base64)[1], "", b"image" in head[0]
             )
-            if content is Content.OTHER or (content is Content.TEXT and not is_base64):
+            if content is not Content.PICTURE and (content is Content.OTHER or not is_base64):
                 position = start
                 continue
             if open_ended:

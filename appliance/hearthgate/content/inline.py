@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from urllib.parse import quote_from_bytes
 
+from hearthgate.content.containers import container_of
 from hearthgate.content.data_urls import DataUrl, DataUrlFinder
 from hearthgate.content.sniff import Content, sniff
 
@@ -23,6 +24,7 @@ _NOTHING = b"data:,"
 class InlineRewriter:
     placeholder_for: Callable[[bytes], Awaitable[bytes | None]]
     """The SVG that replaces a picture, or None to let it be."""
+    video_passes: Callable[[bytes], Awaitable[bool]]
     hold: Callable[[int], Awaitable[None]]
     """Told how many bytes are being held back."""
     keep_length: bool = False
@@ -83,6 +85,8 @@ class InlineRewriter:
         if sniff(url.payload, "", b"image" in url.head.lower()) is Content.PICTURE:
             svg = await self.placeholder_for(url.payload)
             return svg and spelled(_SVG_HEAD + b64encode(svg))
+        if container_of(url.payload):
+            return None if await self.video_passes(url.payload) else _NOTHING
         if depth >= MAX_NESTING:
             return _NOTHING
         inner = await self.rewrite_whole(url.payload, depth + 1)

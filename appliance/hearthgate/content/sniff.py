@@ -3,6 +3,8 @@
 import re
 from enum import Enum, auto
 
+from hearthgate.content.containers import TS_PACKET_BYTES, container_of
+
 SNIFF_BYTES = 512
 # Enough for every signature below, including an AVIF's list of brands.
 SIGNATURE_BYTES = 64
@@ -10,6 +12,8 @@ SIGNATURE_BYTES = 64
 
 class Content(Enum):
     PICTURE = auto()
+    VIDEO = auto()
+    """Or audio in one of its containers."""
     TEXT = auto()
     OTHER = auto()
 
@@ -30,7 +34,18 @@ _PICTURE = re.compile(
 # Bare JPEG XL has a two-byte signature, which one encrypted download in 65,536 shares, and cameras'
 # raw files are TIFFs. These count only where a picture is declared or asked for.
 _PICTURE_IF_EXPECTED = re.compile(rb"\xff\x0a|II\*\0|MM\0\*|\0\0\0\x0cjP  ")
-_OPENINGS = (b"\xff\xd8\xff", b"\xff\x0a", b"\x89PNG", b"GIF8", b"RIFF", b"BM", b"II*\0", b"MM\0*")
+_OPENINGS = (
+    b"\xff\xd8\xff",
+    b"\xff\x0a",
+    b"\x89PNG",
+    b"GIF8",
+    b"RIFF",
+    b"BM",
+    b"II*\0",
+    b"MM\0*",
+    b"\x1a\x45",
+    b"\x1f\x43",
+)
 _BOXED = re.compile(rb"\0\0(?:.{0,5}\Z|..(?:ftyp|JXL|jP))|\0\Z", re.DOTALL)
 
 _DOWNLOAD = re.compile(rb"PK\x03\x04|%PDF-|\x1f\x8b")
@@ -42,6 +57,8 @@ _TEXT_TYPE = re.compile(r"text/|javascript|ecmascript|json|[/+]xml")
 
 def too_short_to_tell(start: bytes) -> bool:
     """True while more bytes could still turn these into a picture's signature."""
+    if start[:3] in (b"G@", b"G@\0", b"G@\x11"):  # a transport stream opens with one of two tables
+        return len(start) < TS_PACKET_BYTES
     if len(start) >= SIGNATURE_BYTES or _PICTURE.match(start):
         return False
     return bool(_BOXED.match(start)) or any(
@@ -52,6 +69,8 @@ def too_short_to_tell(start: bytes) -> bool:
 def sniff(start: bytes, declared_type: str = "", picture_expected: bool = False) -> Content:
     if _PICTURE.match(start) or (picture_expected and _PICTURE_IF_EXPECTED.match(start)):
         return Content.PICTURE
+    if container_of(start):
+        return Content.VIDEO
     if _DOWNLOAD.match(start):
         return Content.OTHER
     if (

@@ -161,6 +161,10 @@ def zone_for(
     return usual, ""
 
 
+def may_pass_unread(policy: Policy, host: str) -> bool:
+    return not set(with_parents(host)).isdisjoint(policy.settings["unreadable-video"])
+
+
 def needs_setting_up(device: Device, host: str, target: str) -> bool:
     """True for the check by which a system looks for a sign-in page, from a guest without the certificate."""
     if not device.waiting or device.enrolled or device.profile.id is None or device.mode is not Mode.PICTURES:

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from hearthgate.policy.schedule import Window
 from hearthgate.policy.site_scores import Verdict
+from hearthgate.policy.video import Video
 from hearthgate.policy.zones import Zone, ZoneState, stricter
 
 
@@ -41,6 +42,7 @@ class Profile:
     safe_search: bool = True
     youtube: YouTube = YouTube.OFF
     style: Style = Style.BADGE
+    video: Video = Video.SCAN
     blocked_services: frozenset[str] = frozenset()
     exempt_services: frozenset[str] = frozenset()
     lists_off: frozenset[int] = frozenset()

@@ -5,6 +5,7 @@ import re
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from hearthgate.content.codings import readable_offers
@@ -23,7 +24,7 @@ from hearthgate.proxy.messages import Client, Destination, Failure, Front, Heade
 from hearthgate.proxy.not_web import ProtocolGuess
 from hearthgate.proxy.origins import Origins
 from hearthgate.proxy.pages import failure_page
-from hearthgate.proxy.partial import Memory, ScreenedFetch
+from hearthgate.proxy.partial import Memory, ScreenedFetch, read_range
 from hearthgate.proxy.pictures import PictureGate
 from hearthgate.proxy.screening import UNREADABLE, Screening
 from hearthgate.store.activity import ActivityLog, Kind
@@ -137,7 +138,15 @@ class Exchange:
             shared.protocols.note_grpc(self.client.address, destination.name, destination.port)
             self.cleanup.callback(self.front.finish_connection)
         _keep_readable(request)
-        screening = Screening(shared.gate, self.device, self.host, request, self.cleanup)
+        screening = Screening(
+            shared.gate,
+            self.device,
+            self.host,
+            request,
+            self.cleanup,
+            shared.memory.videos,
+            partial(read_range, fetch, request),
+        )
         screened = ScreenedFetch(destination, request, fetch, screening, shared.memory)
         self.cleanup.callback(screened.remember)
         response = await screened.run()

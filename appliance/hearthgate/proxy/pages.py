@@ -16,6 +16,8 @@ def failure_page(failure: Failure) -> Response:
         {
             "Content-Type": "text/html; charset=utf-8",
             "Cache-Control": "no-store",
+            # A player that can read a refusal stops; one that cannot takes it for a bad network, and retries.
+            "Access-Control-Allow-Origin": "*",
             "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'",
         }
     )

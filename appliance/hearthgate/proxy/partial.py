@@ -9,12 +9,15 @@ from dataclasses import dataclass, replace
 
 from cachetools import LRUCache, TTLCache
 
-from hearthgate.content.sniff import SIGNATURE_BYTES, SNIFF_BYTES, Content
-from hearthgate.proxy.bodies import collect
+from hearthgate.content.containers import MAX_UNIT_BYTES, ContainerError
+from hearthgate.content.sniff import SNIFF_BYTES, Content
+from hearthgate.proxy.bodies import OpenBody, collect
 from hearthgate.proxy.messages import Destination, Failure, Request, Response, has_no_body
 from hearthgate.proxy.screening import Screening
+from hearthgate.proxy.video import VideoMemory
 
 REMEMBERED = 20_000
+REMEMBERED_KINDS = 2000
 KIND_SECONDS = 600
 # Text up to this size is screened whole, so that no range can cut through a data URL.
 MAX_WHOLE_TEXT_BYTES = 8 * 2**20
@@ -28,7 +31,8 @@ class Memory:
 
     def __init__(self) -> None:
         self.harmless: LRUCache[int, bool] = LRUCache(REMEMBERED)
-        self.kinds: TTLCache[int, Content] = TTLCache(REMEMBERED, KIND_SECONDS)
+        self.kinds: TTLCache[int, tuple[Content, bytes]] = TTLCache(REMEMBERED_KINDS, KIND_SECONDS)
+        self.videos = VideoMemory()
 
 
 @dataclass(slots=True)
@@ -72,7 +76,7 @@ class ScreenedFetch:
         if whole.status == 304:
             return response
         whole = await self._screen_whole(whole)
-        if whole.status != 200:
+        if whole.status != 200 or "no-store" in whole.headers.get("Cache-Control", ""):
             return whole
         body = b"" if self.screening.harmless else await collect(whole.body, MAX_WHOLE_TEXT_BYTES)
         if self.screening.harmless:
@@ -88,13 +92,19 @@ class ScreenedFetch:
         first, last, total = (int(span[1]), int(span[2]), span[3]) if span else (-1, -1, "*")
         body = self.screening.open(response)
         key = self._key((_validator_of(response), total))
-        if first == 0 and last >= SIGNATURE_BYTES:
-            content = self.memory.kinds[key] = await body.sniff()
+        if first == 0 and last >= SNIFF_BYTES - 1:
+            content, start = self.memory.kinds[key] = await body.sniff(), body.start[:SNIFF_BYTES]
         else:
-            content = self.memory.kinds[key] = self.memory.kinds.get(key) or await self._look_at_start()
+            content, start = self.memory.kinds[key] = (
+                self.memory.kinds.get(key) or await self._look_at_start()
+            )
         if content is Content.OTHER:
-            response.body = body.as_it_came()
-            return response
+            body.start = body.start or start
+            return self.screening.screen_other(response, body)
+        if content is Content.VIDEO:
+            if span and not body.is_encoded:
+                return await self.screening.screen_video(response, body, start, (first, last, total))
+            return await self._screen_whole(await self._ask_again())
         small = total.isdigit() and int(total) <= MAX_WHOLE_TEXT_BYTES
         if content is Content.TEXT and span and not small and not body.is_encoded:
             return self.screening.screen_part_of_text(response, body)
@@ -114,21 +124,18 @@ class ScreenedFetch:
                 return Response(206, whole.headers, whole.body[first : last + 1])
         return whole  # a server may always ignore Range (RFC 9110, 14.2)
 
-    async def _look_at_start(self) -> Content:
-        start = await self._ask_again(Range=f"bytes=0-{SNIFF_BYTES - 1}")
+    async def _look_at_start(self) -> tuple[Content, bytes]:
+        start = await self.fetch(_unconditional(self.request, Range=f"bytes=0-{SNIFF_BYTES - 1}"))
         if start.status not in (200, 206):
             raise Failure(
                 502, "Part of a file cannot be checked", f"Asked for its start, the site said {start.status}."
             )
-        return await self.screening.open(start).sniff()
+        body = self.screening.open(start)
+        return await body.sniff(), body.start[:SNIFF_BYTES]
 
-    async def _ask_again(self, **more: str) -> Response:
-        headers = self.request.headers.copy()
-        for name in _ASKS_FOR_LESS:
-            headers.popall(name, None)
-        headers.update(more)
-        response = await self.fetch(Request("GET", self.request.target, headers))
-        if response.status == 206 and not more:
+    async def _ask_again(self) -> Response:
+        response = await self.fetch(_unconditional(self.request))
+        if response.status == 206:
             raise Failure(502, "Part of a file cannot be checked", "The site will not send all of it.")
         return response
 
@@ -138,3 +145,32 @@ class ScreenedFetch:
 
 def _validator_of(response: Response) -> str | None:
     return response.headers.get("ETag") or response.headers.get("Last-Modified")
+
+
+def _unconditional(request: Request, **more: str) -> Request:
+    headers = request.headers.copy()
+    for name in _ASKS_FOR_LESS:
+        headers.popall(name, None)
+    headers.update(more)
+    return Request("GET", request.target, headers)
+
+
+async def read_range(
+    fetch: Callable[[Request], Awaitable[Response]], request: Request, position: int, size: int
+) -> bytes:
+    """Part of the file that a request is for; less at its end. An origin that ignores ranges is read past."""
+    if size > MAX_UNIT_BYTES:
+        raise ContainerError(f"a part of it is over {MAX_UNIT_BYTES >> 20} MB")
+    asked = {"Range": f"bytes={position}-{position + size - 1}", "Accept-Encoding": "identity"}
+    response = await fetch(_unconditional(request, **asked))
+    if response.status == 416:
+        return b""
+    if response.status not in (200, 206):
+        raise ContainerError(f"asked for another part of it, the site said {response.status}")
+    skip, found = position if response.status == 200 else 0, bytearray()
+    async for piece in OpenBody(response, False).decoded():
+        found += piece[skip:]
+        skip = max(0, skip - len(piece))
+        if len(found) >= size + (response.status == 206):  # reading a range to its end frees the connection
+            break
+    return bytes(found[:size])

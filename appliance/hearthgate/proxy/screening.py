@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator
 from contextlib import ExitStack
 
 from hearthgate.content.codings import CodingError
+from hearthgate.content.containers import container_of, unreadable_video
 from hearthgate.content.data_urls import DataUrlError
 from hearthgate.content.inline import InlineRewriter, wide_codec
 from hearthgate.content.multipart import delimiter_of, parts
@@ -20,11 +21,14 @@ from hearthgate.content.sniff import Content, sniff
 from hearthgate.policy.decisions import ADULT_SITE, Action, Decision, admit
 from hearthgate.policy.household import Device
 from hearthgate.policy.scans import Unscanned
+from hearthgate.policy.video import Video
 from hearthgate.proxy.bodies import OpenBody
 from hearthgate.proxy.budget import BudgetError, Lease
 from hearthgate.proxy.messages import Headers, Refusal, Request, Response
 from hearthgate.proxy.pictures import Judgement, PictureGate
 from hearthgate.proxy.sites import PageReading
+from hearthgate.proxy.video import VideoMemory, VideoScreening
+from hearthgate.proxy.video_walk import ReadAt
 
 # How long a head waits for the first bytes of its body, which may yet change it.
 HEAD_WAIT_SECONDS = 0.5
@@ -42,7 +46,14 @@ _TAKES_SVG = re.compile(r"(?:image/svg\+xml|image/\*|\*/\*)(?!\s*;\s*q=0(?:\.0*)
 
 class Screening:
     def __init__(
-        self, gate: PictureGate, device: Device, host: str, request: Request, cleanup: ExitStack
+        self,
+        gate: PictureGate,
+        device: Device,
+        host: str,
+        request: Request,
+        cleanup: ExitStack,
+        videos: VideoMemory,
+        read_at: ReadAt,
     ) -> None:
         self._gate, self._device, self._host, self._cleanup = gate, device, host, cleanup
         self._page = request.headers.get("Referer") or request.headers.get("Origin", "")
@@ -54,6 +65,7 @@ class Screening:
         )
         self._lease = Lease(gate.budget, device.id)
         cleanup.callback(self._lease.release)
+        self._videos, self._read_at = videos, read_at
         self.replaced = False
         self._doubtful = False
         self._seen_whole = False
@@ -99,10 +111,44 @@ class Screening:
                 return await self._picture(response, body)
             case Content.TEXT:
                 return await self._text(response, body)
+            case Content.VIDEO:
+                return await self.screen_video(response, body, body.start, None)
             case Content.OTHER:
                 self._seen_whole = True
-                response.body = body.as_it_came()
-                return response
+                return self.screen_other(response, body)
+
+    def screen_other(self, response: Response, body: OpenBody) -> Response:
+        self._refuse_unread_video(body)
+        response.body = body.as_it_came()
+        return response
+
+    async def screen_video(
+        self, response: Response, body: OpenBody, start: bytes, span: tuple[int, int, str] | None
+    ) -> Response:
+        """`start` is that of the whole file."""
+        container = container_of(start)
+        if self._device.profile.video is Video.ALLOW or container is None:
+            response.body = body.as_it_came()
+            return response
+        if body.is_encoded:
+            _restreamed(response, b"")
+        return await self._video().screen(response, container, start, body.decoded(), span, self._read_at)
+
+    def _video(self) -> VideoScreening:
+        return VideoScreening(self._gate, self._videos, self._device, self._host, self._request, self._lease)
+
+    def _refuse_unread_video(self, body: OpenBody) -> None:
+        if self._device.profile.video is not Video.ALLOW and (
+            why := unreadable_video(body.start, body.declared_type, self._request.target)
+        ):
+            self._doubtful = True
+            self._video().refuse_unread(why)
+
+    async def _inline_video_passes(self, video: bytes) -> bool:
+        passes = self._device.profile.video is Video.ALLOW or await self._video().passes_whole(video)
+        self.replaced |= not passes
+        self._doubtful |= not passes
+        return passes
 
     def screen_part_of_text(self, response: Response, body: OpenBody) -> Response:
         response.body = self._text_stream(body, keep_length=True)
@@ -129,6 +175,8 @@ class Screening:
     async def _text(self, response: Response, body: OpenBody) -> Response:
         codec = wide_codec(body.start)
         text = None if codec else body.decoded_if_small()
+        if body.start.startswith(b"#EXTM3U"):
+            self._refuse_unread_video(body)
         await self._read_page(response, body)
         if text is not None:
             rewritten = await self._rewriter().rewrite_whole(text)
@@ -173,9 +221,16 @@ class Screening:
                 if isinstance(picture, bytes) and not judgement.blocked
                 else await self._png(judgement)
             )
+            return
+        if content is Content.TEXT:
+            pieces = self._text_stream(body)
+        elif content is Content.VIDEO and self._device.profile.video is not Video.ALLOW:
+            pieces = self._video().without_head(body.start, body.decoded(), self._read_at)
         else:
-            async for piece in self._text_stream(body) if content is Content.TEXT else body.decoded():
-                yield piece
+            self._refuse_unread_video(body)
+            pieces = body.decoded()
+        async for piece in pieces:
+            yield piece
 
     async def _frames(self, body: OpenBody, delimiter: bytes) -> AsyncIterator[bytes]:
         async for head, frame, after in parts(body.decoded(), delimiter, self._lease.resize):
@@ -189,7 +244,9 @@ class Screening:
                 yield head + frame + after
 
     def _rewriter(self, keep_length: bool = False) -> InlineRewriter:
-        return InlineRewriter(self._inline_placeholder, self._lease.resize, keep_length, self._events)
+        return InlineRewriter(
+            self._inline_placeholder, self._inline_video_passes, self._lease.resize, keep_length, self._events
+        )
 
     async def _inline_placeholder(self, picture: bytes) -> bytes | None:
         judgement = await self._check(picture)

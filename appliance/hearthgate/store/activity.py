@@ -30,6 +30,7 @@ class Kind(StrEnum):
     CONNECTION = "connection"
     REQUEST = "request"
     PICTURE = "picture"
+    VIDEO = "video"
     BREAKAGE = "breakage"
 
 

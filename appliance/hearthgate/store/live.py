@@ -80,11 +80,21 @@ class LiveHousehold:
         return device.zone(self._zone_states.get(device.id, _FRESH))
 
     def count_picture(
-        self, device: Device, fingerprint: int, blocked: bool, precisions: Mapping[str, float]
+        self,
+        device: Device,
+        fingerprint: int,
+        blocked: bool,
+        precisions: Mapping[str, float],
+        *,
+        revise: bool = False,
     ) -> None:
         if device.fixed_zone:
             return
         before = self._zone_states.get(device.id, _FRESH)
+        if revise:
+            before = replace(
+                before, recent=tuple(each for each in before.recent if each.fingerprint != fingerprint)
+            )
         after = observe(
             before, fingerprint, blocked=blocked, floor=device.floor, precisions=precisions, now=time.time()
         )

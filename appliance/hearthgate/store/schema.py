@@ -29,7 +29,8 @@ def household(db: Database) -> None:
             floor TEXT NOT NULL,
             safe_search INTEGER NOT NULL,
             youtube TEXT NOT NULL,
-            style TEXT NOT NULL
+            style TEXT NOT NULL,
+            video TEXT NOT NULL DEFAULT 'scan'
         ) STRICT;
         CREATE TABLE windows (
             profile_id INTEGER NOT NULL REFERENCES profiles ON DELETE CASCADE,

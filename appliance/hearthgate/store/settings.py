@@ -9,6 +9,8 @@ from sqlite_utils import Database
 
 from hearthgate.config import parse_upstream
 from hearthgate.errors import UserError
+from hearthgate.policy.names import domain_from_input
+from hearthgate.policy.video import UNREADABLE_ALLOWED
 from hearthgate.store.database import change
 
 
@@ -26,6 +28,10 @@ def _upstreams(text: str) -> list[str]:
     for server in servers:
         parse_upstream(server)
     return servers
+
+
+def _domains(text: str) -> list[str]:
+    return [] if text.lower() == "none" else [*map(domain_from_input, text.replace(",", " ").split())]
 
 
 def _days(text: str) -> int:
@@ -56,6 +62,7 @@ SETTINGS = {
     "time-zone": Setting(None, _time_zone, "For schedules, such as Europe/London, or system"),
     "upstream-dns": Setting([], _upstreams, "Servers to ask, in order, or system"),
     "retention-days": Setting(7, _days, "How long activity is kept; 0 keeps only totals"),
+    "unreadable-video": Setting(UNREADABLE_ALLOWED, _domains, "Domains whose video may pass unread, or none"),
     "when-down": Setting(
         "block", _block_or_allow, "Block or allow filtered devices while the filter is down"
     ),

@@ -23,6 +23,7 @@ from hearthgate.policy.household import (
 )
 from hearthgate.policy.schedule import Period, Window
 from hearthgate.policy.site_scores import Verdict
+from hearthgate.policy.video import Video
 from hearthgate.policy.zones import Zone
 from hearthgate.store.database import revision, state_dir_of
 from hearthgate.store.name_index import NameIndex
@@ -88,6 +89,7 @@ def _profiles(db: Database) -> dict[int | None, Profile]:
             safe_search=bool(row["safe_search"]),
             youtube=YouTube(row["youtube"]),
             style=Style(row["style"]),
+            video=Video(row["video"]),
             blocked_services=treated(row["id"], "block"),
             exempt_services=treated(row["id"], "exempt"),
             lists_off=frozenset(each["list_id"] for each in lists_off[row["id"]]),

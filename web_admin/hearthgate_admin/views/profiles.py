@@ -2,6 +2,7 @@ from hearthgate.errors import UserError
 from hearthgate.policy.catalogue import SERVICES
 from hearthgate.policy.household import Style, YouTube
 from hearthgate.policy.schedule import DAYS, Period, parse_clock
+from hearthgate.policy.video import Video
 from hearthgate.policy.zones import Zone
 from hearthgate.store import profiles as store
 from hearthgate.store.database import change
@@ -48,6 +49,7 @@ def change_profile(visit: Visit) -> Done:
         "zone": visit.one_of("zone", "auto", *Zone),
         "floor": visit.one_of("floor", *Zone),
         "youtube": visit.one_of("youtube", *YouTube),
+        "video": visit.one_of("video", *Video),
         "style": visit.one_of("style", *Style),
     }
     with change(visit.db):
