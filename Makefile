@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint bench constraints image image-test
+.PHONY: soak run test lint bench constraints image image-test
 
 run: $(VENV)/.run ## the filter, with a demo gallery
 	$(BIN)/hearthgate serve --demo $(ARGS)
@@ -24,6 +24,9 @@ image: $(VENV)/.run ## a card image in dist/; see docs/box.md
 
 image-test: $(VENV)/.dev ## boots that image in QEMU
 	$(BIN)/pytest tests/appliance/booted.py --verbose --capture=no --timeout=0 $(ARGS)
+
+soak: $(VENV)/.dev ## needs root and libfaketime
+	SOAK_SECONDS=1200 $(BIN)/pytest --capture=no tests/e2e/test_soak.py
 
 constraints: ## pin what the environment holds now
 	$(BIN)/pip list --format=freeze --exclude-editable --exclude pip --exclude setuptools > constraints.txt

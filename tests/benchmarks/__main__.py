@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tests.benchmarks.lab import Lab
 
-PARTS = ("pictures", "traffic", "pages", "zones", "names", "admin", "sites", "video")
+PARTS = ("pictures", "traffic", "pages", "zones", "names", "admin", "sites", "learning", "video", "scale")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of: {', '.join(PARTS)}")

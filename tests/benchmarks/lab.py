@@ -17,6 +17,7 @@ import psutil
 import trustme
 from PIL import Image, ImageOps
 
+from hearthgate.authority import Authority
 from tests.support.box import Box, eventually
 from tests.support.client import Client
 from tests.support.nginx import free_port, nginx, running
@@ -25,6 +26,20 @@ from tests.support.pictures import PHOTO, encode, image
 HERE = Path(__file__).parent
 PEER = HERE.parents[1] / ".bench" / "peer"
 ROUNDS = 5
+SQUID = """http_port 127.0.0.1:{port} ssl-bump tls-cert={home}/ca.pem generate-host-certificates=on
+sslcrtd_program /usr/lib/squid/security_file_certgen
+tls_outgoing_options cafile={home}/origin
+ssl_bump bump all
+http_access allow all
+cache deny all
+access_log none
+cache_log /dev/null
+pid_filename none
+pinger_enable off
+dns_nameservers 127.0.0.1
+visible_hostname bench
+shutdown_lifetime 0 seconds
+"""
 
 
 def family(process):
@@ -128,6 +143,20 @@ class Lab(ExitStack):
         process = self.enter_context(running(command, port, env=os.environ | environment))
         eventually((home / "mitmproxy-ca-cert.pem").exists)
         return SimpleNamespace(process=process, port=port, ca_file=home / "mitmproxy-ca-cert.pem")
+
+    def squid(self):
+        """With TLS interception, and no cache or log."""
+        port, home = free_port(), Path(self.enter_context(tempfile.TemporaryDirectory()))
+        home.chmod(0o755)  # started by root, it changes to a user of its own
+        authority = Authority(home)
+        authority.path.chmod(0o644)
+        (home / "root").write_bytes(authority.pem)
+        (home / "origin").write_bytes(self.root.read_bytes())
+        (home / "config").write_text(SQUID.format(port=port, home=home))
+        process = self.enter_context(
+            running(["squid", "-N", "-n", f"bench{port}", "-f", home / "config"], port)
+        )
+        return SimpleNamespace(process=process, port=port, ca_file=home / "root")
 
     @staticmethod
     def figure(name, ours, theirs=None, *, at_most=None, at_least=None, times_less=None, within=None):

@@ -1,4 +1,4 @@
-"""Everything that is not a picture, beside mitmproxy with no add-on."""
+"""Everything that is not a picture, beside mitmproxy with no add-on, and beside Squid."""
 
 import random
 from functools import partial
@@ -16,11 +16,14 @@ BROWSER = {
 
 
 def run(lab):
-    proxies = lab.hearthgate(), lab.mitmproxy()
+    proxies = lab.hearthgate(), lab.mitmproxy(), lab.squid()
     small = [lab.publish(b"<p>Two kilobytes of ordinary text.</p>\n" * 52, ".html")] * 1000
-    costs = medians(*(partial(fetch_all, proxy, small, headers=BROWSER) for proxy in proxies))
-    lab.figure("CPU us, 2 KB request", *(1e6 * cost / len(small) for cost in costs), times_less=4)
-
     large = [lab.publish(random.Random(1).randbytes(25 * 10**6))] * 8
-    costs = medians(*(partial(fetch_all, proxy, large, connections=2) for proxy in proxies))
-    lab.figure("CPU s a gigabyte", *(cost / 0.2 for cost in costs), times_less=2.5)
+    for name, urls, scale, times_less in (
+        ("CPU us, 2 KB request", small, 1000, 4),
+        ("CPU s a gigabyte", large, 5, 2.5),
+    ):
+        costs = medians(*(partial(fetch_all, proxy, urls, headers=BROWSER) for proxy in proxies))
+        ours, mitmproxy, squid = (scale * cost for cost in costs)
+        lab.figure(f"{name}, beside mitmproxy", ours, mitmproxy, times_less=times_less)
+        lab.figure("The same, beside Squid", ours, squid)

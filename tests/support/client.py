@@ -31,7 +31,7 @@ def read_reply(sock, method="GET"):
 
 class Client:
     def __init__(self, box, *more_roots):
-        self.box, self.address = box, new_address()
+        self.box, self.address, self.timeout = box, new_address(), TIMEOUT
         self.context = ssl.create_default_context(cafile=box.ca_file)
         for root in more_roots:
             self.context.load_verify_locations(root)
@@ -44,7 +44,7 @@ class Client:
 
     def ask(self, name, kind="A", over=dns.query.udp, **options):
         query = dns.message.make_query(name, kind, **options)
-        return over(query, "127.0.0.1", TIMEOUT, self.box.ports["dns"], self.address)
+        return over(query, "127.0.0.1", self.timeout, self.box.ports["dns"], self.address)
 
     def resolve(self, name, kind="A"):
         return [str(record) for rrset in self.ask(name, kind).answer for record in rrset]

@@ -15,6 +15,7 @@ VIDEO_REQUEST = b"video request "
 class Parent:
     def __init__(self) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends its children
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # if the parent has been killed, follow it quietly
         self._replies = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)  # whatever a C library prints must not be taken for a reply
 
