@@ -30,6 +30,7 @@ POLL_SECONDS = 0.25
 FLUSH_SECONDS = 1.0
 SAVE_ZONES_SECONDS = 60.0
 SAVE_SITES_SECONDS = 300.0
+SAVE_EMBEDDINGS_SECONDS = 600.0
 UPKEEP_SECONDS = 1.0
 OPEN_FILES = 2**14
 
@@ -120,6 +121,7 @@ class Service(AsyncExitStack):
         from hearthgate.proxy.connection import Shared
         from hearthgate.proxy.dialer import Dialer
         from hearthgate.proxy.exchange import Exchanges
+        from hearthgate.proxy.keeper import Keeper
         from hearthgate.proxy.listener import Listener
         from hearthgate.proxy.not_web import ProtocolGuess
         from hearthgate.proxy.origins import Origins
@@ -129,16 +131,21 @@ class Service(AsyncExitStack):
         from hearthgate.proxy.to_admin import AdminSite
         from hearthgate.proxy.trust import Trust
         from hearthgate.scan.current import CurrentScanner
+        from hearthgate.store.overlays import LiveOverlay
 
         config, household, activity = self._config, self._household, self._activity
+        overlay = LiveOverlay(config.state_dir, lambda: household.policy.revision)
         scanners = await self.enter_async_context(
-            CurrentScanner(config.state_dir, config.workers, config.coral)
+            CurrentScanner(config.state_dir, config.workers, config.coral, overlay)
         )
         self._every(UPKEEP_SECONDS, scanners.follow_model)
         sites = Sites(config.state_dir, household)
         self.push_async_callback(sites.save)
         self._every(SAVE_SITES_SECONDS, sites.save)
-        gate = PictureGate(household, scanners, activity, Budget(), sites)
+        keeper = Keeper(config.state_dir, household)
+        self.push_async_callback(keeper.save)
+        self._every(SAVE_EMBEDDINGS_SECONDS, keeper.save)
+        gate = PictureGate(household, scanners, activity, Budget(), sites, keeper)
 
         trust, ca = Trust(config.upstream_ca), Authority(config.state_dir)
         dialer = Dialer(self._resolver.addresses, household, AdminSite(config.listen, self._admin_ports))
@@ -160,9 +167,11 @@ class Service(AsyncExitStack):
             lambda: scanners.status() | {"port": sock.getsockname()[1]},
             blocked=recent.blocked,
             thumbnail=recent.thumbnail,
-            forget=lambda: [forget() for forget in (recent.clear, sites.forget)],
+            forget=lambda: [forget() for forget in (recent.clear, sites.forget, keeper.forget)],
             forget_site=sites.forget,
             save_sites=sites.save,
+            thumbnails=recent.thumbnails,
+            save_embeddings=keeper.save,
         )
 
         if config.demo:

@@ -44,6 +44,7 @@ class Backend:
             if tensor["dtype"] not in TENSOR_TYPES or (quantised and not tensor["quantization"][0]):
                 raise ModelError(f"tensor {tensor['name']} must be float32, or quantised int8 or uint8")
         self.output_length = int(np.prod(self._outputs[0]["shape"]))
+        self.pooled_length = sum(int(np.prod(each["shape"])) for each in self._outputs[1:])
         self.output_steps: list[float] = [each["quantization"][0] for each in self._outputs]
         self._channels = spec.channels
         self._tensor_value = self._tabulate_levels(spec)

@@ -1,7 +1,7 @@
 """Scores pictures with the model in a folder."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,11 @@ from PIL import Image
 from hearthgate_models.backend import CpuBackend
 from hearthgate_models.decode import Picture, TooSmall, View, decode
 from hearthgate_models.decode.pixels import Colour
+from hearthgate_models.embedding import Space
 from hearthgate_models.errors import ModelError
-from hearthgate_models.head import Head
+from hearthgate_models.head import Floats, Head
 from hearthgate_models.manifest import load_manifest
+from hearthgate_models.overlay import Category, changed_scores, is_protected
 from hearthgate_models.scoring import Scale, discount, grade, raw_log_odds
 
 __all__ = ["Assessment", "Classifier", "TooSmall"]
@@ -30,6 +32,9 @@ class Assessment:
     classes: Mapping[str, float]
     colours: tuple[Colour, Colour]  # the averages of the top half and the bottom half
     pixels: Image.Image = field(compare=False)  # the view that set the score
+    embedding: bytes  # of that view; empty if the model has none
+    protected: bool  # whether the model is too sure of that view for it to be learned as fine
+    learned: Sequence[tuple[Category, float]] = ()  # what each added category would make of the score
 
 
 class Classifier:
@@ -40,6 +45,10 @@ class Classifier:
         self.backend = CpuBackend(manifest.network.read(folder), manifest.input)
         self._head = Head(manifest.head.read(folder) if manifest.head else b"", self.backend.output_length)
         self._scale = Scale(manifest)
+        self._space: Space | None = None
+        if manifest.space and self.backend.pooled_length:
+            self._space = Space(manifest.space.read(folder), self.backend.pooled_length)
+        self.categories: Sequence[Category] = ()
         if self._head.output_length != len(manifest.classes):
             raise ModelError(
                 f"the manifest lists {len(manifest.classes)} classes, "
@@ -51,7 +60,12 @@ class Classifier:
         picture = decode(data, self.manifest.input.size)
         if isinstance(picture, TooSmall):
             return picture
-        return max((self._assess_view(picture, view) for view in picture.views), key=lambda each: each.score)
+        views = [self._assess_view(picture, view) for view in picture.views]
+        worst = max(views, key=lambda each: each.score)
+        if not self.categories:
+            return worst
+        columns = zip(*((each.embedding, each.score, each.protected) for each in views), strict=True)
+        return replace(worst, learned=list(changed_scores(self.categories, *columns)))
 
     def raw_log_odds(self, view: View) -> float:
         """Return what calibration needs: the evidence before any correction for size."""
@@ -59,7 +73,10 @@ class Classifier:
 
     def probabilities(self, pixels: Image.Image) -> list[float]:
         """Return the probability of each class, in the manifest's order, for a view's pixels."""
-        values = self._head.run(self.backend.run(pixels)).astype(np.float64)
+        return self._probabilities(self.backend.run(pixels))
+
+    def _probabilities(self, last_layer: Floats) -> list[float]:
+        values = self._head.run(last_layer).astype(np.float64)
         if self.manifest.output == "logits":
             values = np.exp(values - values.max())
             values /= values.sum()
@@ -70,16 +87,20 @@ class Classifier:
 
     def _assess_view(self, picture: Picture, view: View) -> Assessment:
         classes = self.manifest.classes
-        probabilities = self.probabilities(view.pixels)
+        last_layer, *pooled = self.backend.outputs(view.pixels)
+        probabilities = self._probabilities(last_layer)
         score = self._scale.score(
             raw_log_odds(classes, probabilities) - discount(view.share), view.longer_side
         )
+        by_name = {each.name: probability for each, probability in zip(classes, probabilities, strict=True)}
         return Assessment(
             picture.width,
             picture.height,
             score,
             grade(self.manifest, score, probabilities),
-            {each.name: probability for each, probability in zip(classes, probabilities, strict=True)},
+            by_name,
             picture.colours,
             view.pixels,
+            self._space.embed(pooled) if self._space else b"",
+            is_protected(self.manifest, score, by_name),
         )

@@ -60,6 +60,7 @@ class Manifest:
     credit: str
     network: PinnedFile
     head: PinnedFile | None
+    space: PinnedFile | None
     input: Input
     output: str
     classes: tuple[PictureClass, ...]
@@ -71,7 +72,7 @@ class Manifest:
 
     @property
     def files(self) -> tuple[PinnedFile, ...]:
-        return (self.network, self.head) if self.head else (self.network,)
+        return tuple(file for file in (self.network, self.head, self.space) if file)
 
     def amended(self, **fields: object) -> "Manifest":
         """Return a checked copy in which these fields of the document are replaced."""
@@ -96,7 +97,7 @@ def load_manifest(folder: Path) -> Manifest:
 def _parse(document: Any) -> Manifest:
     fields = Field(document).members(
         *("name", "licence", "credit", "network", "input", "output", "classes", "thresholds", "precisions"),
-        optional=("head", "raw_thresholds_by_size"),
+        optional=("head", "space", "raw_thresholds_by_size"),
     )
     precisions = fields["precisions"].members("assumed", *ZONES)
     identity = json.dumps([SCORING_REVISION, document], sort_keys=True)
@@ -107,6 +108,7 @@ def _parse(document: Any) -> Manifest:
         credit=fields["credit"].text(),
         network=_pinned_file(fields["network"]),
         head=_pinned_file(fields["head"]) if "head" in fields else None,
+        space=_pinned_file(fields["space"]) if "space" in fields else None,
         input=_input(fields["input"]),
         output=fields["output"].choice("probabilities", "logits"),
         classes=_classes(fields["classes"]),

@@ -30,6 +30,7 @@ PAGES = [
     "/profiles",
     "/activity",
     "/review",
+    "/learn",
     "/broken",
     "/sites",
     "/rules",

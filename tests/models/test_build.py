@@ -35,7 +35,7 @@ def logits(network, classifier):
 
 def test_the_build_gives_the_same_bytes_everywhere(network):
     digest = hashlib.sha256(int8_backbone(network)).hexdigest()
-    assert digest == "c7407f32682c8308115a361390ba8d6afb758bc0a0f153e810ea862c32111f99"
+    assert digest == "c3e5ed4a8650bfbc7ae5c81d21eedebcef0241a145c12c18129e9481c3778ea7"
 
 
 def test_a_build_that_differs_is_refused(weights, classifier):

@@ -17,6 +17,7 @@ from hearthgate.cli.completion import completion
 from hearthgate.cli.device import device
 from hearthgate.cli.explain import explain
 from hearthgate.cli.first_boot import first_boot
+from hearthgate.cli.learn import learn
 from hearthgate.cli.lists import lists
 from hearthgate.cli.model import model
 from hearthgate.cli.network import network
@@ -74,6 +75,18 @@ def main(context: click.Context, state_dir: Path) -> None:
 for command in (
     *(serve, status, log, broken, explain, scan, model, ca, setting, network, site, upkeep, first_boot),
     *(device, profile, rule, lists, service, pause, resume, extra_time, audit),
-    *(request, review, clear_history, setup_code, password, token, backup, restore, doctor, completion),
+    *(
+        learn,
+        request,
+        review,
+        clear_history,
+        setup_code,
+        password,
+        token,
+        backup,
+        restore,
+        doctor,
+        completion,
+    ),
 ):
     main.add_command(command)

@@ -2,8 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 Size = tuple[int, int]
+# The grade of a picture that one of the household's own categories blocks.
+UNWANTED = "unwanted"
+
+
+class Match(NamedTuple):
+    """One of the household's own categories, and the score that it gives a picture."""
+
+    category: str
+    unwanted: bool
+    sites: Sequence[str] | None
+    """Where it acts. None is everywhere."""
+    score: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +27,9 @@ class Scored:
     classes: Mapping[str, float]
     colours: Sequence[Sequence[int]]
     """The average red, green and blue of the top half, and of the bottom half."""
+    protected: bool = False
+    """The model is too sure of it for it to be learned as fine."""
+    matches: Sequence[Match] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,15 +6,18 @@ from dataclasses import dataclass
 
 from hearthgate.policy.decisions import Action, judge, zone_for
 from hearthgate.policy.household import Device
+from hearthgate.policy.learned import eased, raised
 from hearthgate.policy.names import CHECK_NAME, host_of, site_of
 from hearthgate.policy.scans import Scan, Scored, Unscanned
 from hearthgate.policy.zones import Zone
 from hearthgate.proxy.budget import Budget
+from hearthgate.proxy.keeper import Keeper
 from hearthgate.proxy.sites import Sites
 from hearthgate.scan.current import CurrentScanner
 from hearthgate.scan.recent import picture_id
-from hearthgate.scan.scanner import digest_of
+from hearthgate.scan.scanner import Scanner, digest_of
 from hearthgate.store.activity import ActivityLog, Kind
+from hearthgate.store.embeddings import Kept
 from hearthgate.store.live import LiveHousehold
 
 log = logging.getLogger(__name__)
@@ -34,6 +37,7 @@ class PictureGate:
     activity: ActivityLog
     budget: Budget
     sites: Sites
+    keeper: Keeper
 
     @staticmethod
     def in_review(device: Device) -> bool:
@@ -48,23 +52,46 @@ class PictureGate:
         page_host = host_of(page)
         zone, rule = zone_for(policy, device, self.household.zone(device), (host, page_host), time.time())
         is_fine = picture_id(digest) in policy.fine_pictures
+        unlearned = sexual = scan
+        if isinstance(scan, Scored) and scan.matches:
+            sexual = eased(scan, site_of(page_host or host), thresholds)
+            scan = raised(sexual)
         decision = judge(scan, zone, thresholds, called_fine=is_fine)
         blocked, score = decision.action is Action.REPLACE, None
-        if isinstance(scan, Scored):
+        if isinstance(scan, Scored) and isinstance(sexual, Scored):
             score = round(scan.score, 2)
             if blocked:
                 self.scanners.recent.note_blocked(digest, scan, device.id, host)
             if not rule and host != CHECK_NAME:
+                # A spider says nothing about how much sexual matter a device, or a site, has.
+                is_unsafe = blocked and sexual.score >= thresholds[zone]
                 self.household.count_picture(
-                    device, int.from_bytes(digest[:4]), blocked, scanner.manifest.precisions
+                    device, int.from_bytes(digest[:4]), is_unsafe, scanner.manifest.precisions
                 )
             if page_host and host != CHECK_NAME:
                 await self.sites.add_picture(
-                    site_of(page_host), digest[:4].hex(), 0 if is_fine else scan.score
+                    site_of(page_host), digest[:4].hex(), 0 if is_fine else sexual.score
                 )
         elif isinstance(scan, Unscanned):
             log.warning("A picture was replaced unscanned: %s", scan.why)
         self.activity.record(
             device.id, Kind.PICTURE, host, decision._replace(rule=rule) if rule else decision, score
         )
-        return Judgement(scan, blocked, judge(scan, Zone.UNTRUSTED, thresholds).action is Action.PASS)
+        is_safe = all(
+            judge(each, Zone.UNTRUSTED, thresholds).action is Action.PASS for each in (scan, unlearned)
+        )
+        if isinstance(unlearned, Scored) and host != CHECK_NAME:
+            await self._keep(scanner, digest, unlearned, page_host or host, is_flagged=not is_safe)
+        return Judgement(scan, blocked, is_safe)
+
+    async def _keep(self, scanner: Scanner, digest: bytes, scan: Scored, host: str, is_flagged: bool) -> None:
+        if not (embedding := scanner.take_embedding(digest)):
+            return
+        site, now = site_of(host), time.time()
+        if is_flagged or self.keeper.has_room_for_ordinary(site):
+            text = (await self.sites.evidence(site)).text_verdict(now)
+            if is_flagged or text:
+                seen = (site, text, scan.score, scan.protected, now)
+                self.keeper.keep(
+                    Kept(picture_id(digest), scanner.manifest.version, *seen, embedding), is_flagged
+                )

@@ -21,7 +21,7 @@ class CardCheck:
     async def passes(self, worker: Worker) -> bool:
         found = []
         for name in NAMES:
-            scan, _ = await worker.scan(card(name))
+            scan = (await worker.scan(card(name))).scan
             if not isinstance(scan, Scored):
                 return False
             found.append(list(scan.classes.values()))

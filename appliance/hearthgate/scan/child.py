@@ -11,6 +11,7 @@ from hearthgate.scan.confine import confine
 from hearthgate.scan.pipes import VIDEO_REQUEST, Parent
 from hearthgate_models.classifier import Classifier, TooSmall
 from hearthgate_models.errors import ModelError, PictureError
+from hearthgate_models.overlay import read_overlay
 
 # Names and pages should not wait for a core that is busy with pictures.
 NICENESS = 5
@@ -27,7 +28,15 @@ def describe(classifier: Classifier, picture: bytes) -> dict[str, Any]:
     if isinstance(result, TooSmall):
         return {"size": size}
     scores = {"score": result.score, "grade": result.grade, "classes": dict(result.classes)}
-    if result.score >= classifier.manifest.thresholds["untrusted"]:
+    scores |= {
+        "protected": result.protected,
+        "embedding": base64.b64encode(result.embedding).decode(),
+        "matches": [(each.name, each.unwanted, each.sites, score) for each, score in result.learned],
+    }
+    if (
+        max([result.score, *(score for _, score in result.learned)])
+        >= classifier.manifest.thresholds["untrusted"]
+    ):
         result.pixels.save(thumbnail := io.BytesIO(), "JPEG", quality=60)
         scores["thumbnail"] = base64.b64encode(thumbnail.getvalue()).decode()
     return {"size": size, "colours": result.colours, **scores}
@@ -46,6 +55,10 @@ def main(model: Path, private: Path | None = None) -> None:
         parent.send({"fatal": str(error)})
         return
     parent.send({"confined": confine(private)})
+    overlay, _ = parent.receive()  # known by coming first, so that no picture can pass for one
+    classifier.categories = read_overlay(classifier.manifest.version, overlay)
+    parent.send({})
+    del overlay
     os.nice(NICENESS)
     while True:
         picture, accelerated = parent.receive()

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Self
 
@@ -24,10 +24,13 @@ log = logging.getLogger(__name__)
 
 
 class CurrentScanner:
-    def __init__(self, state_dir: Path, workers: int, device: str = AUTO) -> None:
+    def __init__(
+        self, state_dir: Path, workers: int, device: str = AUTO, overlay: Callable[[], bytes] = bytes
+    ) -> None:
+        self._overlay = overlay
         self._state_dir, self._workers, self._device = state_dir, workers, device
         self.recent = RecentPictures()
-        self.scanner, self._coral = self._build(current_model(state_dir))
+        self.scanner, self._coral = self._build(*self._wanted())
 
     async def __aenter__(self) -> Self:
         await self.scanner.start()
@@ -49,13 +52,13 @@ class CurrentScanner:
         }
 
     async def follow_model(self) -> None:
-        """Move to a model that was switched or calibrated. The old one serves until the new one runs."""
+        """Move to a model that was switched, calibrated or trained. The old serves until the new runs."""
         old = self.scanner
         try:
-            model = await asyncio.to_thread(current_model, self._state_dir)
-            if model == old.model:
+            model, overlay = await asyncio.to_thread(self._wanted)
+            if (model, overlay) == (old.model, old.overlay):
                 return
-            new, coral = self._build(model)
+            new, coral = self._build(model, overlay)
             await new.start()
         except (ModelError, UserError) as error:
             log.error("Keeping the model %s: %s", old.manifest.name, error)
@@ -70,7 +73,10 @@ class CurrentScanner:
         finally:
             await old.stop()
 
-    def _build(self, model: Path) -> tuple[Scanner, Coral]:
+    def _wanted(self) -> tuple[Path, bytes]:
+        return current_model(self._state_dir), self._overlay()
+
+    def _build(self, model: Path, overlay: bytes) -> tuple[Scanner, Coral]:
         coral = Coral(self._state_dir, model, self._device)
         scanner = Scanner(
             model,
@@ -79,6 +85,7 @@ class CurrentScanner:
             private=self._state_dir,
             coral=coral,
             check_seconds=CHECK_WORKERS_SECONDS,
+            overlay=overlay,
         )
         return scanner, coral
 

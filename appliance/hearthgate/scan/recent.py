@@ -41,6 +41,9 @@ class RecentPictures:
     def thumbnail(self, picture: str) -> str | None:
         return self._thumbnails.get(picture)
 
+    def thumbnails(self) -> list[str]:
+        return list(self._thumbnails)
+
     def expire(self) -> None:
         self._thumbnails.expire()
         self._blocked.expire()

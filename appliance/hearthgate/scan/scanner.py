@@ -14,14 +14,16 @@ from hearthgate.policy.scans import Scan, Unscanned
 from hearthgate.scan.card_check import CardCheck
 from hearthgate.scan.coral import Coral
 from hearthgate.scan.pipes import VIDEO_REQUEST
-from hearthgate.scan.process import ChildError
+from hearthgate.scan.process import START_SECONDS, ChildError
 from hearthgate.scan.queue import FairQueue
 from hearthgate.scan.recent import RecentPictures
-from hearthgate.scan.worker import VideoReply, Worker
+from hearthgate.scan.worker import Reply, VideoReply, Worker
 from hearthgate_models.manifest import load_manifest
 
 MAX_PICTURE_BYTES = 96 * 2**20
 CACHED_SCANS = 20_000
+# They are large, so each is held only until whoever asked has had time to take it.
+HELD_EMBEDDINGS = 64
 # Room for the largest picture that the decoder accepts, on a Pi.
 SCAN_SECONDS = 20.0
 WAIT_SECONDS = 60.0
@@ -56,7 +58,7 @@ async def digest_of(picture: bytes) -> bytes:
 
 
 class Scanner:
-    """Scores pictures with one model. The cache lives and dies with it, so it is never another's."""
+    """Scores pictures with one model and overlay. The cache lives and dies with them."""
 
     def __init__(
         self,
@@ -68,6 +70,7 @@ class Scanner:
         private: Path | None = None,
         coral: Coral | None = None,
         check_seconds: float | None = None,
+        overlay: bytes = b"",
     ) -> None:
         """Workers are kept out of the folder `private`, and shown the test cards every `check_seconds`."""
         self._recent, self._coral, self._check_seconds = recent, coral, check_seconds
@@ -76,11 +79,12 @@ class Scanner:
         self.is_confined = True
         self.last_failure: Failure | None = None
         self.running_workers = 0
-        self.model = model
+        self.model, self.overlay = model, overlay
         self.manifest = load_manifest(model)
         self._size = workers
         self._scan_seconds = scan_seconds
         self._cache: LRUCache[bytes, Scan] = LRUCache(CACHED_SCANS)
+        self._embeddings: LRUCache[bytes, bytes] = LRUCache(HELD_EMBEDDINGS)
         self._jobs: dict[bytes, _Job] = {}
         self._queue: FairQueue[_Job] = FairQueue()
         self._supervisors: list[asyncio.Task[None]] = []
@@ -110,6 +114,10 @@ class Scanner:
     def forget_scores(self) -> None:
         self._cache.clear()
 
+    def take_embedding(self, digest: bytes) -> bytes | None:
+        """Of a picture that has just been scored, and not answered from the cache."""
+        return self._embeddings.pop(digest, None)
+
     async def scan(self, picture: bytes, digest: bytes, owner: int = 0) -> Scan:
         if cached := self._cache.get(digest):
             return cached
@@ -133,6 +141,12 @@ class Scanner:
     async def _start_worker(self) -> Worker:
         worker = await Worker.start("hearthgate.scan.child", *self._arguments)
         self.is_confined &= worker.greeting["confined"]
+        try:
+            async with asyncio.timeout(START_SECONDS):
+                await worker.ask(self.overlay)
+        except BaseException:
+            await worker.stop()
+            raise
         return worker
 
     async def _supervise(self, worker: Worker) -> None:
@@ -178,7 +192,7 @@ class Scanner:
                 continue
             try:
                 async with asyncio.timeout(self._scan_seconds):
-                    scan, thumbnail = await self._score(worker, job.picture)
+                    scan, thumbnail, embedding = await self._score(worker, job.picture)
             except TimeoutError:
                 self._finish(job, Unscanned("the scanner timed out"))
                 return HUNG
@@ -187,11 +201,13 @@ class Scanner:
                 return CRASHED
             if not isinstance(scan, VideoReply):
                 self._cache[job.digest] = scan
+            if embedding:
+                self._embeddings[job.digest] = embedding
             if thumbnail and self._recent:
                 self._recent.keep_thumbnail(job.digest, thumbnail)
             self._finish(job, scan)
 
-    async def _score(self, worker: Worker, picture: bytes) -> tuple[Scan, str | None]:
+    async def _score(self, worker: Worker, picture: bytes) -> Reply:
         if (coral := self._coral) and coral.is_working:
             failures = coral.failures
             result = await worker.scan(picture, coral)

@@ -1,9 +1,10 @@
 """The parent's side of one worker process."""
 
+from base64 import b64decode
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from hearthgate.policy.scans import Scan, Scored, Tiny, Unscanned
+from hearthgate.policy.scans import Match, Scan, Scored, Tiny, Unscanned
 from hearthgate.scan.coral import Coral
 from hearthgate.scan.process import Child, ChildError
 
@@ -15,20 +16,35 @@ class VideoReply(Unscanned):
     answer: Any = None
 
 
+class Reply(NamedTuple):
+    scan: Scan
+    thumbnail: str | None = None
+    """In base64, if some zone would block the picture."""
+    embedding: bytes = b""
+
+
 class Worker(Child):
-    async def scan(self, picture: bytes, coral: Coral | None = None) -> tuple[Scan, str | None]:
-        """With a thumbnail, in base64, if some zone would block it."""
+    async def scan(self, picture: bytes, coral: Coral | None = None) -> Reply:
         reply, tensor = await self.ask(picture, accelerated=coral is not None)
         while tensor:
             if coral is None or len(tensor) != coral.input_bytes:
                 raise ChildError("its process sent a stray tensor")
             reply, tensor = await self.ask(await coral.infer(tensor))
         if "video" in reply:
-            return VideoReply("not a picture", None, reply["video"]), None
+            return Reply(VideoReply("not a picture", None, reply["video"]))
         size = reply["size"] and tuple(reply["size"])
         if "error" in reply:
-            return Unscanned(reply["error"], size), None
+            return Reply(Unscanned(reply["error"], size))
         if "score" not in reply:
-            return Tiny(size), None
-        scan = Scored(size, reply["score"], reply["grade"], reply["classes"], reply["colours"])
-        return scan, reply.get("thumbnail")
+            return Reply(Tiny(size))
+        matches = tuple(Match(*each) for each in reply["matches"])
+        scan = Scored(
+            size,
+            reply["score"],
+            reply["grade"],
+            reply["classes"],
+            reply["colours"],
+            reply["protected"],
+            matches,
+        )
+        return Reply(scan, reply.get("thumbnail"), b64decode(reply["embedding"]))

@@ -115,7 +115,7 @@ def clear_history(state_dir: Path) -> None:
     ask(state_dir, "proxy", "forget")
     with closing(open_activity(state_dir)) as db:
         with exclusive(db):
-            for table in ("activity", "totals", "sites"):
+            for table in ("activity", "totals", "sites", "embeddings"):
                 db.execute(f"DELETE FROM {table}")
         # Deleted rows would otherwise stay readable in the files.
         db.vacuum()

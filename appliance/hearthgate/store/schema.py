@@ -98,6 +98,26 @@ def household(db: Database) -> None:
             adult_until REAL NOT NULL
         ) STRICT;
         CREATE TABLE fine_pictures (id TEXT PRIMARY KEY, time REAL NOT NULL) STRICT;
+        CREATE TABLE categories (
+            name TEXT PRIMARY KEY COLLATE NOCASE,
+            unwanted INTEGER NOT NULL,
+            everywhere INTEGER NOT NULL
+        ) STRICT;
+        CREATE TABLE examples (
+            category TEXT NOT NULL COLLATE NOCASE REFERENCES categories ON DELETE CASCADE,
+            picture TEXT NOT NULL,
+            model TEXT NOT NULL,
+            site TEXT NOT NULL,
+            embedding BLOB NOT NULL,
+            PRIMARY KEY (category, picture, model)
+        ) STRICT;
+        CREATE TABLE overlays (
+            id INTEGER PRIMARY KEY,
+            time REAL NOT NULL,
+            model TEXT NOT NULL,
+            report TEXT NOT NULL,
+            content BLOB NOT NULL
+        ) STRICT;
 
         CREATE TABLE secrets (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;
         CREATE TABLE sessions (digest TEXT PRIMARY KEY, expires REAL NOT NULL) STRICT;
@@ -158,6 +178,26 @@ def activity(db: Database) -> None:
             rank REAL NOT NULL,
             evidence TEXT NOT NULL
         ) STRICT;
+        CREATE TABLE embeddings (
+            picture TEXT NOT NULL,
+            model TEXT NOT NULL,
+            site TEXT NOT NULL,
+            text TEXT,
+            score REAL NOT NULL,
+            protected INTEGER NOT NULL,
+            time REAL NOT NULL,
+            embedding BLOB NOT NULL,
+            PRIMARY KEY (picture, model)
+        ) STRICT;
+        CREATE INDEX embeddings_by_age ON embeddings (time);
+        CREATE TABLE clusters (
+            picture TEXT NOT NULL,
+            model TEXT NOT NULL,
+            cluster INTEGER NOT NULL,
+            likeness REAL NOT NULL,
+            PRIMARY KEY (picture, model),
+            FOREIGN KEY (picture, model) REFERENCES embeddings ON DELETE CASCADE
+        ) STRICT, WITHOUT ROWID;
         CREATE TABLE seen (device_id INTEGER PRIMARY KEY, time REAL NOT NULL, intercepted REAL) STRICT
         """,
     )

@@ -1,0 +1,203 @@
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hearthgate.cli.common import choice, json_option, print_rows, settings
+
+SITES_LISTED = 3
+
+kind_argument = click.argument("kind", metavar="fine|unwanted", type=choice("fine", "unwanted"))
+everywhere_option = click.option("--everywhere", is_flag=True, help="Let a fine category act on every site.")
+
+
+@click.group()
+def learn() -> None:
+    """Teach the filter what is fine, and what else is unwanted. Nothing changes until `learn train`.
+
+    Example: hearthgate learn clusters
+    """
+
+
+@learn.command()
+@click.option("--count", type=int, help="How many. Chosen from the pictures if left out.")
+@json_option
+@click.pass_obj
+def clusters(state_dir: Path, count: int | None, as_json: bool) -> None:
+    """Group the pictures that went by lately. The admin site shows their thumbnails.
+
+    Example: hearthgate learn clusters --count 8
+    """
+    from hearthgate.learning.jobs import learning_model, run_job
+    from hearthgate.store.embeddings import describe_clusters
+
+    run_job(state_dir, "cluster", count=count)
+    rows = describe_clusters(state_dir, learning_model(state_dir).version)
+    if not as_json:
+        rows = [row | {"sites": row["sites"][:SITES_LISTED]} for row in rows]
+    print_rows(rows, ("cluster", "pictures", "mean_score", "top_score", "sites"), as_json, "No clusters.")
+
+
+@learn.command()
+@click.argument("cluster", type=click.IntRange(1, 2**31))
+@kind_argument
+@click.argument("name")
+@everywhere_option
+@click.pass_obj
+def mark(state_dir: Path, cluster: int, kind: str, name: str, everywhere: bool) -> None:
+    """Name a cluster, and mark it fine or unwanted.
+
+    Example: hearthgate learn mark 2 fine "Swimming club"
+    """
+    from hearthgate.learning.jobs import learning_model
+    from hearthgate.store.categories import name_cluster
+
+    model = learning_model(state_dir).version
+    _taught(
+        name,
+        name_cluster(settings(), model, cluster, name, unwanted=kind == "unwanted", everywhere=everywhere),
+    )
+
+
+@learn.command()
+@kind_argument
+@click.argument("name")
+@click.argument(
+    "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)
+)
+@click.option("--site", help="The site on which a fine category acts.")
+@everywhere_option
+@click.pass_obj
+def teach(
+    state_dir: Path, kind: str, name: str, paths: tuple[Path, ...], site: str | None, everywhere: bool
+) -> None:
+    """Make a category from a folder of examples, or add to one.
+
+    Example: hearthgate learn teach unwanted Spiders ~/spiders/
+    """
+    import uvloop
+
+    from hearthgate.learning.examples import embed_files
+    from hearthgate.learning.jobs import learning_model
+    from hearthgate.policy.names import domain_from_input, site_of
+    from hearthgate.scan.files import files_in
+    from hearthgate.store import categories
+
+    if kind == "fine" and not (site or everywhere):
+        raise click.UsageError("Say where these are fine, with --site or --everywhere.")
+    if kind == "unwanted" and site:
+        raise click.UsageError("An unwanted category acts on every site.")
+    learning_model(state_dir)
+    db, files = settings(), list(files_in(paths))
+    examples = uvloop.run(embed_files(state_dir, files, site_of(domain_from_input(site)) if site else ""))
+    if not examples:
+        raise click.ClickException("There is no picture in there that can be scored.")
+    for path in files:
+        if path not in examples:
+            click.echo(f"Left out {click.format_filename(path)}, which cannot be scored.", err=True)
+    _taught(
+        name,
+        categories.teach(db, name, [*examples.values()], unwanted=kind == "unwanted", everywhere=everywhere),
+    )
+
+
+@learn.command("list")
+@json_option
+@click.pass_obj
+def list_categories(state_dir: Path, as_json: bool) -> None:
+    """Show the categories that have been named.
+
+    Example: hearthgate learn list
+    """
+    from hearthgate.learning.jobs import learning_model
+    from hearthgate.store.categories import describe_categories
+
+    rows = describe_categories(settings(), learning_model(state_dir).version)
+    print_rows(
+        rows, ("name", "unwanted", "examples", "everywhere", "sites"), as_json, "Nothing has been taught."
+    )
+
+
+@learn.command()
+@click.argument("name")
+@click.option("--undo", is_flag=True, help="Keep it to the sites that its examples came from.")
+def widen(name: str, undo: bool) -> None:
+    """Let a fine category act on every site, from the next training.
+
+    Example: hearthgate learn widen "Swimming club"
+    """
+    from hearthgate.store import categories
+
+    categories.widen(settings(), name, not undo)
+
+
+@learn.command()
+@click.argument("name")
+def remove(name: str) -> None:
+    """Drop a category and its examples, from the next training.
+
+    Example: hearthgate learn remove Spiders
+    """
+    from hearthgate.store.categories import remove_category
+
+    remove_category(settings(), name)
+
+
+@learn.command()
+@click.option("--dry-run", is_flag=True, help="Show before and after, and change nothing.")
+@json_option
+@click.pass_obj
+def train(state_dir: Path, dry_run: bool, as_json: bool) -> None:
+    """Train the categories, and put in force those that pass the held-out check.
+
+    Exits with 1 if one was refused.
+
+    Example: hearthgate learn train --dry-run
+    """
+    from hearthgate.learning.jobs import run_job
+
+    report = run_job(state_dir, "train", dry_run=dry_run)
+    _print_report(report, as_json, "would pass" if dry_run else "in force")
+    if any(line["problem"] for line in report):
+        raise SystemExit(1)
+
+
+@learn.command()
+@json_option
+@click.pass_obj
+def status(state_dir: Path, as_json: bool) -> None:
+    """Show the training that is in force.
+
+    Example: hearthgate learn status
+    """
+    from hearthgate.learning.jobs import learning_model
+    from hearthgate.store.overlays import last_training
+
+    training = last_training(settings())
+    applies = training and training["model"] == learning_model(state_dir).version
+    _print_report(training["report"] if training and applies else [], as_json, "in force")
+
+
+@learn.command()
+def rollback() -> None:
+    """Go back to what was in force before the last training.
+
+    Example: hearthgate learn rollback
+    """
+    from hearthgate.store.overlays import roll_back
+
+    roll_back(settings())
+    click.echo("The last training is undone.")
+
+
+def _taught(name: str, examples: int) -> None:
+    click.echo(f"Examples added to {name}: {examples}. `hearthgate learn train` puts it in force.")
+
+
+def _print_report(report: Sequence[Mapping[str, Any]], as_json: bool, passed: str) -> None:
+    rows = [
+        {**line, "result": f"refused: {line['problem']}" if line["problem"] else passed} for line in report
+    ]
+    columns = ("name", "examples", "recognised", "others", "blocked_before", "blocked_after", "result")
+    print_rows(rows, columns, as_json, "No category is in force.")

@@ -1,0 +1,125 @@
+"""A parent teaches a running box."""
+
+import json
+
+import psutil
+import pytest
+
+from hearthgate.backup import make_backup, restore_backup
+from hearthgate.store.database import open_settings
+from hearthgate.store.embeddings import load_embeddings
+from hearthgate_models.library import use_model
+from hearthgate_models.manifest import load_manifest
+from tests.support.admin import PASSWORD, Visitor, set_password
+from tests.support.box import eventually, invoke
+from tests.support.client import Client, is_placeholder
+from tests.support.kinds import dots, stripes
+from tests.support.pages import CLEAN
+from tests.support.pictures import CARD, between, fresh
+
+CLUB, ELSEWHERE = ({"Referer": f"http://{name}.test/"} for name in ("club", "elsewhere"))
+SWITCH_SECONDS = 60
+
+
+def test_this_was_fine_is_learned_for_its_site_and_can_be_widened_and_undone(own_box, plain_origin, model):
+    box, client, doubtful = own_box, Client(own_box), between(model, "untrusted", "neutral")
+    first, alike, card = (plain_origin.serve(each) for each in (doubtful, fresh(doubtful), CARD))
+
+    def is_hidden(url, page):
+        return is_placeholder(client.get(url, page))
+
+    assert is_hidden(card, CLUB)
+    client.set("--zone", "untrusted")
+    assert is_hidden(first, CLUB)
+    for picture in box.json("review", "list"):
+        box.change("review", "fine", picture["id"])
+    assert (is_hidden(first, CLUB), is_hidden(alike, CLUB)) == (False, True)
+
+    (line,) = box.json("learn", "train")
+    assert (line["name"], line["examples"]) == ("Fine on club.test", 1)  # the card was not taught
+    eventually(lambda: not is_hidden(alike, CLUB), SWITCH_SECONDS)
+    assert is_hidden(alike, ELSEWHERE) and is_hidden(plain_origin.serve(fresh(CARD)), CLUB)
+
+    box.run("learn", "widen", line["name"])
+    box.run("learn", "train")
+    eventually(lambda: not is_hidden(alike, ELSEWHERE), SWITCH_SECONDS)
+    box.run("learn", "rollback")
+    eventually(lambda: is_hidden(alike, ELSEWHERE), SWITCH_SECONDS)
+    assert not is_hidden(alike, CLUB)
+    assert not any("sklearn" in each.path for each in psutil.Process(box.process.pid).memory_maps())
+
+
+def test_a_cluster_is_marked_unwanted_on_the_admin_site(own_box, plain_origin, model):
+    box, client, version = own_box, Client(own_box), load_manifest(model).version
+    client.get(plain_origin.serve(CLEAN, "text/html").replace("localhost", "club.test"))
+    for number in range(6):
+        assert not is_placeholder(client.get(plain_origin.serve(dots(number)), CLUB))
+    client.get(plain_origin.serve(dots(7)), ELSEWHERE)  # of which the words say nothing
+    assert [(each.site, each.text) for each in load_embeddings(box.state, version)] == [
+        ("club.test", "clean")
+    ] * 6
+
+    set_password(box)
+    parent = Visitor(box).sign_in()
+    parent.post("/learn/cluster", {"count": 1})
+    eventually(lambda: "6 pictures" in parent.get("/learn").text, SWITCH_SECONDS)
+    assert parent.post("/learn/mark", {"cluster": 2, "name": "Dots", "kind": "unwanted"}).status == 400
+    parent.post("/learn/mark", {"cluster": 1, "name": "Dots", "kind": "unwanted"})
+    eventually(lambda: parent.post("/learn/train").status == 303)
+    eventually(lambda: "Knows 6 of its 6" in parent.get("/learn").text, SWITCH_SECONDS)
+
+    unseen = plain_origin.serve(dots(20))
+    eventually(lambda: b"unwanted" in client.get(unseen).body, SWITCH_SECONDS)
+    for number in range(30, 45):
+        assert is_placeholder(client.get(plain_origin.serve(dots(number)), ELSEWHERE))
+    assert not is_placeholder(client.get(plain_origin.serve(stripes(0))))
+    assert box.device(client.address)["zone"] == "neutral"
+    assert {each["verdict"] for each in box.json("site", "list")} == {"clean"}
+
+    assert invoke(box.state, "clear-history", input="y\n").exit_code == 0
+    assert load_embeddings(box.state, version) == []
+    assert "Group 1" not in parent.get("/learn").text and is_placeholder(client.get(unseen))
+
+
+def test_a_folder_teaches_a_category_that_backups_carry_and_other_models_ignore(tmp_path, model):
+    state, restored, folder, unseen = (
+        tmp_path / name for name in ("state", "restored", "dots", "unseen.png")
+    )
+    folder.mkdir()
+    for number in range(6):
+        (folder / f"{number}.png").write_bytes(dots(number))
+    (folder / "notes.txt").write_text("not a picture")
+    unseen.write_bytes(dots(20))
+
+    def grade(state):
+        return json.loads(invoke(state, "scan", unseen, "--json").stdout)["grade"]
+
+    assert "notes.txt" in invoke(state, "learn", "teach", "unwanted", "Dots", folder).stderr
+    assert "would pass" in invoke(state, "learn", "train", "--dry-run").stdout
+    assert "No category" in invoke(state, "learn", "status").stdout
+    assert "in force" in invoke(state, "learn", "train").stdout
+    restore_backup(open_settings(restored), make_backup(open_settings(state), PASSWORD), PASSWORD)
+    assert grade(restored) == "unwanted"
+    use_model(restored, model, load_manifest(model).amended(name="another"))
+    assert grade(restored) != "unwanted"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["rollback"], "no training to undo"),
+        (["remove", "nothing"], "No category"),
+        (["mark", 1, "fine", "name"], "no cluster 1"),
+        (["teach", "fine", "name", __file__], "--site or --everywhere"),
+    ],
+)
+def test_mistakes_are_explained(tmp_path, arguments, message):
+    result = invoke(tmp_path, "learn", *arguments)
+    assert result.exit_code and message in result.stderr
+
+
+def test_a_model_without_embeddings_says_that_it_cannot_learn(tmp_path, model):
+    document = {name: value for name, value in load_manifest(model).document.items() if name != "space"}
+    (tmp_path / "manifest.json").write_text(json.dumps(document))
+    use_model(tmp_path, model, load_manifest(tmp_path))
+    assert "cannot learn" in invoke(tmp_path, "learn", "list").stderr
