@@ -1,7 +1,8 @@
 """Scores pictures with the model in a folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -32,9 +33,14 @@ class Assessment:
     classes: Mapping[str, float]
     colours: tuple[Colour, Colour]  # the averages of the top half and the bottom half
     pixels: Image.Image = field(compare=False)  # the view that set the score
-    embedding: bytes  # of that view; empty if the model has none
+    embed: Callable[[], bytes] = field(compare=False)
     protected: bool  # whether the model is too sure of that view for it to be learned as fine
     learned: Sequence[tuple[Category, float]] = ()  # what each added category would make of the score
+
+    @property
+    def embedding(self) -> bytes:
+        """Of the view that set the score, and empty if the model has none. Most pictures never need it."""
+        return self.embed()
 
 
 class Classifier:
@@ -101,6 +107,6 @@ class Classifier:
             by_name,
             picture.colours,
             view.pixels,
-            self._space.embed(pooled) if self._space else b"",
+            partial(self._space.embed, pooled) if self._space else bytes,
             is_protected(self.manifest, score, by_name),
         )

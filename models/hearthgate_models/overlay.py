@@ -32,7 +32,7 @@ class Category:
         likeness: Floats = pictures @ self._centre
         if not self.unwanted:
             likeness += (pictures @ self._vectors.T).max(axis=1)
-            likeness /= 2
+            likeness *= np.float32(0.5)
         return likeness
 
     def combine(self, pictures: Floats, scores: Floats, protected: NDArray[np.bool_]) -> Floats:

@@ -14,6 +14,7 @@ from hearthgate.proxy.budget import Budget
 from hearthgate.proxy.keeper import Keeper
 from hearthgate.proxy.sites import Sites
 from hearthgate.scan.current import CurrentScanner
+from hearthgate.scan.pipes import Option
 from hearthgate.scan.recent import picture_id
 from hearthgate.scan.scanner import Scanner, digest_of
 from hearthgate.store.activity import ActivityLog, Kind
@@ -45,11 +46,17 @@ class PictureGate:
 
     async def check(self, device: Device, host: str, page: str, picture: bytes | Unscanned) -> Judgement:
         """`page` is the address of the page that asked for it, if that is known."""
-        scanner = self.scanners.scanner
-        digest = b"" if isinstance(picture, Unscanned) else await digest_of(picture)
-        scan = picture if isinstance(picture, Unscanned) else await scanner.scan(picture, digest, device.id)
-        policy, thresholds = self.household.policy, scanner.manifest.thresholds
         page_host = host_of(page)
+        is_kept = page_host and await self._is_worth_keeping(site_of(page_host))
+        options = Option.NONE if is_kept else Option.EMBED_ONLY_FLAGGED
+        digest = b"" if isinstance(picture, Unscanned) else await digest_of(picture)
+        scanner = self.scanners.scanner
+        scan = (
+            picture
+            if isinstance(picture, Unscanned)
+            else await scanner.scan(picture, digest, device.id, options)
+        )
+        policy, thresholds = self.household.policy, scanner.manifest.thresholds
         zone, rule = zone_for(policy, device, self.household.zone(device), (host, page_host), time.time())
         is_fine = picture_id(digest) in policy.fine_pictures
         unlearned = sexual = scan
@@ -84,14 +91,18 @@ class PictureGate:
             await self._keep(scanner, digest, unlearned, page_host or host, is_flagged=not is_safe)
         return Judgement(scan, blocked, is_safe)
 
+    async def _is_worth_keeping(self, site: str) -> bool:
+        """Whether a picture on this site would be kept even if every zone passed it."""
+        return bool(self.keeper.has_room_for_ordinary(site) and await self._text_verdict(site))
+
+    async def _text_verdict(self, site: str) -> str | None:
+        return (await self.sites.evidence(site)).text_verdict(time.time())
+
     async def _keep(self, scanner: Scanner, digest: bytes, scan: Scored, host: str, is_flagged: bool) -> None:
-        if not (embedding := scanner.take_embedding(digest)):
-            return
-        site, now = site_of(host), time.time()
-        if is_flagged or self.keeper.has_room_for_ordinary(site):
-            text = (await self.sites.evidence(site)).text_verdict(now)
-            if is_flagged or text:
-                seen = (site, text, scan.score, scan.protected, now)
+        if embedding := scanner.take_embedding(digest):
+            site = site_of(host)
+            if is_flagged or await self._is_worth_keeping(site):
+                seen = (site, await self._text_verdict(site), scan.score, scan.protected, time.time())
                 self.keeper.keep(
                     Kept(picture_id(digest), scanner.manifest.version, *seen, embedding), is_flagged
                 )

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hearthgate.scan.confine import confine
-from hearthgate.scan.pipes import VIDEO_REQUEST, Parent
+from hearthgate.scan.pipes import VIDEO_REQUEST, Option, Parent
 from hearthgate_models.classifier import Classifier, TooSmall
 from hearthgate_models.errors import ModelError, PictureError
 from hearthgate_models.overlay import read_overlay
@@ -17,7 +17,7 @@ from hearthgate_models.overlay import read_overlay
 NICENESS = 5
 
 
-def describe(classifier: Classifier, picture: bytes) -> dict[str, Any]:
+def describe(classifier: Classifier, picture: bytes, options: Option) -> dict[str, Any]:
     try:
         result = classifier.assess(picture)
     except PictureError as error:
@@ -30,13 +30,13 @@ def describe(classifier: Classifier, picture: bytes) -> dict[str, Any]:
     scores = {"score": result.score, "grade": result.grade, "classes": dict(result.classes)}
     scores |= {
         "protected": result.protected,
-        "embedding": base64.b64encode(result.embedding).decode(),
         "matches": [(each.name, each.unwanted, each.sites, score) for each, score in result.learned],
     }
-    if (
-        max([result.score, *(score for _, score in result.learned)])
-        >= classifier.manifest.thresholds["untrusted"]
-    ):
+    highest = max([result.score, *(score for _, score in result.learned)])
+    is_flagged = highest >= classifier.manifest.thresholds["untrusted"]
+    if is_flagged or Option.EMBED_ONLY_FLAGGED not in options:
+        scores["embedding"] = base64.b64encode(result.embedding).decode()
+    if is_flagged:
         result.pixels.save(thumbnail := io.BytesIO(), "JPEG", quality=60)
         scores["thumbnail"] = base64.b64encode(thumbnail.getvalue()).decode()
     return {"size": size, "colours": result.colours, **scores}
@@ -61,8 +61,8 @@ def main(model: Path, private: Path | None = None) -> None:
     del overlay
     os.nice(NICENESS)
     while True:
-        picture, accelerated = parent.receive()
-        classifier.backend.accelerator = ask_coral if accelerated else None
+        picture, options = parent.receive()
+        classifier.backend.accelerator = ask_coral if Option.ACCELERATED in options else None
         if picture.startswith(VIDEO_REQUEST):
             from hearthgate.scan.video_child import (
                 answer,  # FFmpeg is large, so it loads with the first video
@@ -70,7 +70,7 @@ def main(model: Path, private: Path | None = None) -> None:
 
             parent.send({"video": answer(classifier, picture)})
         else:
-            parent.send(describe(classifier, picture))
+            parent.send(describe(classifier, picture, options))
         del picture  # an idle worker should not hold the last one
 
 

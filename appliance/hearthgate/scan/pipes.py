@@ -5,11 +5,20 @@ import os
 import signal
 import struct
 import sys
+from enum import IntFlag, auto
 
-# Whether the Edge TPU may be asked, and the length of what follows.
-REQUEST_HEAD = struct.Struct("!?I")
+# The options, and the length of what follows.
+REQUEST_HEAD = struct.Struct("!BI")
 # Begins a request that is not a picture. A line of JSON follows, then the bytes that it is about.
 VIDEO_REQUEST = b"video request "
+
+
+class Option(IntFlag):
+    NONE = 0
+    ACCELERATED = auto()
+    """The Edge TPU may be asked."""
+    EMBED_ONLY_FLAGGED = auto()
+    """No one will keep the embedding of a picture that every zone passes."""
 
 
 class Parent:
@@ -19,11 +28,11 @@ class Parent:
         self._replies = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)  # whatever a C library prints must not be taken for a reply
 
-    def receive(self) -> tuple[bytes, bool]:
+    def receive(self) -> tuple[bytes, Option]:
         if not (head := sys.stdin.buffer.read(REQUEST_HEAD.size)):
             raise SystemExit
-        accelerated, length = REQUEST_HEAD.unpack(head)
-        return sys.stdin.buffer.read(length), accelerated
+        options, length = REQUEST_HEAD.unpack(head)
+        return sys.stdin.buffer.read(length), Option(options)
 
     def send(self, reply: dict[str, object], attachment: bytes = b"") -> None:
         if attachment:

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from typing import Any, Self
 
-from hearthgate.scan.pipes import REQUEST_HEAD
+from hearthgate.scan.pipes import REQUEST_HEAD, Option
 
 # Opening a Coral alone can take 25 s.
 START_SECONDS = 60
@@ -43,10 +43,10 @@ class Child:
             raise
         return child
 
-    async def ask(self, request: bytes, accelerated: bool = False) -> tuple[dict[str, Any], bytes]:
+    async def ask(self, request: bytes, options: Option = Option.NONE) -> tuple[dict[str, Any], bytes]:
         if self._requests.is_closing():
             raise ChildError("its process crashed")
-        self._requests.writelines((REQUEST_HEAD.pack(accelerated, len(request)), request))
+        self._requests.writelines((REQUEST_HEAD.pack(options, len(request)), request))
         return await self.reply()
 
     async def reply(self) -> tuple[dict[str, Any], bytes]:

@@ -13,7 +13,7 @@ from hearthgate.errors import UserError
 from hearthgate.policy.scans import Scan, Unscanned
 from hearthgate.scan.card_check import CardCheck
 from hearthgate.scan.coral import Coral
-from hearthgate.scan.pipes import VIDEO_REQUEST
+from hearthgate.scan.pipes import VIDEO_REQUEST, Option
 from hearthgate.scan.process import START_SECONDS, ChildError
 from hearthgate.scan.queue import FairQueue
 from hearthgate.scan.recent import RecentPictures
@@ -41,6 +41,7 @@ class _Job:
     digest: bytes
     picture: bytes
     owner: int
+    options: Option
     waiters: set[asyncio.Future[Scan]] = field(default_factory=set)
     retried: bool = False
 
@@ -118,12 +119,14 @@ class Scanner:
         """Of a picture that has just been scored, and not answered from the cache."""
         return self._embeddings.pop(digest, None)
 
-    async def scan(self, picture: bytes, digest: bytes, owner: int = 0) -> Scan:
+    async def scan(
+        self, picture: bytes, digest: bytes, owner: int = 0, options: Option = Option.NONE
+    ) -> Scan:
         if cached := self._cache.get(digest):
             return cached
         job = self._jobs.get(digest)
         if job is None:
-            job = self._jobs[digest] = _Job(digest, picture, owner)
+            job = self._jobs[digest] = _Job(digest, picture, owner, options)
             self._queue.put(owner, job, background=picture.startswith(VIDEO_REQUEST))
         waiter: asyncio.Future[Scan] = asyncio.get_running_loop().create_future()
         job.picture = picture
@@ -192,7 +195,7 @@ class Scanner:
                 continue
             try:
                 async with asyncio.timeout(self._scan_seconds):
-                    scan, thumbnail, embedding = await self._score(worker, job.picture)
+                    scan, thumbnail, embedding = await self._score(worker, job.picture, job.options)
             except TimeoutError:
                 self._finish(job, Unscanned("the scanner timed out"))
                 return HUNG
@@ -207,13 +210,13 @@ class Scanner:
                 self._recent.keep_thumbnail(job.digest, thumbnail)
             self._finish(job, scan)
 
-    async def _score(self, worker: Worker, picture: bytes) -> Reply:
+    async def _score(self, worker: Worker, picture: bytes, options: Option) -> Reply:
         if (coral := self._coral) and coral.is_working:
             failures = coral.failures
-            result = await worker.scan(picture, coral)
+            result = await worker.scan(picture, coral, options)
             if coral.failures == failures:  # or else some of its views rest on a chip that was failing
                 return result
-        return await worker.scan(picture)
+        return await worker.scan(picture, None, options)
 
     async def _check(self, worker: Worker) -> str | None:
         try:

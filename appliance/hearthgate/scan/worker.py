@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from hearthgate.policy.scans import Match, Scan, Scored, Tiny, Unscanned
 from hearthgate.scan.coral import Coral
+from hearthgate.scan.pipes import Option
 from hearthgate.scan.process import Child, ChildError
 
 
@@ -24,8 +25,8 @@ class Reply(NamedTuple):
 
 
 class Worker(Child):
-    async def scan(self, picture: bytes, coral: Coral | None = None) -> Reply:
-        reply, tensor = await self.ask(picture, accelerated=coral is not None)
+    async def scan(self, picture: bytes, coral: Coral | None = None, options: Option = Option.NONE) -> Reply:
+        reply, tensor = await self.ask(picture, options | Option.ACCELERATED if coral else options)
         while tensor:
             if coral is None or len(tensor) != coral.input_bytes:
                 raise ChildError("its process sent a stray tensor")
@@ -47,4 +48,4 @@ class Worker(Child):
             reply["protected"],
             matches,
         )
-        return Reply(scan, reply.get("thumbnail"), b64decode(reply["embedding"]))
+        return Reply(scan, reply.get("thumbnail"), b64decode(reply.get("embedding", "")))
