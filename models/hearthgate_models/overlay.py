@@ -40,8 +40,7 @@ class Category:
         membership = np.clip(0.5 + (self.likeness(pictures) - self.edge) / EDGE_WIDTH, 0, 1)
         if not self.unwanted:
             membership[protected] = 0
-        combined: Floats = (1 - membership) * scores + membership * self.unwanted
-        return combined
+        return (scores + membership * (self.unwanted - scores)).astype(np.float32)
 
     @cached_property
     def _vectors(self) -> Floats:
