@@ -1,0 +1,52 @@
+import sqlite3
+from contextlib import closing
+from datetime import time
+from pathlib import Path
+
+import pytest
+from sqlite_utils import Database
+
+from hearthgate.policy.zones import Zone
+from hearthgate.store.categories import load_lessons
+from hearthgate.store.credentials import is_password
+from hearthgate.store.database import open_settings
+from hearthgate.store.schema import settings_migrations
+from hearthgate.store.snapshot import load_policy
+from hearthgate.store.zone_states import load_zone_states
+
+DUMPS = sorted((Path(__file__).parent / "fixtures").glob("settings-*.sql"))
+
+
+@pytest.fixture(params=DUMPS, ids=lambda dump: dump.stem)
+def migrated(request, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "settings.db")) as connection:
+        connection.executescript(request.param.read_text())
+    with closing(open_settings(tmp_path)) as db:
+        yield db
+
+
+def test_every_format_has_a_dump():
+    assert len(DUMPS) == len(settings_migrations.pending(Database(memory=True)))
+
+
+def test_a_household_opens_whole(migrated):
+    policy = load_policy(migrated)
+    (tablet,) = policy.devices.values()
+    assert (tablet.name, tablet.addresses, tablet.floor) == ("tablet", ("192.168.1.20",), Zone.NEUTRAL)
+    assert tablet.profile.name == "Child" and "tiktok" in tablet.profile.blocked_services
+    assert tablet.profile.lists_off == {1}
+    assert [window.start for window in tablet.profile.windows].count(time(20, 30)) == 5
+    assert policy.time_zone.key == "Europe/Lisbon"
+    assert set(policy.rules) == {"games.example", "school.example"}
+    assert set(policy.sites) == {"doubtful.example"}
+    assert load_zone_states(migrated)[tablet.id].zone is Zone.UNTRUSTED
+    assert list(load_lessons(migrated, "another model")[0].examples.values()) == [bytes(range(16))]
+    assert is_password(migrated, "an example password")
+
+
+def test_migrating_gives_the_schema_of_a_new_box(migrated, tmp_path):
+    def tables(db):
+        return {table.name: table.columns for table in db.tables}
+
+    with closing(open_settings(tmp_path / "new")) as new:
+        assert tables(migrated) == tables(new)
