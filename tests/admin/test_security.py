@@ -171,3 +171,15 @@ def test_passwords_and_tokens_are_never_taken_over_plain_http_from_another_machi
         assert [each["addresses"][0] for each in json.loads(box.run("device", "list", "--json"))] == [
             "192.168.77.2"
         ]
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "http://["},
+        {"Referer": "http://["},
+        {"Content-Type": "application/x-www-form-urlencoded; charset=zz"},
+    ],
+)
+def test_odd_headers_are_no_internal_error(box, headers):
+    assert Visitor(box, secure=False).post("/ask", {"site": "odd.test"}, headers).status in (303, 400, 403)

@@ -100,3 +100,17 @@ def test_sites_whose_words_and_pictures_disagree_are_listed_first(own_box, plain
     own_box.stop()
     own_box.start()
     assert not is_open(client, adult)
+
+
+@pytest.mark.parametrize(("front", "stays_open"), [(CLEAN, True), (BARE, True), (ADULT, False)])
+def test_the_front_page_says_whether_one_adult_page_is_typical(client, site, front, stays_open):
+    site.serve(front, "/")
+    assert client.get(site.serve(LABELLED)).status == 403
+    assert is_open(client, site) == stays_open
+
+
+def test_another_site_cannot_pile_up_evidence(client, site):
+    client.get(site.serve(CLEAN, "/"))
+    for _ in range(11):
+        client.get(site.serve(LABELLED), {"Referer": "https://hostile.test/"})
+    assert is_open(client, site)

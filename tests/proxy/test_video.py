@@ -1,12 +1,13 @@
 import http.client
 import random
+import time
 from itertools import pairwise
 
 import av
 import psutil
 import pytest
 
-from hearthgate.proxy.video import PLACEHOLDER
+from hearthgate.proxy.video import PLACEHOLDER, stream_name
 from tests.support.box import eventually
 from tests.support.carriers import data_url
 from tests.support.client import Client
@@ -175,3 +176,54 @@ def test_a_two_hour_film_streams_in_bounded_memory(box, client, plain_origin, tm
     part = len(film) // 12
     assert client.get(url, {"Range": f"bytes=0-{part - 1}"}).body == film[:part]
     assert proxy.memory_info().rss - before < 10 * 2**20
+
+
+@pytest.mark.parametrize("kind", ["dash", "dash webm"])
+def test_a_segment_is_audio_only_by_its_own_evidence(client, origin, tmp_path, kind):
+    files = stream(origin, tmp_path, story(0, 4), kind, audio=True)
+    video, audio = ([each for each in files if f"stream{track}" in each[0]] for track in (0, 1))
+    assert [client.get(url).body == body for url, body in (*audio[1:], audio[0])] == [True] * len(audio)
+    assert [client.get(url).status for url, _ in video[1:]] == [403] * 2
+
+
+def test_a_segment_is_not_read_with_another_videos_header(client, origin, tmp_path):
+    card, clean = (
+        stream(origin, tmp_path, story(*each), "fmp4", size=size)
+        for each, size in (((0, 4), (448, 256)), ((4,), (640, 360)))
+    )
+    for name, (_, header) in zip("ab", (card[0], clean[0]), strict=True):
+        client.get(origin.serve(header, path=f"/{name}"))
+    assert b"Explicit video" in client.get(origin.serve(card[1][1], path="/segment")).body
+
+
+def test_segments_of_one_stream_share_a_name():
+    same = [
+        stream_name(f"/v/8812345-seg-{number}-v1.ts?id=a&n={number}&token={str(number) * 30}")
+        for number in (1, 2)
+    ]
+    assert (
+        same[0]
+        == same[1]
+        != stream_name("/v/7712345-seg-1-v1.ts?id=a")
+        != stream_name("/v/7712345-seg-1-v1.ts?id=b")
+    )
+
+
+def test_live_radio_is_not_held_back(client, origin, tmp_path):
+    sound = clip(tmp_path, [], "mpegts", audio=True)
+
+    def broadcast(handler):
+        handler.start_chunks()
+        for start in range(0, len(sound), 1880):
+            handler.chunk(sound[start : start + 1880])
+            time.sleep(0.1)
+        handler.rfile.read(1)
+
+    assert client.open(origin.script(broadcast)).read(1880) == sound[:1880]
+
+
+def test_a_blocked_download_is_refused_and_not_swapped(client, origin, tmp_path):
+    url = origin.serve(clip(tmp_path, story(0, 2), "mp4"), headers={"Content-Disposition": "attachment"})
+    assert [client.get(each).status for each in (url, origin.serve(clip(tmp_path, story(2), "avi")))] == [
+        403
+    ] * 2

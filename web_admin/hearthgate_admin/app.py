@@ -19,7 +19,7 @@ from hearthgate.authority import Authority
 from hearthgate.backup import MAX_BACKUP_BYTES
 from hearthgate.errors import TooOften, UserError
 from hearthgate.lan import is_loopback
-from hearthgate.policy.names import BOX_NAME, CHECK_NAME, canonical_ip, split_authority
+from hearthgate.policy.names import BOX_NAME, CHECK_NAME, canonical_ip, host_of, split_authority
 from hearthgate.store import credentials
 from hearthgate.store.database import open_settings
 from hearthgate.store.live import LiveHousehold
@@ -86,7 +86,7 @@ class AdminApp:
                 raise web.HTTPMisdirectedRequest(reason=f"Use {BOX_NAME}, or the address of the box")
             # The set-up page calls its own host over HTTPS, so the scheme may differ.
             origin = request.headers.get("Origin")
-            if request.method == "POST" and origin and URL(origin).raw_host != host:
+            if request.method == "POST" and origin and host_of(origin) != host:
                 raise web.HTTPForbidden(reason="That request came from another site")
             return await handler(request)
         except UserError as error:
@@ -146,8 +146,8 @@ class AdminApp:
         return web.Response(text=render(result.template, **shared, **result.values), content_type="text/html")
 
     def _finish(self, request: web.Request, done: Done, session: str) -> web.Response:
-        back = URL(request.headers.get("Referer", "/")).raw_path_qs
-        target = done.go_to or "/" + back.lstrip("/\\")
+        back = request.headers.get("Referer", "").partition("//")[2].partition("/")[2]
+        target = done.go_to or "/" + back.lstrip("/\\\t")
         response = web.Response(status=303, headers={"Location": target})
         if _wants_json(request):
             response = web.json_response({"go_to": done.go_to})
@@ -217,7 +217,7 @@ async def _fields(request: web.Request, access: Access) -> MultiMapping[Any]:
         return await (
             request.clone(client_max_size=MAX_BACKUP_BYTES) if access is Access.PARENT else request
         ).post()
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, LookupError):
         raise UserError("The request's body is not a valid form or JSON object.") from None
 
 

@@ -15,7 +15,9 @@ FOLLOW_SECONDS = 0.5
 @click.option("--device", "reference", type=DEVICE, help="Only this device.")
 @click.option("--search", "text", default="", metavar="TEXT", help="Only hosts that contain this.")
 @click.option("--blocked", is_flag=True, help="Only what was blocked.")
-@click.option("--limit", "-n", type=click.IntRange(1), default=50, show_default=True, help="How many lines.")
+@click.option(
+    "--limit", "-n", type=click.IntRange(1, 10**7), default=50, show_default=True, help="How many lines."
+)
 @click.option("--follow", "-f", is_flag=True, help="Keep printing new lines; with --json, an object a line.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV that stays text in a spreadsheet.")
 @json_option

@@ -15,7 +15,7 @@ def site() -> None:
 
 @site.command("list")
 @click.argument("text", default="")
-@click.option("--limit", "-n", type=click.IntRange(1), default=50, show_default=True)
+@click.option("--limit", "-n", type=click.IntRange(1, 10**7), default=50, show_default=True)
 @json_option
 @click.pass_obj
 def list_sites(state_dir: Path, text: str, limit: int, as_json: bool) -> None:

@@ -11,6 +11,10 @@ CLUSTER = b"\x1f\x43\xb6\x75"
 _MP4 = re.compile(rb"\0\0..(?:ftyp|styp|sidx|emsg|prft|free|wide)|\0...(?:moof|moov)", re.DOTALL)
 _WEBM = re.compile(rb"\x1a\x45\xdf\xa3|" + CLUSTER)
 _TS = re.compile(rb"G[\0-\x1f\x40-\x5f](?:.{186}G.{187}G|[\0\x11].{185}(?:\Z|G))", re.DOTALL)
+# FLV, AVI, MPEG program streams, Windows Media and Ogg Theora.
+_UNREAD_CONTAINER = re.compile(
+    rb"FLV\x01|RIFF....AVI |\0\0\x01\xba|0&\xb2u\x8ef\xcf\x11|OggS.{24,200}\x80theora", re.DOTALL
+)
 _BOX_TYPE = re.compile(rb"[ -~]{4}")
 # A cluster opens with its time stamp or a checksum, which tells it from the same four bytes in a frame.
 _CLUSTER_START = re.compile(
@@ -43,7 +47,7 @@ def unreadable_video(start: bytes, declared_type: str, target: str) -> str | Non
     if "yt-ump" in declared_type:
         return "it is in YouTube's own framing"
     is_segment = target.partition("?")[0].endswith((".ts", ".m4s")) and not declared_type.startswith("audio/")
-    if start and (declared_type.startswith("video/") or is_segment or start.startswith(b"FLV\1")):
+    if start and (declared_type.startswith("video/") or is_segment or _UNREAD_CONTAINER.match(start)):
         return "it is encrypted, or in a format that is not read"
     return None
 

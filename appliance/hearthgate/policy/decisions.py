@@ -161,8 +161,10 @@ def zone_for(
     return usual, ""
 
 
-def may_pass_unread(policy: Policy, host: str) -> bool:
-    return not set(with_parents(host)).isdisjoint(policy.settings["unreadable-video"])
+def may_pass_unread(policy: Policy, device: Device, host: str, now: float) -> bool:
+    """Video that cannot be read passes from the listed services, and from a site that a parent allowed."""
+    is_listed = not set(with_parents(host)).isdisjoint(policy.settings["unreadable-video"])
+    return is_listed or admit(policy, device, host, now).allowed
 
 
 def needs_setting_up(device: Device, host: str, target: str) -> bool:

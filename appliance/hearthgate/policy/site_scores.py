@@ -14,8 +14,7 @@ PAGE_WEIGHT, PICTURE_WEIGHT = 3.0, 0.2
 PRIOR_WEIGHT = 0.5
 HALF_LIFE_SECONDS = 14 * 86400
 MAX_PAGES, MAX_PICTURES = 12, 30
-# A site that has been searched is shown to be adult only by its front page, or by this many of its own.
-PAGES_DESPITE_SEARCH = 3
+PAGES_THAT_SETTLE, PICTURES_THAT_SETTLE = 3, 10
 CLEARLY_CLEAN = 0.05
 
 
@@ -84,16 +83,27 @@ class Evidence:
         adult_until = _above_until(*sums, ADULT_FROM, now)
         return Verdict(
             _above_until(*sums, DOUBTFUL_FROM, now),
-            adult_until if adult_until and self._speaks_for_site() else 0,
+            adult_until if adult_until and self._speaks_for_site(now) else 0,
         )
 
-    def _speaks_for_site(self) -> bool:
+    def _speaks_for_site(self, now: float) -> bool:
+        """One bad corner of a forum or a university is not the whole of it."""
         pages = self.pages.values()
         own = [page for page in pages if page.arrival in (Arrival.FRONT, Arrival.OWN)]
-        if all(page.arrival is not Arrival.SEARCH for page in pages):
-            return bool(own)
         adult = [page for page in own if page.score >= ADULT_FROM]
-        return len(adult) >= PAGES_DESPITE_SEARCH or any(page.arrival is Arrival.FRONT for page in adult)
+        if len(adult) >= PAGES_THAT_SETTLE or any(page.arrival is Arrival.FRONT for page in adult):
+            return True
+        # Pictures alone settle it for a site whose own pages say little, if nobody has searched it.
+        is_quiet = bool(own) and all(
+            page.score >= ADULT_FROM or page.weight < PAGE_WEIGHT / 2 for page in own
+        )
+        is_searched = any(page.arrival is Arrival.SEARCH for page in pages)
+        is_shown = len(self.pictures) >= PICTURES_THAT_SETTLE and (self.picture_score(now) or 0) >= ADULT_FROM
+        return is_quiet and is_shown and not is_searched
+
+    @property
+    def has_front_page(self) -> bool:
+        return any(page.arrival is Arrival.FRONT for page in self.pages.values())
 
 
 def is_platform(site: str) -> bool:

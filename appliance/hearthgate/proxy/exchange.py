@@ -5,7 +5,6 @@ import re
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from hearthgate.content.codings import readable_offers
@@ -24,7 +23,7 @@ from hearthgate.proxy.messages import Client, Destination, Failure, Front, Heade
 from hearthgate.proxy.not_web import ProtocolGuess
 from hearthgate.proxy.origins import Origins
 from hearthgate.proxy.pages import failure_page
-from hearthgate.proxy.partial import Memory, ScreenedFetch, read_range
+from hearthgate.proxy.partial import Memory, ScreenedFetch
 from hearthgate.proxy.pictures import PictureGate
 from hearthgate.proxy.screening import UNREADABLE, Screening
 from hearthgate.store.activity import ActivityLog, Kind
@@ -145,7 +144,7 @@ class Exchange:
             request,
             self.cleanup,
             shared.memory.videos,
-            partial(read_range, fetch, request),
+            fetch,
         )
         screened = ScreenedFetch(destination, request, fetch, screening, shared.memory)
         self.cleanup.callback(screened.remember)

@@ -94,6 +94,8 @@ class Front(Protocol):
         """Have the client open a new connection for its next request."""
 
 
+Fetch = Callable[[Request], Awaitable[Response]]
+"""Asks the same origin."""
 Handler = Callable[[Request, Front], Awaitable[None]]
 
 

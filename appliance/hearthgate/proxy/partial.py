@@ -4,15 +4,14 @@ Neither can be judged as it is, so the proxy asks the origin for more, and remem
 """
 
 import re
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
 from cachetools import LRUCache, TTLCache
 
-from hearthgate.content.containers import MAX_UNIT_BYTES, ContainerError
 from hearthgate.content.sniff import SNIFF_BYTES, Content
-from hearthgate.proxy.bodies import OpenBody, collect
-from hearthgate.proxy.messages import Destination, Failure, Request, Response, has_no_body
+from hearthgate.proxy.bodies import collect
+from hearthgate.proxy.messages import Destination, Failure, Fetch, Request, Response, has_no_body
+from hearthgate.proxy.refetch import unconditional
 from hearthgate.proxy.screening import Screening
 from hearthgate.proxy.video import VideoMemory
 
@@ -23,7 +22,6 @@ KIND_SECONDS = 600
 MAX_WHOLE_TEXT_BYTES = 8 * 2**20
 
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,18})-(\d{1,18})/(\d{1,18}|\*)")
-_ASKS_FOR_LESS = ("Range", "If-Range", "If-None-Match", "If-Modified-Since")
 
 
 class Memory:
@@ -39,7 +37,7 @@ class Memory:
 class ScreenedFetch:
     destination: Destination
     request: Request
-    fetch: Callable[[Request], Awaitable[Response]]
+    fetch: Fetch
     screening: Screening
     memory: Memory
     _validator: str | None = None
@@ -125,7 +123,7 @@ class ScreenedFetch:
         return whole  # a server may always ignore Range (RFC 9110, 14.2)
 
     async def _look_at_start(self) -> tuple[Content, bytes]:
-        start = await self.fetch(_unconditional(self.request, Range=f"bytes=0-{SNIFF_BYTES - 1}"))
+        start = await self.fetch(unconditional(self.request, Range=f"bytes=0-{SNIFF_BYTES - 1}"))
         if start.status not in (200, 206):
             raise Failure(
                 502, "Part of a file cannot be checked", f"Asked for its start, the site said {start.status}."
@@ -134,7 +132,7 @@ class ScreenedFetch:
         return await body.sniff(), body.start[:SNIFF_BYTES]
 
     async def _ask_again(self) -> Response:
-        response = await self.fetch(_unconditional(self.request))
+        response = await self.fetch(unconditional(self.request))
         if response.status == 206:
             raise Failure(502, "Part of a file cannot be checked", "The site will not send all of it.")
         return response
@@ -145,32 +143,3 @@ class ScreenedFetch:
 
 def _validator_of(response: Response) -> str | None:
     return response.headers.get("ETag") or response.headers.get("Last-Modified")
-
-
-def _unconditional(request: Request, **more: str) -> Request:
-    headers = request.headers.copy()
-    for name in _ASKS_FOR_LESS:
-        headers.popall(name, None)
-    headers.update(more)
-    return Request("GET", request.target, headers)
-
-
-async def read_range(
-    fetch: Callable[[Request], Awaitable[Response]], request: Request, position: int, size: int
-) -> bytes:
-    """Part of the file that a request is for; less at its end. An origin that ignores ranges is read past."""
-    if size > MAX_UNIT_BYTES:
-        raise ContainerError(f"a part of it is over {MAX_UNIT_BYTES >> 20} MB")
-    asked = {"Range": f"bytes={position}-{position + size - 1}", "Accept-Encoding": "identity"}
-    response = await fetch(_unconditional(request, **asked))
-    if response.status == 416:
-        return b""
-    if response.status not in (200, 206):
-        raise ContainerError(f"asked for another part of it, the site said {response.status}")
-    skip, found = position if response.status == 200 else 0, bytearray()
-    async for piece in OpenBody(response, False).decoded():
-        found += piece[skip:]
-        skip = max(0, skip - len(piece))
-        if len(found) >= size + (response.status == 206):  # reading a range to its end frees the connection
-            break
-    return bytes(found[:size])

@@ -9,6 +9,7 @@ import re
 import time
 from collections.abc import AsyncIterator
 from contextlib import ExitStack
+from functools import partial
 
 from hearthgate.content.codings import CodingError
 from hearthgate.content.containers import container_of, unreadable_video
@@ -24,11 +25,11 @@ from hearthgate.policy.scans import Unscanned
 from hearthgate.policy.video import Video
 from hearthgate.proxy.bodies import OpenBody
 from hearthgate.proxy.budget import BudgetError, Lease
-from hearthgate.proxy.messages import Headers, Refusal, Request, Response
+from hearthgate.proxy.messages import Fetch, Headers, Refusal, Request, Response
 from hearthgate.proxy.pictures import Judgement, PictureGate
+from hearthgate.proxy.refetch import read_range
 from hearthgate.proxy.sites import PageReading
 from hearthgate.proxy.video import VideoMemory, VideoScreening
-from hearthgate.proxy.video_walk import ReadAt
 
 # How long a head waits for the first bytes of its body, which may yet change it.
 HEAD_WAIT_SECONDS = 0.5
@@ -53,7 +54,7 @@ class Screening:
         request: Request,
         cleanup: ExitStack,
         videos: VideoMemory,
-        read_at: ReadAt,
+        fetch: Fetch,
     ) -> None:
         self._gate, self._device, self._host, self._cleanup = gate, device, host, cleanup
         self._page = request.headers.get("Referer") or request.headers.get("Origin", "")
@@ -65,7 +66,7 @@ class Screening:
         )
         self._lease = Lease(gate.budget, device.id)
         cleanup.callback(self._lease.release)
-        self._videos, self._read_at = videos, read_at
+        self._videos, self._fetch, self._read_at = videos, fetch, partial(read_range, fetch, request)
         self.replaced = False
         self._doubtful = False
         self._seen_whole = False
@@ -100,7 +101,7 @@ class Screening:
             await asyncio.wait([sniffing], timeout=0 if is_events else HEAD_WAIT_SECONDS)
             if not sniffing.done():
                 self._reading = await self._gate.sites.reading(
-                    self._host, self._request, response, body.declared_type
+                    self._host, self._request, response, body.declared_type, self._fetch
                 )
                 if not body.declared_type.startswith("text/"):
                     _forbid_caching(response.headers)  # it may yet be a placeholder
@@ -195,7 +196,7 @@ class Screening:
     async def _read_page(self, response: Response, body: OpenBody) -> None:
         """Only what has arrived is read, so no page waits. One that settles it is refused itself."""
         self._reading = reading = await self._gate.sites.reading(
-            self._host, self._request, response, body.declared_type
+            self._host, self._request, response, body.declared_type, self._fetch
         )
         if reading:
             await reading.read(body.start[:SAMPLE_BYTES])

@@ -4,22 +4,26 @@ import asyncio
 import re
 import sqlite3
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from cachetools import LRUCache
 from xxhash import xxh32_hexdigest
 
+from hearthgate.content.codings import CodingError
 from hearthgate.content.page_text import SAMPLE_BYTES, score_page
 from hearthgate.policy.names import host_of, site_of
-from hearthgate.policy.site_scores import PAGE_WEIGHT, Arrival, Evidence, Sighting, Verdict
-from hearthgate.proxy.messages import Request, Response
+from hearthgate.policy.site_scores import ADULT_FROM, PAGE_WEIGHT, Arrival, Evidence, Sighting, Verdict
+from hearthgate.proxy.bodies import OpenBody
+from hearthgate.proxy.messages import Failure, Fetch, Headers, Request, Response
 from hearthgate.store.live import LiveHousehold
 from hearthgate.store.sites import load_evidence, save_evidence
 
 SITES_IN_MEMORY = 500
+FRONT_PAGE_SECONDS = 3
 REREAD_SECONDS = 3600
 # A verdict is saved again when it has come to last this much longer, or shorter.
 DRIFT_SECONDS = 86400
@@ -35,7 +39,7 @@ class Sites:
         self._unsaved: dict[str, Evidence] = {}
 
     async def reading(
-        self, host: str, request: Request, response: Response, declared_type: str
+        self, host: str, request: Request, response: Response, declared_type: str, fetch: Fetch
     ) -> "PageReading | None":
         """A reading of this response, if it is a page that someone opened and that was not read lately."""
         is_opened = (
@@ -48,7 +52,13 @@ class Sites:
         if before and before.score < 1 and abs(time.time() - before.time) < REREAD_SECONDS:
             return None
         return PageReading(
-            self, site, key, request.target, _arrival(site, request), response.headers.get("Rating", "")
+            self,
+            site,
+            key,
+            request.target,
+            _arrival(site, request),
+            response.headers.get("Rating", ""),
+            partial(_front_page, fetch, request),
         )
 
     async def add_page(self, site: str, key: str, sighting: Sighting) -> None:
@@ -104,6 +114,7 @@ class PageReading:
     target: str
     arrival: Arrival
     rating: str
+    fetch_front: Callable[[], Awaitable[tuple[int, bytes]]]
     read_bytes: int = 0
     labelled: bool = False
 
@@ -114,6 +125,21 @@ class PageReading:
             round(text.score, 3), round(PAGE_WEIGHT * text.amount, 2), time.time(), self.arrival, text.phrases
         )
         await self.sites.add_page(self.site, self.key, sighting)
+        if (
+            text.score >= ADULT_FROM
+            and self.arrival is Arrival.OWN
+            and not (await self.sites.evidence(self.site)).has_front_page
+        ):
+            await self._read_front_page(sighting)
+
+    async def _read_front_page(self, page: Sighting) -> None:
+        """It says whether this page is typical. A site that has no front page is taken to be like it."""
+        status, sample = await self.fetch_front()
+        front = score_page(sample)
+        score, weight = (page.score, 0) if status == 404 else (front.score, PAGE_WEIGHT * front.amount)
+        await self.sites.add_page(
+            self.site, "front", Sighting(score, weight, page.time, Arrival.FRONT, front.phrases)
+        )
 
     async def beside(self, pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         sample = b""
@@ -125,6 +151,21 @@ class PageReading:
                     await self.read(sample)
         if len(sample) > self.read_bytes:
             await self.read(sample)
+
+
+async def _front_page(fetch: Fetch, request: Request) -> tuple[int, bytes]:
+    headers = Headers(
+        [each for each in request.headers.items() if each[0].lower() in ("host", "user-agent", "accept")]
+    )
+    sample = b""
+    with suppress(Failure, CodingError, TimeoutError):
+        async with asyncio.timeout(FRONT_PAGE_SECONDS):
+            response = await fetch(Request("GET", "/", headers))
+            async for piece in OpenBody(response, False).decoded():
+                if len(sample := sample + piece) >= SAMPLE_BYTES:
+                    break
+            return response.status, sample if response.status == 200 else b""
+    return 0, b""
 
 
 def _arrival(site: str, request: Request) -> Arrival:

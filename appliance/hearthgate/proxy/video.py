@@ -36,6 +36,9 @@ MAX_OPENING_BYTES = 32 * 2**20
 
 PLACEHOLDER = Path(__file__).with_name("placeholder.mp4").read_bytes()
 _ALL_BLOCKED = Decision(Action.REPLACE, "all video is blocked", "video setting")
+# The last number in a name, or any short one: a long one before it is likelier to be the video's own.
+_COUNTER = re.compile(r"(?<!\d)(?:\d{1,4}(?!\d)|\d+(?=\D*(?:\.\w+)?$))")
+_PER_SEGMENT = re.compile(r"[\d.-]+|.{20,}")
 _WHOLE_FILE = re.compile(rb"....(?:ftyp|moov|free|wide)|\x1a\x45\xdf\xa3", re.DOTALL)
 
 
@@ -76,14 +79,14 @@ class VideoScreening:
     ) -> None:
         self._gate, self._memory, self._device, self._host, self._lease = gate, memory, device, host, lease
         self._page, self._target = request.headers.get("Referer", ""), request.target
-        self._path, self._file = self._target.partition("?")[0], self._target
+        self._file = self._target
         self._key, self._judged = 0, False
 
     def refuse_unread(self, why: str) -> None:
         """Raises, unless the household lets this host's video pass unread."""
         if self._device.profile.video is Video.BLOCK:
             self._stop(_ALL_BLOCKED)
-        if not may_pass_unread(self._gate.household.policy, self._host):
+        if not may_pass_unread(self._gate.household.policy, self._device, self._host, time.time()):
             self._stop(Decision(Action.REPLACE, f"the video cannot be checked: {why}"))
 
     async def screen(
@@ -98,24 +101,29 @@ class VideoScreening:
         """`start` is that of the whole file. `span` is the first and last byte, and the total, of a range."""
         first, total = (span[0], span[2]) if span else (0, response.headers.get("Content-Length", ""))
         self._file, is_file = f"{self._target} {total}", bool(_WHOLE_FILE.match(start))
-        # A stream's segments differ in the last number of their names, and a file's ranges not at all.
-        name = self._file if is_file else re.sub(r"\d+(?=\D*(?:\.\w+)?$)", "#", self._path)
+        name = self._file if is_file else stream_name(self._target)
         self._key = hash((self._device.id, self._host, name))
         source = Source(pieces, first, self._lease.resize, is_part=bool(span and str(span[1] + 1) != total))
         reader = VideoReader(self._gate.scanners.scanner, self._device.id)
         known = self._memory.layouts.get((self._device.id, self._host, self._file)) if first else None
+        if known:
+            self._judged = not known.tracks
         walk = self._guarded(VideoWalk(container, source, read_at, reader, self, known))
         opening: list[bytes] = []
         try:
             if (stopped := self._viewing.stopped) and self._zone()[0].strictness >= stopped[0].strictness:
                 await asyncio.sleep(0 if is_file else REFUSAL_SECONDS)
                 raise VideoStopped(stopped[1])
+            if known and known.tracks and self._device.profile.video is Video.BLOCK:
+                self._stop(_ALL_BLOCKED)
             async for piece in walk:
                 opening.append(piece)
                 if self._judged or source.position - first > MAX_OPENING_BYTES:
                     break
         except VideoStopped:
-            if first or not is_file:  # a player gives up on a 403, but would keep asking after most else
+            # A player gives up on a 403, but would keep asking after most else. A download must not be
+            # saved as if it were the file.
+            if first or not is_file or "attachment" in response.headers.get("Content-Disposition", ""):
                 raise
             return _in_place_of(response)
         # A cached copy would play unseen, and a cached header would leave its segments unreadable.
@@ -163,22 +171,30 @@ class VideoScreening:
         self._judged |= not layout.tracks
         self._memory.layouts[self._device.id, self._host, self._file] = layout
 
-    def likely_layouts(self, container: str) -> list[Layout]:
-        def likeness(name: str) -> float:
-            return SequenceMatcher(
-                None, name.partition("?")[0].partition(" ")[0][-200:], self._path[-200:]
-            ).ratio()
+    def heard_audio(self) -> None:
+        self._judged = True
 
-        mine = [
-            (name, layout)
-            for (device_id, host, name), layout in self._memory.layouts.items()
-            if (device_id, host, layout.container) == (self._device.id, self._host, container)
-            and layout.header
+    def likely_layouts(self, container: str) -> list[Layout]:
+        def likeness(file: str) -> float:
+            target, (path, _, query) = file.rpartition(" ")[0], self._target.partition("?")
+            same_query = bool(query) and target.partition("?")[2] == query
+            return (
+                SequenceMatcher(None, target.partition("?")[0][-200:], path[-200:]).ratio() + same_query / 10
+            )
+
+        layouts = self._memory.layouts
+        mine = [key for key in layouts if key[:2] == (self._device.id, self._host)]
+        fitting = [
+            key
+            for key in mine
+            if (each := layouts[key]).container == container and each.header and each.tracks
         ]
-        ranked = sorted(mine[-HEADERS_A_HOST:], key=lambda each: likeness(each[0]))[
+        ranked = sorted(fitting[-HEADERS_A_HOST:], key=lambda key: likeness(key[2]))[
             ::-1
         ]  # ties go to the newest
-        return [layout for _, layout in ranked[:HEADERS_TRIED]]
+        if ranked:
+            layouts[ranked[0]] = layouts[ranked[0]]  # so that it lasts as long as a live stream does
+        return [layouts[key] for key in ranked[:HEADERS_TRIED]]
 
     def see(self, samples: list[Sample]) -> None:
         if self._device.profile.video is Video.BLOCK:
@@ -220,6 +236,14 @@ class VideoScreening:
     def _stop(self, decision: Decision) -> None:
         self._gate.activity.record(self._device.id, Kind.VIDEO, self._host, decision)
         raise VideoStopped(decision)
+
+
+def stream_name(target: str) -> str:
+    """What the addresses of one stream's segments have in common: all but their counters and tokens."""
+    path, _, query = target.partition("?")
+    folder, _, name = path.rpartition("/")
+    lasting = [each for each in query.split("&") if not _PER_SEGMENT.fullmatch(each.partition("=")[2])]
+    return f"{folder}/{_COUNTER.sub('#', name)}?{'&'.join(lasting)}"
 
 
 def _in_place_of(response: Response) -> Response:

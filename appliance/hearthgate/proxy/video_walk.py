@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from hearthgate.content.audio_segments import is_audio
 from hearthgate.content.containers import (
     CLUSTER,
     TS_PACKET_BYTES,
@@ -31,8 +32,11 @@ class Watcher(Protocol):
 
     def found(self, layout: Layout) -> None: ...
 
+    def heard_audio(self) -> None:
+        """There is no picture in what has come so far, so nothing should wait for a verdict."""
+
     def likely_layouts(self, container: str) -> list[Layout]:
-        """For a segment that has no header of its own, the likeliest first."""
+        """Video headers for a segment that has none of its own, the likeliest first."""
 
 
 @dataclass(slots=True)
@@ -165,6 +169,7 @@ class VideoWalk:
                 await source.fill(len(source.held) + 1)
             stretch = bytes(source.held)
             self._see(await self.reader.unit("mpegts", before + stretch, self._latest, cut=not source.ended))
+            self.watcher.heard_audio()
             before = (before + stretch)[-TS_OVERLAP_BYTES // TS_PACKET_BYTES * TS_PACKET_BYTES :]
             yield await source.take(len(stretch))
 
@@ -179,22 +184,21 @@ class VideoWalk:
         return await self.source.take(size)
 
     async def _judge(self, unit: bytes, ahead: int) -> None:
-        """A segment is audio only if an audio header is known and no video header can read it."""
+        if self.layout is None and is_audio(self.container, unit):
+            self.watcher.heard_audio()
+            return
         layouts = [self.layout] if self.layout else self.watcher.likely_layouts(self.container)
         cut = self.source.is_part and self.source.ended and len(self.source.held) <= ahead
-        cause = "its initialisation segment has not been seen"
-        for layout in (each for each in layouts if each.tracks):
+        failure = UnreadableVideo("its initialisation segment has not been seen")
+        for layout in layouts:
             try:
-                samples = await self.reader.unit(self.container, layout.header + unit, self._latest, cut=cut)
+                data, strict = layout.header + unit, len(layouts) > 1
+                self._see(await self.reader.unit(self.container, data, self._latest, cut=cut, strict=strict))
             except UnreadableVideo as error:
-                cause = str(error)
-                continue
-            self._see(samples)
-            if samples or layout is layouts[0]:
+                failure = error
+            else:
                 return
-        if layouts and not layouts[0].tracks:
-            return
-        raise UnreadableVideo(cause)
+        raise failure
 
     def _see(self, samples: list[Sample]) -> None:
         if samples:

@@ -55,9 +55,10 @@ class VideoReader:
         return [Sample(*each) for each in reply["samples"]]
 
     async def unit(
-        self, container: str, data: bytes, after: float | None, *, cut: bool = False
+        self, container: str, data: bytes, after: float | None, *, cut: bool = False, strict: bool = False
     ) -> list[Sample]:
-        reply = await self._ask("unit", data, container=container, after=after, cut=cut)
+        """`cut` means that it ends mid-frame, and `strict` that its header is a guess, which flaws refute."""
+        reply = await self._ask("unit", data, container=container, after=after, cut=cut, strict=strict)
         return [Sample(*each) for each in reply["samples"]]
 
     async def _ask(self, job: str, data: bytes, **options: object) -> Any:

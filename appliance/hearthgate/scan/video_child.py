@@ -113,7 +113,12 @@ def _spaced(times: list[float], end: float, after: float | None = None) -> list[
 
 
 def _key_frame(
-    classifier: Classifier, packet: bytes, track: dict[str, Any], time: float, seconds: float
+    classifier: Classifier,
+    packet: bytes,
+    track: dict[str, Any],
+    time: float,
+    seconds: float,
+    strict: bool = False,
 ) -> Iterator[Sample]:
     decoder = av.CodecContext.create(track["codec"], "r")
     assert isinstance(decoder, av.VideoCodecContext)
@@ -125,7 +130,7 @@ def _key_frame(
         "skip_loop_filter": "all",
     }
     frames = [*decoder.decode(av.Packet(packet)), *decoder.decode(None)]
-    if not frames:
+    if not frames or (strict and frames[0].is_corrupt):
         raise _Unreadable("a key frame cannot be decoded")
     shrink = max(1, max(frames[0].width, frames[0].height) / SCORED_SIDE)
     size = {"width": round(frames[0].width / shrink), "height": round(frames[0].height / shrink)}
@@ -138,7 +143,12 @@ def _key_frame(
 
 
 def samples_of(
-    classifier: Classifier, data: bytes, container: str, after: float | None = None, cut: bool = False
+    classifier: Classifier,
+    data: bytes,
+    container: str,
+    after: float | None = None,
+    cut: bool = False,
+    strict: bool = False,
 ) -> Iterator[Sample]:
     """A header with a fragment or a cluster, or a stretch of a transport stream. `cut` ends mid-packet."""
     with _open(data, container) as opened:
@@ -152,5 +162,5 @@ def samples_of(
             end = max((((packet.pts or 0) + (packet.duration or 0)) * tick for packet in own), default=0)
             for at, seconds in _spaced(times, end, after):
                 yield from _key_frame(
-                    classifier, bytes(keys[at]), _track(stream, data[: 2**16]), times[at], seconds
+                    classifier, bytes(keys[at]), _track(stream, data[: 2**16]), times[at], seconds, strict
                 )

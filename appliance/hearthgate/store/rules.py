@@ -7,7 +7,7 @@ from sqlite_utils import Database
 
 from hearthgate.errors import UserError
 from hearthgate.policy.household import Rule, RuleKind
-from hearthgate.policy.names import domain_from_input
+from hearthgate.policy.names import domain_from_input, site_of
 from hearthgate.policy.zones import Zone
 from hearthgate.store.database import change
 from hearthgate.store.profiles import find_scope
@@ -27,8 +27,8 @@ def add_rule(
     if (kind is RuleKind.ZONE) != (zone is not None):
         raise UserError("A zone rule needs a zone, and no other rule takes one.")
     domain, now = domain_from_input(site), time.time()
-    # Someone who pastes a page's address means the site, which may answer without the www too.
-    if "/" in site and domain.count(".") > 1:
+    # Someone who writes the www means the site, which may answer without it too.
+    if domain.startswith("www.") and site_of(domain) != domain:
         domain = domain.removeprefix("www.")
     expires = now + seconds if seconds else None
     with change(db):
@@ -51,7 +51,7 @@ def remove_rules(db: Database, reference: str) -> int:
         condition, value = "CAST(id AS TEXT) = ?1", reference.strip()
     else:
         value = domain_from_input(reference)
-        condition = "?1 IN (domain, 'www.' || domain)" if "/" in reference else "domain = ?1"
+        condition = "?1 IN (domain, 'www.' || domain)"
     with change(db):
         removed = db.execute(f"DELETE FROM rules WHERE {condition}", [value]).rowcount
         if not removed:

@@ -63,7 +63,7 @@ def grant_wish(db: Database, wish_id: int, seconds: float | None) -> None:
     with change(db):
         wish = _answer(db, wish_id)
         if not wish.for_time:
-            add_rule(db, RuleKind.ALLOW, f"{wish.host}/", wish.device.profile.name, seconds)
+            add_rule(db, RuleKind.ALLOW, wish.host, wish.device.profile.name, seconds)
         elif seconds:
             grant_extra_time(db, Who(wish.device.name, [wish.device.id]), seconds)
         else:
