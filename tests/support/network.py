@@ -18,7 +18,8 @@ CLONE_NEWNET = 0x40000000
 class Host:
     def __init__(self, name):
         self.name = name
-        self.prefix = ("ip", "netns", "exec", name)
+        # With no bus, nmcli and resolvectl cannot reach this machine's own daemons.
+        self.prefix = ("ip", "netns", "exec", name, "env", "DBUS_SYSTEM_BUS_ADDRESS=unix:path=/dev/null")
 
     def run(self, *command, check=True, **options):
         result = subprocess.run(

@@ -118,6 +118,9 @@ def _prepare(network: Network, commands: list[list[str]]) -> None:
         _if_installed("rfkill", "unblock", "wlan")
     for command in commands:
         _run(command)
+    if network.router and not system_nameservers():
+        # With the router's DHCP off, nothing else tells the system whom to ask for its time server.
+        _if_installed("resolvectl", "dns", network.lan, str(network.router))
 
 
 def _move_address(network: Network | None, folder: Path) -> None:
