@@ -1,0 +1,28 @@
+"""docs/cli.md is generated: `python -m tests.cli.test_reference` writes it."""
+
+from pathlib import Path
+
+import click
+
+from hearthgate.cli import main
+
+REFERENCE = Path(__file__).parents[2] / "docs/cli.md"
+HEAD = "# Commands\n\nGenerated from `--help` by `python -m tests.cli.test_reference`.\n"
+
+
+def sections(command, parent=None, name="hearthgate"):
+    context = click.Context(
+        command, parent, name, terminal_width=100, max_content_width=100, **command.context_settings
+    )
+    if parent is None or not isinstance(command, click.Group):
+        yield f"\n## {context.command_path}\n\n```\n{command.get_help(context)}\n```\n"
+    for child_name, child in sorted(getattr(command, "commands", {}).items()):
+        yield from sections(child, context, child_name)
+
+
+def test_the_reference_is_up_to_date():
+    assert REFERENCE.read_text().split() == (HEAD + "".join(sections(main))).split()
+
+
+if __name__ == "__main__":
+    REFERENCE.write_text(HEAD + "".join(sections(main)))
