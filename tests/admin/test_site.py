@@ -112,7 +112,8 @@ def test_forms_reach_the_same_store_as_the_command_line(box, parent):
             "zone": "auto",
             "floor": "neutral",
             "youtube": "strict",
-            "style": "quiet", "video": "scan",
+            "style": "quiet",
+            "video": "scan",
             "list-shown": 1,
         },
     )

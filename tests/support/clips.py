@@ -1,6 +1,7 @@
 """Clips made from still pictures. Run this module to make the placeholder clip again."""
 
 import io
+import os
 import tempfile
 from fractions import Fraction
 from pathlib import Path
@@ -45,6 +46,9 @@ def write_clip(
             output.mux(sound.encode(tone))
         for stream in filter(None, (video, sound)):
             output.mux(stream.encode(None))
+    if codec == "av1" and hasattr(os, "sched_setscheduler"):
+        # Run as root, SVT-AV1 leaves its caller at real-time priority, which every child would inherit.
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
 
 def clip(folder, slides, container, codec="h264", **options):
