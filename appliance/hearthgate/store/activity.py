@@ -55,6 +55,7 @@ class ActivityLog:
         self._inode = 0
         self._writing = threading.Lock()
         self._pending: _Batch = {}
+        self._unwritten: _Batch = {}
         self._pruned: tuple[float, float] | None = None
         self.intercepted: set[int] = set()
         """Devices that have accepted the box's certificate since the last flush."""
@@ -75,6 +76,7 @@ class ActivityLog:
         for (_, kind, decision, _), hosts in batch.items():
             self.counts[kind, _columns(kind, decision)[0]] += sum(hosts.values())
         prune = (time.time() // PRUNE_SECONDS, self._retention_days())
+        batch = batch or self._unwritten  # so that a quiet box learns when the trouble is over
         if not batch and prune == self._pruned:
             return
         try:
@@ -82,9 +84,9 @@ class ActivityLog:
         except (sqlite3.Error, OSError) as error:
             if not self.problem:
                 log.warning("The activity log could not be written; filtering carries on: %s", error)
-            self.problem = str(error)
+            self.problem, self._unwritten = str(error), batch
         else:
-            self.problem, self._pruned = None, prune
+            self.problem, self._unwritten, self._pruned = None, {}, prune
 
     def _write(self, batch: _Batch, intercepted: set[int], prune: bool) -> None:
         now, kept_seconds = time.time(), self._retention_days() * 86400
