@@ -53,7 +53,7 @@ def test_the_units_commands_are_ones_that_hearthgate_takes(units, tmp_path):
         command = main
         while isinstance(command, click.Group):
             command = command.commands[words.pop(0)]
-        command.make_context(command.name, words)
+        command.make_context(command.name, words, **main.context_settings)
 
 
 @needs("shellcheck")
