@@ -71,6 +71,18 @@ def load_milliseconds(browser, url):
         return page.evaluate("performance.getEntriesByType('navigation')[0].loadEventStart")
 
 
+def site_scoring(lab, box, urls):
+    """A page that a script fetches is not scored, and nor is one that was scored within the hour."""
+    visits = itertools.count()
+    unscored, again, first = medians(
+        partial(fetch_all, box, urls, headers=BROWSER | {"Sec-Fetch-Dest": "empty"}),
+        partial(fetch_all, box, urls, headers=BROWSER),
+        lambda: fetch_all(box, [f"{url}?{next(visits)}" for url in urls], headers=BROWSER),
+    )
+    for name, cost in (("The same, beside no site scoring", again), ("The same, every address new", first)):
+        lab.figure(name, 1000 * cost / len(urls), 1000 * unscored / len(urls), within=1.1)
+
+
 def run(lab):
     texts = real_text()
     for name, text in texts.items():
@@ -84,6 +96,7 @@ def run(lab):
         )
     )
     lab.figure("CPU ms, gzipped 200 KB page", *(1000 * cost / len(urls) for cost in costs), times_less=2)
+    site_scoring(lab, ours, urls)
 
     peer, gallery = lab.mitmproxy("filter_pictures.py"), Gallery(lab)
     roots, seen = [lab.root, ours.ca_file, peer.ca_file], gallery.new_page()
