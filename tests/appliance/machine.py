@@ -8,6 +8,7 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 
+from tests.support.box import eventually
 from tests.support.network import Network
 from tests.support.origin import Origin
 
@@ -31,11 +32,7 @@ def run(*command, **options):
 
 
 def patiently(check, seconds=600):
-    deadline = time.monotonic() + seconds
-    while not (result := check()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(2)
-    return result
+    return eventually(check, seconds, pause=2)
 
 
 class Card:

@@ -19,11 +19,11 @@ FREE_PORTS = ("--offline", "--proxy-port", "0", "--dns-port", "0", "--admin-port
 SETTLE_SECONDS = 0.4
 
 
-def eventually(check, seconds=10):
+def eventually(check, seconds=10, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (result := check()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.05)
+        time.sleep(pause)
     return result
 
 
