@@ -6,7 +6,8 @@ animation   chooses the frames worth scoring
 borders     trims plain edges
 parts       divides at gutters, and along strips
 regions     applies those two, and decodes a JPEG no finer than they need
-pixels      colour modes, scaling and page colours
+patch       a rectangle of a picture, and its scaling
+pixels      colour modes and page colours
 turns       EXIF orientation
 views       takes a file through the steps above
 limits      what is too small to scan, and what is too large

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from hearthgate_models.decode.limits import check_frames, is_too_small
-from hearthgate_models.decode.pixels import glance, normalise
+from hearthgate_models.decode.patch import Patch
+from hearthgate_models.decode.pixels import level_differences, normalise
 
 MAX_CHOSEN_FRAMES = 12
 # Spread evenly over the running time, so that any scene which lasts a fifth of it is seen.
@@ -38,7 +39,7 @@ def choose_frames(play: Player) -> Iterator[Frame]:
         if is_too_small(image.size):
             continue
         indices.append(index)
-        glances.append(np.asarray(normalise(glance(image)).convert("RGBA"), np.int16).ravel())
+        glances.append(np.asarray(normalise(Patch.whole(image).glance()).convert("RGBA")).ravel())
         duration = image.info.get("duration", 0)
         durations.append(duration if duration > MAX_IGNORED_MS else DEFAULT_MS)
         endless |= image.info.get("loop") == 0
@@ -52,14 +53,14 @@ def choose_frames(play: Player) -> Iterator[Frame]:
             yield Frame(image, shares[index])
 
 
-def _choose(glances: NDArray[np.int16], durations: NDArray[np.float64]) -> dict[int, float]:
+def _choose(glances: NDArray[np.uint8], durations: NDArray[np.float64]) -> dict[int, float]:
     """Return the chosen frames' shares of the running time, by position."""
     change = np.full(len(glances), np.inf)  # from the most similar chosen frame
     stand_in = np.zeros(len(glances), int)
 
     def take(frame: int) -> None:
         if change[frame] >= MIN_CHANGE:
-            distances = np.abs(glances - glances[frame]).mean(axis=1)
+            distances = level_differences(glances, glances[frame]).mean(axis=1)
             stand_in[distances < change] = frame
             np.minimum(change, distances, out=change)
 

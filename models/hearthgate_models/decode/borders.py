@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from hearthgate_models.decode.limits import is_too_small
+from hearthgate_models.decode.patch import Patch
 from hearthgate_models.decode.pixels import on_white
 
 # No channel of a plain line varies by more than this many levels.
@@ -31,9 +32,9 @@ SIDES = LEFT, TOP, RIGHT, BOTTOM = range(4)
 INWARDS = (1, 1, -1, -1)
 
 
-def trim(image: Image.Image) -> Image.Image:
+def trim(patch: Patch) -> Patch:
     """Return the picture inside the borders, or all of it if too little would be left to scan."""
-    whole = [0, 0, *image.size]
+    image, whole = patch.image, list(patch.box)
     box, before = whole.copy(), None
     while box != before:
         before = box.copy()
@@ -41,18 +42,19 @@ def trim(image: Image.Image) -> Image.Image:
             while depth := _plain_depth(image, box, side):
                 box[side] += INWARDS[side] * depth
                 if is_too_small((box[RIGHT] - box[LEFT], box[BOTTOM] - box[TOP])):
-                    return image
+                    return patch
     if box == whole:
-        return image
+        return patch
     left, top, right, bottom = (
         box[side] + INWARDS[side] * _ripple_depth(image, box, side) if box[side] != whole[side] else box[side]
         for side in SIDES
     )
-    return image if is_too_small((right - left, bottom - top)) else image.crop((left, top, right, bottom))
+    inner = Patch(image, (left, top, right, bottom))
+    return patch if is_too_small(inner.size) else inner
 
 
-def has_border(image: Image.Image) -> bool:
-    return all(_plain_depth(image, [0, 0, *image.size], side) for side in SIDES)
+def has_border(patch: Patch) -> bool:
+    return all(_plain_depth(patch.image, list(patch.box), side) for side in SIDES)
 
 
 def _plain_depth(image: Image.Image, box: list[int], side: int) -> int:

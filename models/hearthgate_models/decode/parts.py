@@ -10,7 +10,8 @@ from PIL import Image
 
 from hearthgate_models.decode.borders import trim
 from hearthgate_models.decode.limits import area
-from hearthgate_models.decode.pixels import glance, on_white
+from hearthgate_models.decode.patch import Patch
+from hearthgate_models.decode.pixels import level_differences, on_white
 
 # Lines of text, buttons and icons are narrower.
 MIN_PART_SIDE = 64
@@ -40,39 +41,39 @@ MIN_PAPER_SHARE = 2 / 3
 MIN_PAPER_AND_INK_SHARE = 0.85
 
 
-def find_parts(image: Image.Image, budget: int) -> list[Image.Image]:
+def find_parts(patch: Patch, budget: int) -> list[Patch]:
     """Return at most `budget` parts of a trimmed picture. An ordinary photo has none."""
-    panels = sorted(_panels(image, MAX_DIVISIONS), key=lambda panel: area(panel.size), reverse=True)
-    largest = MAX_PANEL_SHARE * area(image.size)
+    panels = sorted(_panels(patch, MAX_DIVISIONS), key=lambda panel: area(panel.size), reverse=True)
+    largest = MAX_PANEL_SHARE * area(patch.size)
     parts = [each for each in panels if area(each.size) <= largest and not _is_lettering(each)][:budget]
-    for panel in filter(_is_strip, panels if _is_strip(image) else []):
+    for panel in filter(_is_strip, panels if _is_strip(patch) else []):
         parts += [each for each in _windows(panel, budget - len(parts)) if not _is_lettering(each)]
     return parts
 
 
-def _panels(image: Image.Image, divisions: int) -> Iterator[Image.Image]:
-    boxes = _divide(image) if divisions else []
-    if not boxes:
-        yield image
-    for box in boxes:
-        if min((panel := trim(image.crop(box))).size) >= MIN_PART_SIDE:
+def _panels(patch: Patch, divisions: int) -> Iterator[Patch]:
+    pieces = _divide(patch) if divisions else []
+    if not pieces:
+        yield patch
+    for panel in map(trim, pieces):
+        if min(panel.size) >= MIN_PART_SIDE:
             yield from _panels(panel, divisions - 1)
 
 
-def _divide(image: Image.Image) -> list[tuple[int, int, int, int]]:
-    """Return the boxes between level gutters, or else between upright ones."""
-    width, height = image.size
+def _divide(patch: Patch) -> list[Patch]:
+    """Return what lies between level gutters, or else between upright ones."""
+    width, height = patch.size
     # Every photo comes this way, so its rows and columns are laid side by side and measured in one go.
-    lines = Image.new(image.mode, (height + width, LINE_SAMPLES), None)
-    lines.paste(glance(image, (LINE_SAMPLES, height)).transpose(Image.Transpose.TRANSPOSE))
-    lines.paste(glance(image, (width, LINE_SAMPLES)), (height, 0))
+    lines = Image.new(patch.image.mode, (height + width, LINE_SAMPLES), None)
+    lines.paste(patch.glance((LINE_SAMPLES, height)).transpose(Image.Transpose.TRANSPOSE))
+    lines.paste(patch.glance((width, LINE_SAMPLES)), (height, 0))
     brightness = np.frombuffer(on_white(lines).convert("L").tobytes(), np.uint8).reshape(LINE_SAMPLES, -1)
     ranges = brightness.max(axis=0) - brightness.min(axis=0)
-    left, right = brightness[:, :-EDGE_REACH], brightness[:, EDGE_REACH:]
-    steps = np.maximum(left, right) - np.minimum(left, right)
+    steps = level_differences(brightness[:, :-EDGE_REACH], brightness[:, EDGE_REACH:])
     if rows := _between_gutters(ranges[:height], steps[:, : height - EDGE_REACH]):
-        return [(0, top, width, bottom) for top, bottom in rows]
-    return [(start, 0, end, height) for start, end in _between_gutters(ranges[height:], steps[:, height:])]
+        return [patch.part(0, top, width, bottom) for top, bottom in rows]
+    columns = _between_gutters(ranges[height:], steps[:, height:])
+    return [patch.part(left, 0, right, height) for left, right in columns]
 
 
 def _between_gutters(ranges: NDArray[np.uint8], steps: NDArray[np.uint8]) -> list[tuple[int, int]]:
@@ -111,27 +112,25 @@ def _runs(flags: NDArray[np.bool_]) -> list[list[int]]:
     return runs
 
 
-def _is_strip(image: Image.Image) -> bool:
-    breadth, length = sorted(image.size)
+def _is_strip(patch: Patch) -> bool:
+    breadth, length = sorted(patch.size)
     return breadth >= MIN_STRIP_SIDE and length >= MIN_STRIP_ASPECT * breadth
 
 
-def _windows(image: Image.Image, budget: int) -> Iterator[Image.Image]:
+def _windows(patch: Patch, budget: int) -> Iterator[Patch]:
     """Cover a strip with squares that overlap by half, or with longer windows if the budget is short."""
-    breadth, length = sorted(image.size)
+    breadth, length = sorted(patch.size)
     if budget < 2:
         return
     count = min(budget, math.ceil(2 * length / breadth) - 1)
     window = max(breadth, 2 * length // (count + 1))
     for index in range(count):
         start = index * (length - window) // (count - 1)
-        lying = image.width > image.height
-        yield image.crop(
-            (start, 0, start + window, breadth) if lying else (0, start, breadth, start + window)
-        )
+        end, lying = start + window, patch.size[0] == length
+        yield patch.part(start, 0, end, breadth) if lying else patch.part(0, start, breadth, end)
 
 
-def _is_lettering(image: Image.Image) -> bool:
-    brightness = np.asarray(on_white(glance(image)).convert("L")).ravel()
+def _is_lettering(patch: Patch) -> bool:
+    brightness = np.asarray(on_white(patch.glance()).convert("L")).ravel()
     ink, paper = np.sort(np.bincount(brightness // SHADE_LEVELS, minlength=2))[-2:] / len(brightness)
     return bool(paper >= MIN_PAPER_SHARE or paper + ink >= MIN_PAPER_AND_INK_SHARE)

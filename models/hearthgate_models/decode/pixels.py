@@ -1,20 +1,15 @@
-"""Colour modes, scaling and page colours. Later steps see only RGB and premultiplied RGBa."""
+"""Colour modes and page colours. Later steps see only RGB and premultiplied RGBa."""
 
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageChops
-
-from hearthgate_models.decode.limits import Size
 
 Colour = tuple[int, int, int]
 
 # When less than this share of the page shows through, its colour cannot change what the picture shows.
 MIN_SEE_THROUGH = 0.01
-# Large pictures are first shrunk by a whole factor, to no less than this multiple of the network's size.
-REDUCING_GAP = 2.0
-# A glance reads a grid of this many pixels a side, whatever the picture's size.
-GLANCE_SIDE = 32
 
 
 def normalise(image: Image.Image) -> Image.Image:
@@ -25,17 +20,6 @@ def normalise(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         return (image if image.mode == "RGBA" else image.convert("RGBA")).convert("RGBa")
     return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def squash(image: Image.Image, size: Size) -> Image.Image:
-    # Averaging boxes reads every pixel and is a third quicker than bilinear, but enlarges into squares.
-    shrinking = image.width >= size[0] and image.height >= size[1]
-    resampling = Image.Resampling.BOX if shrinking else Image.Resampling.BILINEAR
-    return image.resize(size, resampling, reducing_gap=REDUCING_GAP)
-
-
-def glance(image: Image.Image, size: Size = (GLANCE_SIDE, GLANCE_SIDE)) -> Image.Image:
-    return image.resize(size, Image.Resampling.NEAREST)
 
 
 def on_white(image: Image.Image) -> Image.Image:
@@ -53,6 +37,13 @@ def on_pages(image: Image.Image) -> Iterator[Image.Image]:
     yield ImageChops.add(on_black, see_through.convert("RGB"))
     if np.asarray(see_through).mean() >= MIN_SEE_THROUGH * 255:
         yield on_black
+
+
+def level_differences(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Absolute differences, without widening the levels."""
+    differences: NDArray[np.uint8] = np.maximum(first, second)
+    differences -= np.minimum(first, second)
+    return differences
 
 
 def colours_of_halves(image: Image.Image) -> tuple[Colour, Colour]:

@@ -11,6 +11,7 @@ from hearthgate_models.decode.borders import has_border, trim
 from hearthgate_models.decode.formats import open_image
 from hearthgate_models.decode.limits import Size
 from hearthgate_models.decode.parts import find_parts
+from hearthgate_models.decode.patch import Patch
 from hearthgate_models.decode.pixels import normalise
 
 # Of a still picture. An animation's frames divide them by time on screen, but each may be a pair.
@@ -22,12 +23,12 @@ JPEG_REDUCTIONS = (1, 2, 4, 8)
 
 @dataclass(frozen=True)
 class Regions:
-    whole: Image.Image
-    inner: Image.Image
-    parts: list[Image.Image]
+    whole: Patch
+    inner: Patch
+    parts: list[Patch]
     reduction: int
 
-    def with_shares(self) -> Iterator[tuple[Image.Image, float]]:
+    def with_shares(self) -> Iterator[tuple[Patch, float]]:
         """Each of a pair counts as much as it would alone."""
         yield self.inner, 1
         for part in self.parts:
@@ -61,6 +62,6 @@ def _reduction(size: Size, applied: int, target: Size) -> int:
 def _divide(image: Image.Image, budget: int, reduction: int) -> Regions:
     if reduction > 1:
         image.draft(None, (image.width // reduction, image.height // reduction))
-    whole = normalise(image)
+    whole = Patch.whole(normalise(image))
     inner = trim(whole)
     return Regions(whole, inner, find_parts(inner, budget), reduction)

@@ -10,15 +10,7 @@ from PIL import Image, UnidentifiedImageError
 from hearthgate_models.decode import damage
 from hearthgate_models.decode.formats import open_frames
 from hearthgate_models.decode.limits import TOO_LARGE, Size, area, is_too_small
-from hearthgate_models.decode.pixels import (
-    Colour,
-    colours_of_halves,
-    glance,
-    normalise,
-    on_pages,
-    on_white,
-    squash,
-)
+from hearthgate_models.decode.pixels import Colour, colours_of_halves, normalise, on_pages, on_white
 from hearthgate_models.decode.regions import find_regions
 from hearthgate_models.decode.turns import turned, turned_size, turns_of
 from hearthgate_models.errors import PictureError
@@ -117,11 +109,12 @@ def _decode(data: bytes, target: Size) -> Picture | TooSmall:
             size = max(size, turned_size(frame.image.size, turns[0]), key=area)
             regions = find_regions(frame, data, turned_size(target, turns[0]))
             if not views:
-                colours = colours_of_halves(turned(glance(regions.whole), turns[0]))
+                colours = colours_of_halves(turned(regions.whole.glance(), turns[0]))
             views += (
                 View(pixels, max(region.size) * regions.reduction, frame.share * share)
                 for region, share in regions.with_shares()
                 for turn in turns
-                for pixels in on_pages(turned(squash(region, turned_size(target, turn)), turn))
+                for pixels in on_pages(turned(region.squashed(turned_size(target, turn)), turn))
             )
+            del regions  # before the next frame is converted
     return Picture(*size, tuple(views), colours) if views else TooSmall(*size)

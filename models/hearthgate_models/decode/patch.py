@@ -1,0 +1,46 @@
+"""A rectangle of a picture. Unlike a crop it copies nothing, which matters at 50 megapixels."""
+
+from typing import NamedTuple
+
+from PIL import Image
+
+from hearthgate_models.decode.limits import Size
+
+Box = tuple[int, int, int, int]
+
+# Large pictures are first shrunk by a whole factor, to no less than this multiple of the network's size.
+REDUCING_GAP = 2
+# A glance reads a grid of this many pixels a side, whatever the picture's size.
+GLANCE_SIDE = 32
+
+
+class Patch(NamedTuple):
+    image: Image.Image
+    box: Box
+
+    @classmethod
+    def whole(cls, image: Image.Image) -> "Patch":
+        return cls(image, (0, 0, *image.size))
+
+    @property
+    def size(self) -> Size:
+        left, top, right, bottom = self.box
+        return right - left, bottom - top
+
+    def part(self, left: int, top: int, right: int, bottom: int) -> "Patch":
+        x, y = self.box[:2]
+        return Patch(self.image, (x + left, y + top, x + right, y + bottom))
+
+    def glance(self, size: Size = (GLANCE_SIDE, GLANCE_SIDE)) -> Image.Image:
+        return self.image.resize(size, Image.Resampling.NEAREST, self.box)
+
+    def squashed(self, size: Size) -> Image.Image:
+        image, (width, height) = self.image, self.size
+        across, down = max(1, width // size[0] // REDUCING_GAP), max(1, height // size[1] // REDUCING_GAP)
+        # Cutting it out first keeps the pixels round it from bleeding in.
+        if across * down > 1 or self.size != image.size:
+            image = image.reduce((across, down), self.box)
+        # Averaging boxes reads every pixel and is a third quicker than bilinear, but enlarges into squares.
+        shrinking = width >= size[0] and height >= size[1]
+        resampling = Image.Resampling.BOX if shrinking else Image.Resampling.BILINEAR
+        return image.resize(size, resampling, (0, 0, width / across, height / down))
