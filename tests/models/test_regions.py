@@ -65,6 +65,16 @@ def test_a_gutter_as_bright_as_its_panels_is_found(classifier, stacked):
     assert blocked(classifier, data)
 
 
+@pytest.mark.parametrize("stacked", [False, True])
+def test_a_narrow_gutter_that_differs_only_in_colour_is_found(stacked):
+    def tinted(seed, tint):
+        brightness = Image.blend(clouds(seed).convert("L"), Image.new("L", CARD.size, 128), 0.7)
+        return Image.merge("YCbCr", [brightness, *(Image.new("L", CARD.size, each) for each in tint)])
+
+    pair = [tinted(1, (100, 150)).convert("RGB"), tinted(2, (160, 110)).convert("RGB")]
+    assert len(decode(encode(joined(pair, 4, "grey", stacked), "JPEG", quality=85), TARGET).views) == 3
+
+
 def test_a_card_in_a_grid_is_blocked(classifier):
     rows = [joined(row, 8) for row in ([clouds(1), clouds(2)], [clouds(3), card_image("racy")])]
     assert blocked(classifier, encode(joined(rows, 8, stacked=True)))

@@ -24,9 +24,9 @@ LINE_SAMPLES = 32
 # The range of brightness along a clean gutter, and along narrow ones that compression has rippled.
 GUTTER_RANGES = CLEAN, RIPPLED, BADLY_RIPPLED = (6, 24, 56)
 NARROW_GUTTER_LINES = range(3, 17)
-# At a panel's edge, this many of the samples differ from the gutter by this many levels.
+# At a panel's edge, this many of the samples differ from the gutter by this many levels in some channel.
 MIN_EDGE_SAMPLES = 13
-MIN_EDGE_STEP = 20
+MIN_EDGE_STEP = 24
 # A gutter may be about as bright as its panels. Nature is seldom this flat, so here a faint edge will do.
 FLAT = 1
 MIN_FAINT_EDGE_STEP = 8
@@ -67,9 +67,12 @@ def _divide(patch: Patch) -> list[Patch]:
     lines = Image.new(patch.image.mode, (height + width, LINE_SAMPLES), None)
     lines.paste(patch.glance((LINE_SAMPLES, height)).transpose(Image.Transpose.TRANSPOSE))
     lines.paste(patch.glance((width, LINE_SAMPLES)), (height, 0))
-    brightness = np.frombuffer(on_white(lines).convert("L").tobytes(), np.uint8).reshape(LINE_SAMPLES, -1)
+    lines = on_white(lines)
+    brightness = np.frombuffer(lines.convert("L").tobytes(), np.uint8).reshape(LINE_SAMPLES, -1)
     ranges = brightness.max(axis=0) - brightness.min(axis=0)
-    steps = level_differences(brightness[:, :-EDGE_REACH], brightness[:, EDGE_REACH:])
+    # Compression smears colour along a gutter, but colour may be all that marks its edge.
+    levels = np.frombuffer(lines.tobytes("raw", "RGB;L"), np.uint8).reshape(LINE_SAMPLES, 3, -1)
+    steps = level_differences(levels[..., :-EDGE_REACH], levels[..., EDGE_REACH:]).max(axis=1)
     if rows := _between_gutters(ranges[:height], steps[:, : height - EDGE_REACH]):
         return [patch.part(0, top, width, bottom) for top, bottom in rows]
     columns = _between_gutters(ranges[height:], steps[:, height:])
