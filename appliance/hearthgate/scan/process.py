@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Self
 
 from hearthgate.scan.pipes import REQUEST_HEAD, Option
@@ -13,6 +14,8 @@ from hearthgate.scan.pipes import REQUEST_HEAD, Option
 START_SECONDS = 60
 # The largest input that a manifest allows, in eight bits, and some more.
 MAX_ATTACHMENT_BYTES = 16 * 2**20
+# A child that owes a reply and uses no CPU for this long is stopped or deadlocked, however busy the box is.
+FROZEN_SECONDS = 3
 
 
 class ChildError(Exception):
@@ -24,6 +27,7 @@ class Child:
         assert process.stdin and process.stdout
         self._process, self._requests, self._replies = process, process.stdin, process.stdout
         self.greeting: dict[str, Any] = {}
+        self._requests_made, self._owes_reply = 0, False
 
     @classmethod
     async def start(cls, module: str, *arguments: object) -> Self:
@@ -47,7 +51,10 @@ class Child:
         if self._requests.is_closing():
             raise ChildError("its process crashed")
         self._requests.writelines((REQUEST_HEAD.pack(options, len(request)), request))
-        return await self.reply()
+        self._requests_made, self._owes_reply = self._requests_made + 1, True
+        reply = await self.reply()
+        self._owes_reply = False
+        return reply
 
     async def reply(self) -> tuple[dict[str, Any], bytes]:
         try:
@@ -62,6 +69,19 @@ class Child:
 
     async def exited(self) -> None:
         await self._process.wait()
+
+    async def frozen(self) -> None:
+        """Return once it has made no progress on a request for a while."""
+        before, still_seconds = None, 0
+        while still_seconds < FROZEN_SECONDS:
+            await asyncio.sleep(1)
+            now = (self._requests_made, ticks) if self._owes_reply and (ticks := self._cpu_ticks()) else None
+            before, still_seconds = now, still_seconds + 1 if now and now == before else 0
+
+    def _cpu_ticks(self) -> list[str]:
+        with suppress(OSError):  # user and system time are the 14th and 15th fields, in proc(5)
+            return Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return []
 
     async def stop(self) -> None:
         with suppress(ProcessLookupError):

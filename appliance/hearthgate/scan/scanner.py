@@ -154,12 +154,14 @@ class Scanner:
 
     async def _supervise(self, worker: Worker) -> None:
         while True:
-            work = asyncio.create_task(self._work(worker))
-            tasks = [work, asyncio.create_task(worker.exited())]
+            work, frozen = asyncio.create_task(self._work(worker)), asyncio.create_task(worker.frozen())
+            tasks = [work, frozen, asyncio.create_task(worker.exited())]
             self.running_workers += 1
             try:
                 await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-                cause = work.result() if work.done() and not work.exception() else CRASHED
+                cause = HUNG if frozen.done() else CRASHED
+                if work.done() and not work.exception():
+                    cause = work.result()
                 self.last_failure = Failure(cause, time.monotonic())
             finally:
                 self.running_workers -= 1
