@@ -1,5 +1,6 @@
 """Runs a TFLite network: on one CPU core through XNNPACK, or on a delegate."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -58,7 +59,7 @@ class Backend:
 
     def outputs(self, pixels: Image.Image) -> list[NDArray[np.float32]]:
         """Return every output of the network, each flattened."""
-        return self.dequantise(self.infer(self.to_tensor(pixels)))
+        return [*self.dequantise(self.infer(self.to_tensor(pixels)))]
 
     def infer(self, tensor: bytes) -> bytes:
         """The input tensor's bytes to those of all outputs, end to end: the form that crosses a pipe."""
@@ -67,14 +68,13 @@ class Backend:
         self.invoke()
         return b"".join(self._interpreter.get_tensor(each["index"]).tobytes() for each in self._outputs)
 
-    def dequantise(self, answer: bytes) -> list[NDArray[np.float32]]:
-        outputs, offset = [], 0
+    def dequantise(self, answer: bytes) -> Iterator[NDArray[np.float32]]:
+        offset = 0
         for each in self._outputs:
-            raw = np.frombuffer(answer, each["dtype"], each["shape"].prod(), offset)
+            raw = np.frombuffer(answer, each["dtype"], math.prod(each["shape"]), offset)
             offset += raw.nbytes
             scale, zero_point = each["quantization"]
-            outputs.append((raw.astype(np.float32) - zero_point) * (scale or 1))
-        return outputs
+            yield (raw.astype(np.float32) - zero_point) * (scale or 1)
 
     def stand_in_for(self, other: "Backend") -> None:
         """Answer in the same layout as `other`. A compiler may reorder the outputs, but not change them."""

@@ -1,11 +1,11 @@
 """Scores pictures with the model in a folder."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
 from hearthgate_models.backend import CpuBackend
@@ -82,19 +82,21 @@ class Classifier:
         return self._probabilities(self.backend.run(pixels))
 
     def _probabilities(self, last_layer: Floats) -> list[float]:
-        values = self._head.run(last_layer).astype(np.float64)
+        values: list[float] = self._head.run(last_layer).tolist()  # too few for NumPy to pay
         if self.manifest.output == "logits":
-            values = np.exp(values - values.max())
-            values /= values.sum()
+            highest = max(values)
+            odds = [math.exp(value - highest) for value in values]
+            total = sum(odds)
+            values = [each / total for each in odds]
         # Written so that NaN fails: it would compare as below every threshold.
-        if not (values.min() >= 0 and abs(values.sum() - 1) <= PROBABILITY_SUM_TOLERANCE):
+        if not (min(values) >= 0 and abs(sum(values) - 1) <= PROBABILITY_SUM_TOLERANCE):
             raise ModelError(f"the model put out {values}, not the {self.manifest.output} its manifest names")
-        return [float(value) for value in values]
+        return values
 
     def _assess_view(self, picture: Picture, view: View) -> Assessment:
         classes = self.manifest.classes
-        last_layer, *pooled = self.backend.outputs(view.pixels)
-        probabilities = self._probabilities(last_layer)
+        answer = self.backend.infer(self.backend.to_tensor(view.pixels))
+        probabilities = self._probabilities(next(self.backend.dequantise(answer)))
         score = self._scale.score(
             raw_log_odds(classes, probabilities) - discount(view.share), view.longer_side
         )
@@ -107,6 +109,10 @@ class Classifier:
             by_name,
             picture.colours,
             view.pixels,
-            partial(self._space.embed, pooled) if self._space else bytes,
+            partial(self._embed, answer),
             is_protected(self.manifest, score, by_name),
         )
+
+    def _embed(self, answer: bytes) -> bytes:
+        _, *pooled = self.backend.dequantise(answer)
+        return self._space.embed(pooled) if self._space else b""

@@ -47,5 +47,5 @@ class CheckedBackend:
 
     def _answers(self, backend: Backend) -> list[NDArray[np.float32]]:
         """For each output of the network, a row for each card."""
-        by_card = [backend.dequantise(backend.infer(tensor)) for tensor in self.cards]
+        by_card = [[*backend.dequantise(backend.infer(tensor))] for tensor in self.cards]
         return [np.stack(rows) for rows in zip(*by_card, strict=True)]
