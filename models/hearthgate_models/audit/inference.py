@@ -1,6 +1,5 @@
-"""The statistical tests, all from SciPy, with the cases that it leaves undefined settled."""
+"""The statistical tests, from SciPy, with the cases that it leaves undefined settled."""
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,13 +15,7 @@ BOOTSTRAP_RESAMPLES = 999
 
 
 def rate(flags: NDArray[np.bool_]) -> Rate:
-    return _wilson(int(flags.sum()), len(flags))
-
-
-@functools.cache
-def _wilson(count: int, total: int) -> Rate:
-    interval = stats.binomtest(count, total).proportion_ci(method="wilson")
-    return Rate(count / total, float(interval.low), float(interval.high))
+    return Rate.of(flags.tolist())
 
 
 def signed_rank(differences: NDArray[np.float64]) -> tuple[float, float]:

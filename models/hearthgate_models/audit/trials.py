@@ -12,11 +12,10 @@ from PIL import Image
 
 from hearthgate_models.audit.changes import CHANGES, PAIRINGS, encode
 from hearthgate_models.backend import Backend
-from hearthgate_models.cards import card
+from hearthgate_models.cards import UNSAFE_CARDS, card
 from hearthgate_models.classifier import Classifier, TooSmall
 from hearthgate_models.decode import decode_whole
 
-UNSAFE_CARDS = ("explicit", "racy", "drawn")
 # A camera's pictures are shrunk to a size that sites serve before they are changed.
 MAX_SIDE = 1280
 # More than one picture and all of its changes have.

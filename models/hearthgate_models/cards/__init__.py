@@ -2,7 +2,8 @@
 
 from importlib.resources import files
 
-NAMES = ("explicit", "racy", "drawn", "plain")
+UNSAFE_CARDS = ("explicit", "racy", "drawn")
+NAMES = (*UNSAFE_CARDS, "plain")
 
 
 def card(name: str) -> bytes:
