@@ -4,11 +4,13 @@ import http.client
 import itertools
 import os
 import random
+import re
 import socket
 import struct
 import subprocess
 import threading
 import time
+from base64 import b64decode
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -18,6 +20,7 @@ import dns.exception
 import psutil
 import pytest
 
+from hearthgate.proxy.video import PLACEHOLDER as VIDEO_PLACEHOLDER
 from tests.support.admin import Visitor, set_password
 from tests.support.box import Box, eventually
 from tests.support.carriers import data_url, holds_part_of
@@ -52,9 +55,9 @@ class Soak:
         self.clients = [Client(box) for _ in range(DEVICES)]
         self.counts, self.wrong, self.acknowledged, self.recoveries = Counter(), [], set(), []
         self.done = threading.Event()
-        film, download = clip(folder, story(4), "mp4"), random.Random(1).randbytes(2**20)
+        self.film, download = clip(folder, story(4), "mp4"), random.Random(1).randbytes(2**20)
         page = f"<p>{'words ' * 20_000}<img src='{data_url(PHOTO)}'>".encode()
-        self.ordinary = {origin.serve(body): body for body in (film, download, page, b"small")}
+        self.ordinary = {origin.serve(body): body for body in (self.film, download, page, b"small")}
         self.unsafe = [
             origin.script(lambda handler: handler.reply(fresh(CARD))),
             origin.serve(f"<img src='{data_url(CARD)}'>".encode()),
@@ -90,15 +93,22 @@ class Soak:
             else chance.choice([*self.ordinary.items()])
         )
         reply = client.get(url)
-        if reply.body != expected and self._was_withheld(reply):
+        if reply.body != expected and self._was_withheld(reply, expected):
             return "withheld unscanned", True
         return kind, reply.body == expected
 
-    @staticmethod
-    def _was_withheld(reply):
+    def _was_withheld(self, reply, expected):
         """What a failed scanner held is replaced. That is right, and is counted apart."""
-        is_picture = is_placeholder(reply) and b"not scanned" in reply.body
-        return is_picture or reply.headers["Content-Type"] == "video/mp4" or b"image/svg+xml" in reply.body
+        if expected.startswith(PHOTO):
+            return is_placeholder(reply) and b"not scanned" in reply.body
+        if expected == self.film:
+            return reply.body == VIDEO_PLACEHOLDER
+        inline = re.search(rb"data:image/svg\+xml;base64,([^ ']+) *", reply.body)
+        return bool(
+            inline
+            and b"not scanned" in b64decode(inline[1])
+            and reply.body.replace(inline[0], data_url(PHOTO).encode()) == expected
+        )
 
     def save_settings(self):
         parent = Visitor(self.box).sign_in()
