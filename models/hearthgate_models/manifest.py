@@ -14,8 +14,8 @@ from hearthgate_models.fields import Field, FieldError
 
 MANIFEST_FILE = "manifest.json"
 ZONES = ("trusted", "neutral", "untrusted")
-# Part of every model's version. Raise it when decoding or scoring changes, so that cached scores are dropped.
-SCORING_REVISION = 3
+# Part of every model's version, under which households' examples are stored. So it never changes.
+VERSION_SALT = 3
 MAX_INPUT_SIDE = 2048
 
 
@@ -56,6 +56,8 @@ class PictureClass:
 class Manifest:
     name: str
     version: str
+    first_version: str
+    """Its version before any calibration, which leaves its embeddings as they were."""
     licence: str
     credit: str
     network: PinnedFile
@@ -76,7 +78,7 @@ class Manifest:
 
     def amended(self, **fields: object) -> "Manifest":
         """Return a checked copy in which these fields of the document are replaced."""
-        return _parse({**self.document, **fields})
+        return _parse({**self.document, "first_version": self.first_version, **fields})
 
     def to_json(self) -> str:
         return json.dumps(self.document, indent=2) + "\n"
@@ -97,13 +99,14 @@ def load_manifest(folder: Path) -> Manifest:
 def _parse(document: Any) -> Manifest:
     fields = Field(document).members(
         *("name", "licence", "credit", "network", "input", "output", "classes", "thresholds", "precisions"),
-        optional=("head", "space", "raw_thresholds_by_size"),
+        optional=("head", "space", "raw_thresholds_by_size", "first_version"),
     )
     precisions = fields["precisions"].members("assumed", *ZONES)
-    identity = json.dumps([SCORING_REVISION, document], sort_keys=True)
+    version = hashlib.sha256(json.dumps([VERSION_SALT, document], sort_keys=True).encode()).hexdigest()[:16]
     return Manifest(
         name=fields["name"].text(),
-        version=hashlib.sha256(identity.encode()).hexdigest()[:16],
+        version=version,
+        first_version=fields["first_version"].text() if "first_version" in fields else version,
         licence=fields["licence"].text(),
         credit=fields["credit"].text(),
         network=_pinned_file(fields["network"]),

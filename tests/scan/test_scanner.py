@@ -1,4 +1,5 @@
 import asyncio
+from pathlib import Path
 
 import psutil
 import pytest
@@ -41,6 +42,21 @@ async def test_a_hung_worker_is_replaced_and_the_failure_is_not_cached(scanner):
     assert isinstance(queued, Scored)
     assert isinstance(await scan(scanner, CARD), Scored)
     assert not hung.is_running()
+
+
+async def test_a_frozen_worker_is_noticed_before_the_deadline_and_its_picture_is_still_scored(model):
+    scanner = Scanner(model, workers=1, scan_seconds=3600)
+    await scanner.start()
+    try:
+        worker_processes().pop().suspend()
+        assert (await scan(scanner, CARD)).grade == "explicit"
+        assert scanner.last_failure.cause == "hung"
+    finally:
+        await scanner.stop()
+
+
+async def test_the_kernel_is_told_to_end_a_worker_first_when_memory_runs_out(scanner):
+    assert Path(f"/proc/{worker_processes().pop().pid}/oom_score_adj").read_text() == "1000\n"
 
 
 async def test_a_picture_whose_worker_dies_gets_a_second_try(scanner):

@@ -104,5 +104,5 @@ class PictureGate:
             if is_flagged or await self._is_worth_keeping(site):
                 seen = (site, await self._text_verdict(site), scan.score, scan.protected, time.time())
                 self.keeper.keep(
-                    Kept(picture_id(digest), scanner.manifest.version, *seen, embedding), is_flagged
+                    Kept(picture_id(digest), scanner.manifest.first_version, *seen, embedding), is_flagged
                 )

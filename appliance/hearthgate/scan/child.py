@@ -4,6 +4,7 @@ import base64
 import io
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,12 @@ def describe(classifier: Classifier, picture: bytes, options: Option) -> dict[st
     return {"size": size, "colours": result.colours, **scores}
 
 
+def _be_first_to_go() -> None:
+    """When a huge picture uses up the memory, the kernel should end its worker and nothing else."""
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
 def main(model: Path, private: Path | None = None) -> None:
     parent = Parent()
 
@@ -54,9 +61,10 @@ def main(model: Path, private: Path | None = None) -> None:
     except ModelError as error:
         parent.send({"fatal": str(error)})
         return
+    _be_first_to_go()
     parent.send({"confined": confine(private)})
     overlay, _ = parent.receive()  # known by coming first, so that no picture can pass for one
-    classifier.categories = read_overlay(classifier.manifest.version, overlay)
+    classifier.categories = read_overlay(classifier.manifest.first_version, overlay)
     parent.send({})
     del overlay
     os.nice(NICENESS)
@@ -64,9 +72,8 @@ def main(model: Path, private: Path | None = None) -> None:
         picture, options = parent.receive()
         classifier.backend.accelerator = ask_coral if Option.ACCELERATED in options else None
         if picture.startswith(VIDEO_REQUEST):
-            from hearthgate.scan.video_child import (
-                answer,  # FFmpeg is large, so it loads with the first video
-            )
+            # FFmpeg is large, so it loads with the first video.
+            from hearthgate.scan.video_child import answer
 
             parent.send({"video": answer(classifier, picture)})
         else:
