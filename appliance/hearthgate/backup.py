@@ -16,13 +16,12 @@ from pathlib import Path
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
-from sqlite_utils import Database
 
 from hearthgate.authority import Authority
 from hearthgate.errors import UserError
 from hearthgate.files import write_whole
 from hearthgate.store.credentials import MIN_PASSWORD_LENGTH
-from hearthgate.store.database import open_settings, revision, state_dir_of
+from hearthgate.store.database import Database, open_settings, revision, state_dir_of
 from hearthgate.store.settings import store_setting
 from hearthgate.store.snapshot import load_policy
 from hearthgate.store.subscriptions import all_subscriptions
@@ -39,7 +38,10 @@ def make_backup(db: Database, passphrase: str) -> bytes:
         raise UserError(f"A passphrase needs at least {MIN_PASSWORD_LENGTH} characters.")
     state_dir, packed = state_dir_of(db), io.BytesIO()
     Authority(state_dir)
-    with closing(Database(memory=True)) as copy, zipfile.ZipFile(packed, "w") as archive:
+    with (
+        closing(Database(memory=True, execute_plugins=False)) as copy,
+        zipfile.ZipFile(packed, "w") as archive,
+    ):
         db.conn.backup(copy.conn)  # one moment's state, whatever is being written
         copy.execute("DELETE FROM sessions")
         archive.writestr("settings.db", copy.conn.serialize(), zipfile.ZIP_DEFLATED)

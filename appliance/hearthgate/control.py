@@ -3,7 +3,6 @@
 An answer proves that the service's event loop is alive, and nothing is written to the card.
 """
 
-import asyncio
 import inspect
 import json
 import os
@@ -32,6 +31,8 @@ def ask(state_dir: Path, part: str, question: str, **arguments: object) -> Any:
 async def answering(
     state_dir: Path, part: str, answers: Mapping[str, Callable[..., object]]
 ) -> AsyncIterator[None]:
+    import asyncio  # commands only ask, and start sooner without it
+
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(OSError, ValueError, KeyError, TypeError):
             question, arguments = json.loads(await reader.readline())

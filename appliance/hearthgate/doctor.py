@@ -10,9 +10,8 @@ from pathlib import Path
 from hearthgate.authority import Authority
 from hearthgate.errors import UserError
 from hearthgate.health import Notice, check_health
-from hearthgate.store.activity import open_activity
 from hearthgate.store.credentials import is_claimed
-from hearthgate.store.database import open_settings
+from hearthgate.store.database import open_activity, open_settings
 from hearthgate.store.snapshot import load_policy
 from hearthgate_models.cards import card
 from hearthgate_models.classifier import Assessment, Classifier

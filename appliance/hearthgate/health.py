@@ -4,28 +4,21 @@ import shutil
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sqlite_utils import Database
-
 from hearthgate.control import ask
 from hearthgate.lan import has_ipv6_router
-from hearthgate.policy.decisions import Action, admit, cut_off
-from hearthgate.policy.household import Device, Mode, Policy
+from hearthgate.policy.decisions import Action, admit
+from hearthgate.policy.household import Policy
 from hearthgate.policy.network import network_of
-from hearthgate.policy.zones import ZoneState
-from hearthgate.store.activity import DAMAGED_LOG, open_activity
 from hearthgate.store.breakage import recent_breakage
-from hearthgate.store.database import state_dir_of
-from hearthgate.store.history import Seen, last_seen
+from hearthgate.store.database import DAMAGED_LOG, Database, state_dir_of
 from hearthgate.store.subscriptions import REFRESH_SECONDS, all_subscriptions
 from hearthgate.store.wishes import waiting_wishes
-from hearthgate.store.zone_states import load_zone_states
 
-LATELY_SECONDS = 3600
 BREAKAGE_SECONDS = 7 * 86400
 STALE_LIST_SECONDS = 3 * REFRESH_SECONDS
 LOW_DISK_BYTES = 100 * 2**20
@@ -84,49 +77,6 @@ def unmended_breakage(state_dir: Path, policy: Policy) -> list[dict[str, Any]]:
             and admit(policy, device, row["host"], now).action is Action.INTERCEPT
         ]
     return []
-
-
-def describe_devices(db: Database, policy: Policy) -> list[dict[str, Any]]:
-    """Each device as the site, the API and the command line show it."""
-    states, now, seen = load_zone_states(db), time.time(), {}
-    with suppress(sqlite3.Error), closing(open_activity(state_dir_of(db))) as activity:
-        seen = last_seen(activity)
-    rows = []
-    for device in policy.devices.values():
-        state, stopped = states.get(device.id, ZoneState()), cut_off(policy, device, now)
-        rows.append(
-            {
-                "id": device.id,
-                "name": device.name,
-                "addresses": device.addresses,
-                "profile": device.profile.name or None,
-                "mode": device.mode,
-                "state": _protection(device, seen.get(device.id), now),
-                "cut_off": stopped and stopped.reason,
-                "waiting": device.waiting,
-                "paused": device.extra_until <= now < device.paused_until,
-                "zone": device.zone(state),
-                "automatic": device.fixed_zone is None,
-                "floor": device.floor,
-                "why": device.why_zone(state),
-                "style": device.style,
-                "since": None if device.fixed_zone else state.since or None,
-                "last_seen": seen[device.id].time if device.id in seen else None,
-                "extra_until": device.extra_until if device.extra_until > now else None,
-                "review_until": device.review_until if device.review_until > now else None,
-            }
-        )
-    return rows
-
-
-def _protection(device: Device, seen: Seen | None, now: float) -> str:
-    """What is happening, which may be less than what is set."""
-    if seen is None or now - seen.time > LATELY_SECONDS:
-        return "not seen lately"
-    if device.mode is Mode.UNFILTERED:
-        return "unfiltered"
-    proven = seen.intercepted and seen.time - seen.intercepted < LATELY_SECONDS
-    return "pictures filtered" if device.mode is Mode.PICTURES and proven else "names only"
 
 
 def _services(dns: dict[str, Any] | None, proxy: dict[str, Any] | None) -> Iterator[Notice]:

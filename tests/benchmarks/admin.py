@@ -5,8 +5,7 @@ import time
 from contextlib import closing
 from functools import partial
 
-from hearthgate.store.activity import open_activity
-from hearthgate.store.database import change, open_settings
+from hearthgate.store.database import change, open_activity, open_settings
 from hearthgate.store.devices import update_device
 from hearthgate.store.profiles import add_profile
 from tests.benchmarks.lab import medians

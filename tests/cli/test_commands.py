@@ -28,6 +28,15 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+@pytest.mark.parametrize("command", ["device list", "status", "log"])
+def test_a_listing_imports_nothing_that_it_does_not_use(tmp_path, command):
+    code = """import sys, hearthgate.cli
+hearthgate.cli.main(standalone_mode=False)
+print({'numpy', 'asyncio', 'importlib.metadata'} & set(sys.modules))"""
+    arguments = [sys.executable, "-c", code, "--state-dir", tmp_path, *command.split()]
+    assert subprocess.check_output(arguments, text=True).endswith("set()\n")
+
+
 def test_scan_takes_files_and_folders_and_reports_what_it_could_not_scan(tmp_path, model):
     (tmp_path / "album/inner").mkdir(parents=True)
     for name, data in {"album/a.jpg": PHOTO, "album/inner/b": CARD, "notes.png": b"words"}.items():

@@ -3,7 +3,8 @@ from contextlib import closing
 
 from hearthgate.policy.decisions import Action, Decision
 from hearthgate.store import history
-from hearthgate.store.activity import ActivityLog, Kind, open_activity
+from hearthgate.store.activity import ActivityLog, Kind
+from hearthgate.store.database import open_activity
 
 PASSED = Decision(Action.PASS, "fine")
 

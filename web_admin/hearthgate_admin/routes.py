@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 
 from aiohttp import web
 from multidict import MultiMapping
-from sqlite_utils import Database
 from yarl import URL
 
 from hearthgate.authority import Authority
 from hearthgate.errors import UserError
 from hearthgate.policy.household import Device, Policy, Profile
-from hearthgate.store.database import state_dir_of
+from hearthgate.store.database import Database, state_dir_of
 from hearthgate.store.snapshot import load_policy
 from hearthgate_admin.throttle import Throttle
 

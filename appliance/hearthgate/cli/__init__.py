@@ -1,5 +1,7 @@
 """The `hearthgate` command. Commands parse, call and print; heavy imports stay inside them."""
 
+import atexit
+import gc
 import os
 import sqlite3
 from pathlib import Path
@@ -69,24 +71,14 @@ def main(context: click.Context, state_dir: Path) -> None:
     """
     # Each process uses one core, and NumPy's idle threads would spin on the others.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Collecting every module on the way out would take a tenth of a short command's time.
+    atexit.register(gc.freeze)
     context.obj = state_dir
 
 
 for command in (
     *(serve, status, log, broken, explain, scan, model, ca, setting, network, site, upkeep, first_boot),
-    *(device, profile, rule, lists, service, pause, resume, extra_time, audit),
-    *(
-        learn,
-        request,
-        review,
-        clear_history,
-        setup_code,
-        password,
-        token,
-        backup,
-        restore,
-        doctor,
-        completion,
-    ),
+    *(device, profile, rule, lists, service, pause, resume, extra_time, audit, learn, request, review),
+    *(clear_history, setup_code, password, token, backup, restore, doctor, completion),
 ):
     main.add_command(command)

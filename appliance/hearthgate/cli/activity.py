@@ -37,7 +37,7 @@ def log(
     Example: hearthgate log --device tablet --blocked --follow
     """
     from hearthgate.store import history
-    from hearthgate.store.activity import open_activity
+    from hearthgate.store.database import open_activity
     from hearthgate.store.devices import device_names, find_device
 
     db = settings()

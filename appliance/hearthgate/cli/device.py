@@ -28,7 +28,7 @@ def list_devices(as_json: bool) -> None:
 
     Example: hearthgate device list --json
     """
-    from hearthgate.health import describe_devices
+    from hearthgate.store.device_states import describe_devices
     from hearthgate.store.snapshot import load_policy
 
     db = settings()

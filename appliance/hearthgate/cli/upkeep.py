@@ -13,7 +13,7 @@ def upkeep(state_dir: Path) -> None:
 
     Example: hearthgate upkeep
     """
-    from hearthgate.store.activity import open_activity
+    from hearthgate.store.database import open_activity
     from hearthgate.store.upkeep import tidy
 
     with closing(open_activity(state_dir)) as activity:

@@ -9,7 +9,8 @@ import importlib
 import sys
 
 # sqlite-utils imports these if it can, for column types that we never use. That would add a third to
-# the start of every command, and 12 MB to every service.
+# the start of every command, and 12 MB to every service. It works only if the store is imported first,
+# so other packages take `Database` from `store.database`.
 _hidden = [name for name in ("numpy", "pandas") if name not in sys.modules]
 sys.modules.update(dict.fromkeys(_hidden))  # type: ignore[arg-type]
 importlib.import_module("sqlite_utils")

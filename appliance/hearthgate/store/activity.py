@@ -14,13 +14,10 @@ from pathlib import Path
 from sqlite_utils import Database
 
 from hearthgate.policy.decisions import Action, Decision
-from hearthgate.store.database import exclusive, open_database
-from hearthgate.store.schema import activity_migrations
+from hearthgate.store.database import DAMAGED_LOG, exclusive, open_activity
 
 MAX_ROWS = 1_000_000
 PRUNE_SECONDS = 600
-DAMAGED_LOG = "activity.damaged"
-"""An empty file, whose date says when a damaged log was last discarded."""
 
 log = logging.getLogger(__name__)
 
@@ -36,12 +33,6 @@ class Kind(StrEnum):
 
 _Batch = dict[tuple[int, Kind, Decision, float | None], dict[str, int]]
 """For each device, kind, decision and score: how often each host came up."""
-
-
-def open_activity(state_dir: Path) -> Database:
-    db = open_database(state_dir / "activity.db", activity_migrations)
-    db.execute("PRAGMA synchronous = NORMAL")  # a power cut may cost the last lines, not the file
-    return db
 
 
 class ActivityLog:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from hearthgate.policy.decisions import Action, Decision
-from hearthgate.store.activity import Kind, open_activity
+from hearthgate.store.database import open_activity
 
 REJECTED = Decision(Action.FAIL, "the app rejected the box's certificate")
 HUNG_UP = Decision(Action.FAIL, "the app hung up when it saw the box's certificate")
@@ -18,8 +18,8 @@ def recent_breakage(state_dir: Path, since: float) -> list[dict[str, Any]]:
     with closing(open_activity(state_dir)) as db:
         return list(
             db.query(
-                f"""SELECT device_id, host, reason, sum(count) AS count, max(time) AS time FROM activity
-                WHERE kind = '{Kind.BREAKAGE}' AND time >= ? GROUP BY device_id, host, reason
+                """SELECT device_id, host, reason, sum(count) AS count, max(time) AS time FROM activity
+                WHERE kind = 'breakage' AND time >= ? GROUP BY device_id, host, reason
                 HAVING reason = ? OR sum(count) >= ? ORDER BY time DESC""",
                 [since, REJECTED.reason, MIN_REPEATS],
             )

@@ -1,16 +1,19 @@
-"""Opening a database, and the one way to change the settings."""
+"""Opening the databases, and the one way to change the settings."""
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from sqlite_utils import Database, Migrations
+from sqlite_utils import Database as Database  # for use outside the store; see the package's note
+from sqlite_utils import Migrations
 
 from hearthgate.errors import UserError
-from hearthgate.store.schema import settings_migrations
+from hearthgate.store.schema import activity_migrations, settings_migrations
 
 BUSY_SECONDS = 10
+DAMAGED_LOG = "activity.damaged"
+"""An empty file, whose date says when a damaged log was last discarded."""
 
 
 def open_database(path: Path, migrations: Migrations) -> Database:
@@ -23,8 +26,9 @@ def open_database(path: Path, migrations: Migrations) -> Database:
     db = Database(connection, execute_plugins=False)
     try:
         db.execute("PRAGMA foreign_keys = ON")
-        if migrations.applied(db)[len(migrations.pending(Database(memory=True))) :]:
-            raise sqlite3.NotSupportedError("it was made by a later version of Hearthgate")
+        with closing(Database(memory=True, execute_plugins=False)) as empty:
+            if len(migrations.applied(db)) > len(migrations.pending(empty)):
+                raise sqlite3.NotSupportedError("it was made by a later version of Hearthgate")
         if migrations.pending(db):
             with exclusive(db):
                 migrations.apply(db)
@@ -41,6 +45,12 @@ def open_settings(state_dir: Path) -> Database:
         return open_database(path, settings_migrations)
     except (sqlite3.Error, OSError) as error:
         raise UserError(f"Cannot open the settings in {path}: {error}") from error
+
+
+def open_activity(state_dir: Path) -> Database:
+    db = open_database(state_dir / "activity.db", activity_migrations)
+    db.execute("PRAGMA synchronous = NORMAL")  # a power cut may cost the last lines, not the file
+    return db
 
 
 @contextmanager

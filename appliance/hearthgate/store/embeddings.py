@@ -9,8 +9,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from hearthgate.control import ask
-from hearthgate.store.activity import open_activity
-from hearthgate.store.database import exclusive
+from hearthgate.store.database import exclusive, open_activity
 
 MAX_EMBEDDINGS = 10_000
 PICTURES_SHOWN = 8

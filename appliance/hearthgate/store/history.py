@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 from sqlite_utils import Database
 
 from hearthgate.control import ask
-from hearthgate.store.activity import open_activity
-from hearthgate.store.database import exclusive
+from hearthgate.store.database import exclusive, open_activity
 
 Row = dict[str, Any]
 

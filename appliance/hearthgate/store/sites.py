@@ -13,8 +13,7 @@ from hearthgate.control import ask
 from hearthgate.policy.household import Policy
 from hearthgate.policy.names import domain_from_input, site_of
 from hearthgate.policy.site_scores import Arrival, Evidence, Sighting, Verdict, is_platform
-from hearthgate.store.activity import open_activity
-from hearthgate.store.database import change, exclusive, state_dir_of
+from hearthgate.store.database import change, exclusive, open_activity, state_dir_of
 
 MAX_SITES = 5000
 DISAGREEMENT = 0.4

@@ -6,7 +6,7 @@ from itertools import islice
 
 from hearthgate.health import unmended_breakage
 from hearthgate.store import history
-from hearthgate.store.activity import open_activity
+from hearthgate.store.database import open_activity
 from hearthgate.store.devices import device_names
 from hearthgate_admin.routes import Download, Page, Visit, get
 

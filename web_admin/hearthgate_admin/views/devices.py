@@ -1,9 +1,9 @@
 from typing import Any
 
-from hearthgate.health import describe_devices
 from hearthgate.policy.household import Mode, Style
 from hearthgate.policy.zones import Zone
 from hearthgate.store import time_off
+from hearthgate.store.device_states import describe_devices
 from hearthgate.store.devices import forget_device, merge_devices, update_device
 from hearthgate_admin.rendering import clock
 from hearthgate_admin.routes import Done, Page, Visit, get, post

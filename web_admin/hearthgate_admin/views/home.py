@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime, tzinfo
 
 from hearthgate.health import check_health
-from hearthgate.store.activity import Kind, open_activity
+from hearthgate.store.activity import Kind
+from hearthgate.store.database import open_activity
 from hearthgate.store.history import hourly_totals
 from hearthgate.store.wishes import decline_wish, grant_wish, waiting_wishes
 from hearthgate_admin.routes import Done, Page, Visit, get, post

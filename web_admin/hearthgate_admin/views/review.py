@@ -3,8 +3,8 @@ from base64 import b64decode
 from aiohttp import web
 
 from hearthgate.control import ask
-from hearthgate.health import describe_devices
 from hearthgate.store.corrections import mark_fine
+from hearthgate.store.device_states import describe_devices
 from hearthgate.store.devices import set_review_mode
 from hearthgate_admin.routes import Done, Page, Visit, get, post
 

@@ -1,19 +1,20 @@
 """First run, signing in and signing out."""
 
-from functools import partial
+from functools import cache, partial
 from zoneinfo import available_timezones
 
 from aiohttp import web
 
 from hearthgate.errors import UserError
-from hearthgate.health import describe_devices
 from hearthgate.store import credentials
 from hearthgate.store.database import change
+from hearthgate.store.device_states import describe_devices
 from hearthgate.store.devices import lookup_device
 from hearthgate.store.settings import change_settings
 from hearthgate_admin.routes import Access, Done, Page, Visit, get, post
 
 
+@cache
 def time_zones() -> list[str]:
     return sorted(name for name in available_timezones() if "/" in name or name == "UTC")
 
