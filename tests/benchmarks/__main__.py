@@ -3,11 +3,24 @@
 import argparse
 import compileall
 import importlib
+import os
 from pathlib import Path
 
 from tests.benchmarks.lab import Lab
 
-PARTS = ("pictures", "traffic", "pages", "zones", "names", "admin", "sites", "learning", "video", "scale")
+PARTS = (
+    "pictures",
+    "traffic",
+    "interfaces",
+    "pages",
+    "zones",
+    "names",
+    "admin",
+    "sites",
+    "learning",
+    "video",
+    "scale",
+)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of: {', '.join(PARTS)}")
@@ -23,6 +36,9 @@ for folder in ("appliance", "models", "web_admin"):
     compileall.compile_dir(Path(__file__).parents[2] / folder, quiet=1)
 
 for part in arguments.parts or PARTS:
+    if part == "interfaces" and os.geteuid():
+        print("\nLeft out: interfaces, which needs root.")
+        continue
     print(f"\n## {part}\n\n| figure | Hearthgate | peer | ratio | target |\n|---|---|---|---|---|")
     with Lab(arguments.photos, arguments.pages, arguments.clips) as lab:
         importlib.import_module(f"tests.benchmarks.{part}").run(lab)

@@ -125,19 +125,19 @@ class Lab(ExitStack):
         state = self.new_folder() / "state"
         return self.enter_context(Box(state, "--upstream-ca", self.root, "--workers", workers, *options))
 
-    def mitmproxy(self, addon=None, **environment):
-        _install_peer()
+    def mitmproxy(self, addon=None, *options, listen="127.0.0.1", **environment):
+        install_peer()
         port, home = free_port(), self.new_folder()
         command = [
             PEER / "bin/mitmdump",
             "-q",
             "--listen-host",
-            "127.0.0.1",
-            "-p",
-            port,
-            "--set",
-            f"confdir={home}",
+            listen,
+            "--mode",
+            f"regular@{port}",
+            *options,
         ]
+        command += ["--set", f"confdir={home}"]
         command += ["--set", f"ssl_verify_upstream_trusted_ca={self.root}"]
         command += ["-s", HERE / "peers" / addon] if addon else []
         process = self.enter_context(running(command, port, env=os.environ | environment))
@@ -181,7 +181,7 @@ class Lab(ExitStack):
         print(f"| {name} | {ours:.4g} | {peer} | {ratio} | {target}{verdict} |", flush=True)
 
 
-def _install_peer():
+def install_peer():
     if not (PEER / "bin/mitmdump").exists():
         # The newest mitmproxy needs a newer Python than Hearthgate does.
         subprocess.run([os.environ.get("PEER_PYTHON", sys.executable), "-m", "venv", PEER], check=True)

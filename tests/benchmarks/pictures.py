@@ -34,7 +34,7 @@ def run(lab):
     def new_pictures(proxy, size):
         return fetch_all(proxy, [lab.publish(lab.jpeg(*size), ".jpg") for _ in range(BATCH)])
 
-    for size, times_less, within in (((480, 320), 3, 1.35), ((1920, 1280), 4, None)):
+    for size, times_less, within in (((480, 320), 3, 1.3), ((1920, 1280), 4, 1.6)):
         costs = medians(bare, *(partial(new_pictures, proxy, size) for proxy in (ours, peer, tuned)))
         inference, own, theirs, tuned_cost = (1000 * cost / BATCH for cost in costs)
         lab.figure(f"CPU ms, new {size[0]} px JPEG", own, theirs, times_less=times_less)

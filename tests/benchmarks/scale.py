@@ -6,12 +6,11 @@ from contextlib import ExitStack
 from functools import partial
 
 from tests.benchmarks.admin import milliseconds, populate
-from tests.benchmarks.lab import cpu_seconds, fetch_all, megabytes
+from tests.benchmarks.lab import fetch_all, megabytes
 from tests.benchmarks.names import made_up_names
 from tests.support.admin import Visitor, set_password
 from tests.support.carriers import data_url
 from tests.support.client import Client
-from tests.support.http2 import Http2Client
 
 
 def seconds_to_load(lab, box, count):
@@ -69,11 +68,6 @@ def run(lab):
         lab.figure(name, measure(large), base)
     pages = slowest_page(lab, 500, 10**7), slowest_page(lab, 50, 10**6)
     lab.figure("Ms, slowest page with 500 devices and 10 million lines, beside a tenth", *pages)
-
-    http2, before = Http2Client(Client(box), small), cpu_seconds(box.process)
-    for _ in range(1000):
-        http2.get(small)
-    lab.figure("CPU us, small request over HTTP/2", 1000 * (cpu_seconds(box.process) - before))
 
     parts = [lab.hearthgate("--only", part, workers=4) for part in ("dns", "proxy", "admin")]
     seconds_to_load(lab, parts[0], 10**6)

@@ -58,7 +58,7 @@ def wrong_stops(lab):
             with av.open(path) as opened:
                 container = opened.format.name.split(",")[0]
             real += samples_of(classifier, path.read_bytes(), container)
-        shows[f"real clips, {sum(sample.seconds for sample in real) / 60:.0f} minutes"] = real
+        shows[f"real clips, {sum(sample.seconds for sample in real):.0f} s"] = real
     for name, samples in shows.items():
         for zone in Zone:
             rate = stops_an_hour(samples, frame_threshold(zone, classifier.manifest.thresholds))
