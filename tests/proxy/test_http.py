@@ -2,11 +2,14 @@
 
 import http.client
 import random
+import socket
 import threading
+import time
 
 import psutil
 import pytest
 
+from hearthgate.proxy.stream import HALF_CLOSE_SECONDS
 from tests.support.client import read_reply
 
 
@@ -188,3 +191,24 @@ def test_sloppy_replies_that_browsers_take_are_relayed(client, origin, reply, st
 def test_a_refusal_reaches_a_client_that_is_still_uploading(client, origin):
     url = origin.script(lambda handler: (handler.reply(b"who?", status=401), list(handler.body_chunks())))
     assert client.get(url, method="POST", body=bytes(30 * 10**6)).body == b"who?"
+
+
+def test_a_client_that_half_closes_after_its_request_is_answered(client, plain_origin):
+    with client.socket() as sock:
+        sock.sendall(b"GET %s HTTP/1.0\r\n\r\n" % plain_origin.serve(b"reply").encode())
+        sock.shutdown(socket.SHUT_WR)
+        assert read_reply(sock).body == b"reply"
+
+
+def test_a_client_that_gives_up_lets_go_of_the_origin(client, plain_origin):
+    dropped = threading.Event()
+    url = plain_origin.script(lambda handler: (handler.rfile.read(1), dropped.set()))
+    with client.socket() as sock:
+        sock.sendall(b"GET %s HTTP/1.0\r\n\r\n" % url.encode())
+        time.sleep(2 * HALF_CLOSE_SECONDS)
+    assert dropped.wait(10)
+
+
+def test_a_sloppy_reply_after_an_interim_one_is_relayed(client, origin):
+    url = origin.raw(b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\njunk\r\nContent-Length: 2\r\n\r\nok")
+    assert client.get(url).body == b"ok"

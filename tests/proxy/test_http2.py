@@ -6,6 +6,7 @@ import time
 import pytest
 from h2.errors import ErrorCodes
 from h2.settings import SettingCodes
+from hyperframe.frame import GoAwayFrame
 
 from hearthgate.proxy.http2 import MAX_RESETS, MAX_STREAMS
 from tests.support.http2 import Http2Client
@@ -123,3 +124,21 @@ def test_a_padded_field_and_a_small_header_table_do_no_harm(http2, origin):
     http2.h2.update_settings({SettingCodes.HEADER_TABLE_SIZE: 0})
     url = origin.serve(b"fine", "text/plain")
     assert [http2.get(url, ("cookie", "a=b; ")).body for _ in range(2)] == [b"fine"] * 2
+
+
+def test_a_clients_goaway_lets_its_open_streams_finish(http2, origin):
+    number = http2.request(origin.serve(LARGE))
+    http2.sock.sendall(GoAwayFrame(0).serialize())
+    assert http2.wait(number).body == LARGE
+
+
+def test_the_proxys_goaway_lets_open_streams_finish_and_starts_no_more(client, origin):
+    http2 = Http2Client(client, origin.base, ["h2"])
+    http2.starved.add(number := http2.request(origin.serve(LARGE)))
+    http2.request(origin.serve(b""), ("content-type", "application/grpc"))
+    while http2.goodbye is None:
+        http2.receive()
+    http2.request(origin.serve(b"too late"))
+    http2.h2.increment_flow_control_window(len(LARGE), number)
+    http2.flush()
+    assert (http2.wait(number).body, len(origin.seen)) == (LARGE, 2)

@@ -6,6 +6,7 @@ import pytest
 
 from hearthgate.proxy.budget import Budget, BudgetError, Lease
 from hearthgate.proxy.listener import MAX_CONNECTIONS_PER_DEVICE
+from hearthgate.proxy.messages import MAX_HEADERS
 from tests.support.client import Client
 
 
@@ -65,3 +66,14 @@ def test_an_origin_that_hangs_up_or_talks_nonsense_is_named_too(client, origin, 
     assert b"closed the connection" in client.get(origin.raw(b"")).body
     assert b"not send valid HTTP" in client.get(origin.raw(b"<script>\r\n\r\n")).body
     assert b"secure connection" in client.get(plain_origin.base.replace("http", "https")).body
+
+
+@pytest.mark.parametrize(
+    ("count", "size", "status"),
+    [(MAX_HEADERS - 1, 1, 200), (MAX_HEADERS, 1, 400), (5, 52_000, 200), (5, 53_000, 400)],
+)
+def test_all_headers_together_are_limited(client, plain_origin, monkeypatch, count, size, status):
+    monkeypatch.setattr("http.client._MAXHEADERS", 2 * MAX_HEADERS)
+    fields = "".join(f"X-{number}: {'a' * size}\r\n" for number in range(count))
+    request = f"GET {plain_origin.serve(b'')} HTTP/1.1\r\nHost: x\r\n{fields}\r\n"
+    assert client.raw(request.encode()).status == status

@@ -9,11 +9,19 @@ from h2.config import H2Configuration
 from h2.connection import H2Connection
 
 
+class _Session(H2Connection):
+    def _receive_goaway_frame(self, frame):
+        """The library would refuse every frame after it."""
+        event = events.ConnectionTerminated()
+        event.error_code = frame.error_code
+        return [], [event]
+
+
 class Http2Client:
     def __init__(self, client, base, protocols=("h2", "http/1.1")):
         client.context.set_alpn_protocols(protocols)
         self.sock, self._authority = client.secure(base), urlsplit(base).netloc
-        self.h2 = H2Connection(
+        self.h2 = _Session(
             H2Configuration(
                 header_encoding="latin-1", validate_outbound_headers=False, normalize_outbound_headers=False
             )
@@ -52,12 +60,12 @@ class Http2Client:
                     reply.reset = event.error_code
                 case events.ConnectionTerminated():
                     self.goodbye = event.error_code
-        if self.goodbye is None:
+        if not self.goodbye:
             self.flush()
 
     def wait(self, number):
         reply = self.replies[number]
-        while not reply.ended and reply.reset is None and self.goodbye is None:
+        while not reply.ended and reply.reset is None and not self.goodbye:
             self.receive()
         return reply
 

@@ -16,9 +16,17 @@ from jh2.hpack.hpack import Encoder as PythonEncoder
 from jh2.settings import SettingCodes, Settings
 
 from hearthgate.proxy.http1 import IDLE_SECONDS
-from hearthgate.proxy.messages import Handler, Headers, Request, Response, end_to_end, has_no_body
+from hearthgate.proxy.messages import (
+    MAX_HEAD_BYTES,
+    TOKEN_CHARACTER,
+    Handler,
+    Headers,
+    Request,
+    Response,
+    end_to_end,
+    has_no_body,
+)
 from hearthgate.proxy.stream import SILENCE_SECONDS, Stream
-from hearthgate.proxy.wire import MAX_HEAD_BYTES
 
 MAX_STREAMS = 128
 DEFAULT_TABLE_BYTES = 4096
@@ -27,7 +35,7 @@ UPLOAD_WINDOW_BYTES = 2**17
 MAX_RESETS = 1000
 RESET_WINDOW_SECONDS = 10.0
 
-_TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
+_TOKEN = re.compile(TOKEN_CHARACTER + "+")
 _TARGET = re.compile(r"[/*][^\0- \x7f]*")
 _LINE_BREAKING = re.compile(r"[\0\r\n]")
 
@@ -40,10 +48,25 @@ async def serve_http2(stream: Stream, handle: Handler) -> None:
     await Http2Connection(stream, handle).run()
 
 
+class _Session(H2Connection):  # type: ignore[misc]
+    """jh2 takes any GOAWAY for the end, but the streams that are open go on (RFC 9113, 6.8)."""
+
+    last_stream: int | None = None
+
+    def take_no_more_streams(self) -> None:
+        if self.last_stream is None:
+            self.last_stream, state = self.highest_inbound_stream_id, self.state_machine.state
+            self.close_connection()
+            self.state_machine.state = state
+
+    def _receive_goaway_frame(self, frame: object) -> tuple[list[object], list[events.Event]]:
+        return [], []  # it only forbids pushed streams, and there are none
+
+
 class Http2Connection:
     def __init__(self, stream: Stream, handle: Handler) -> None:
         self.stream, self._handle = stream, handle
-        self.h2 = H2Connection(
+        self.h2 = _Session(
             H2Configuration(
                 client_side=False,
                 normalize_inbound_headers=False,  # it would move the cookies to the end
@@ -73,7 +96,7 @@ class Http2Connection:
                 while data := await self._read():
                     for event in self.h2.receive_data(data):
                         self._dispatch(event)
-                self.h2.close_connection()
+                self.h2.close_connection(last_stream_id=self.h2.last_stream)
             self.flush()
         finally:
             for _, task in self._open.values():
@@ -96,6 +119,8 @@ class Http2Connection:
     def _dispatch(self, event: events.Event) -> None:
         front, task = self._open.get(getattr(event, "stream_id", 0), (None, None))
         match event:
+            case events.RequestReceived() if self.h2.last_stream is not None:
+                pass  # it crossed our GOAWAY, so the client will send it again elsewhere
             case events.RequestReceived():
                 front = Http2Front(self, event.stream_id, has_body=event.stream_ended is None)
                 task = asyncio.create_task(self._answer(front, event.headers))
@@ -206,8 +231,8 @@ class Http2Front:
         self.answered = True
 
     def finish_connection(self) -> None:
-        with suppress(ProtocolError, OSError):
-            self._h2.close_connection()
+        self._h2.take_no_more_streams()
+        with suppress(OSError):
             self._connection.flush()
 
     async def _send_data(self, data: bytes, *, last: bool) -> None:

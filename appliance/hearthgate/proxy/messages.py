@@ -15,7 +15,10 @@ Body = bytes | AsyncIterator[bytes]
 """Bytes when all of it has arrived."""
 
 MAX_HEADER_BYTES = 2**16
+MAX_HEAD_BYTES = 2**18
 MAX_HEADERS = 256
+
+TOKEN_CHARACTER = r"[-!#$%&'*+.^_`|~0-9A-Za-z]"  # RFC 9110, 5.6.2
 
 # RFC 9110, 7.6.1. Trailers are not relayed, so nothing may announce them.
 _HOP_BY_HOP = (

@@ -44,7 +44,7 @@ class ProtocolGuess:
     async def _speaks(self, client: str, destination: Destination, protocol: str) -> bool:
         with suppress(Failure):
             probe = await self._dialer.connect(client, destination, peeking_context(protocol))
-            chosen = probe.transport.get_extra_info("ssl_object").selected_alpn_protocol()
+            chosen = probe.protocol
             probe.abort()
-            return bool(chosen == protocol)
+            return chosen == protocol
         return False

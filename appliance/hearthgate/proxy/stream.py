@@ -8,6 +8,8 @@ from typing import cast
 BUFFER_BYTES = 2**18
 # How long a peer may say nothing, or read nothing, in the middle of a message. Long polls take minutes.
 SILENCE_SECONDS = 900.0
+# A client that still wants its reply ends its half with the request. One that ends it later has given up.
+HALF_CLOSE_SECONDS = 0.5
 
 
 class Stream(asyncio.Protocol):
@@ -19,6 +21,7 @@ class Stream(asyncio.Protocol):
         self.on_hangup: Callable[[], object] | None = None
         self._loop = asyncio.get_running_loop()
         self._half_close = half_close
+        self._last_heard = 0.0
         self._chunks: deque[bytes] = deque()
         self._buffered = 0
         self._reading_paused = False
@@ -32,6 +35,12 @@ class Stream(asyncio.Protocol):
     def is_quiet(self) -> bool:
         """Open, with nothing unread."""
         return not (self._chunks or self._ended)
+
+    @property
+    def protocol(self) -> str | None:
+        """What the TLS handshake agreed on, if anything."""
+        tls = self.transport.get_extra_info("ssl_object")
+        return tls.selected_alpn_protocol() if tls else None
 
     async def read(self, timeout: float | None = SILENCE_SECONDS) -> bytes:
         """The next bytes, or none at the end."""
@@ -52,6 +61,10 @@ class Stream(asyncio.Protocol):
         if self._reading_paused and self._buffered < BUFFER_BYTES and not self._ended:
             self._reading_paused = False
             self.transport.resume_reading()
+        return chunk
+
+    async def peek(self, timeout: float | None) -> bytes:
+        self.unread(chunk := await self.read(timeout))
         return chunk
 
     def unread(self, chunk: bytes) -> None:
@@ -87,6 +100,7 @@ class Stream(asyncio.Protocol):
             set_limits(high=1, low=0)
 
     def data_received(self, data: bytes) -> None:
+        self._last_heard = self._loop.time()
         self._chunks.append(data)
         self._buffered += len(data)
         if self._buffered > BUFFER_BYTES and not self._reading_paused:
@@ -97,7 +111,8 @@ class Stream(asyncio.Protocol):
     def eof_received(self) -> bool:
         self._ended = True
         self._wake_reader()
-        return self._half_close
+        gave_up = self.on_hangup and self._loop.time() - self._last_heard > HALF_CLOSE_SECONDS
+        return self._half_close and not gave_up
 
     def connection_lost(self, error: Exception | None) -> None:
         self._error = None if self._ended else error

@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections import deque
 from collections.abc import AsyncIterator
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
 from aiohttp import StreamReader
@@ -11,15 +12,20 @@ from aiohttp.base_protocol import BaseProtocol
 from aiohttp.http_exceptions import BadHttpMessage
 from aiohttp.http_parser import HttpParser, HttpResponseParser, RawRequestMessage, RawResponseMessage
 
-from hearthgate.proxy.messages import MAX_HEADER_BYTES, MAX_HEADERS, Body, Headers
+from hearthgate.proxy.messages import (
+    MAX_HEAD_BYTES,
+    MAX_HEADER_BYTES,
+    MAX_HEADERS,
+    TOKEN_CHARACTER,
+    Body,
+    Headers,
+)
 from hearthgate.proxy.stream import BUFFER_BYTES, Stream
 
-MAX_HEAD_BYTES = 2**18
-
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
-_NAME = rb"[-!#$%&'*+.^_`|~0-9A-Za-z]+"
-_SLOPPY_LINE = re.compile(rb"\n(?!%s:|[ \t]).*" % _NAME)
+_SLOPPY_LINE = re.compile(rf"\n(?!{TOKEN_CHARACTER}+:|[ \t]).*".encode())
 _FRAMING_LINE = re.compile(rb"\n(?:content-length|transfer-encoding):.*", re.IGNORECASE)
+_TOO_LARGE = f"the headers are over {MAX_HEAD_BYTES >> 10} KB or {MAX_HEADERS} fields"
 
 Head = TypeVar("Head", RawRequestMessage, RawResponseMessage)
 
@@ -49,7 +55,7 @@ class MessageReader(Generic[Head]):
             BUFFER_BYTES,
             max_line_size=MAX_HEADER_BYTES,
             max_field_size=MAX_HEADER_BYTES,
-            max_headers=MAX_HEADERS,
+            max_headers=MAX_HEADERS + 2,  # the Python parser counts the first line and the blank one
             auto_decompress=False,
             **options,
         )
@@ -70,11 +76,15 @@ class MessageReader(Generic[Head]):
         limit = self.received_bytes + MAX_HEAD_BYTES
         while not self._parsed:
             if self.received_bytes > limit:
-                raise BadHttpMessage(f"the headers are over {MAX_HEAD_BYTES >> 10} KB")
+                raise BadHttpMessage(_TOO_LARGE)
             if not (data := await self._stream.read(timeout)):
                 raise EOFError
             self._feed(data)
         head, payload = self._parsed.popleft()
+        if len(head.headers) > MAX_HEADERS or (
+            self.received_bytes > limit and sum(map(len, chain(*head.raw_headers))) > MAX_HEAD_BYTES
+        ):
+            raise BadHttpMessage(_TOO_LARGE)
         self._payload = payload
         # Only "chunked" is ever undone, so any other coding would pass for the body itself.
         if ",".join(head.headers.getall("Transfer-Encoding", ("chunked",))).lower() != "chunked":
@@ -122,8 +132,12 @@ class ResponseReader(MessageReader[RawResponseMessage]):
                 self.received_bytes += len(data)
                 return
             data, self._head = self._head, None
-            if end and not data.startswith(b"1", len(b"HTTP/1.1 ")):
+            if end:
                 super()._feed(_mended(data[: end.start()]) + end[0])
+                if data.startswith(b"1", len(b"HTTP/1.1 ")):  # another head follows, or another protocol
+                    self._head = b""
+                    self._stream.unread(data[end.end() :])
+                    return
                 self._payload, data = self._parsed[0][1] if self._parsed else None, data[end.end() :]
         try:
             super()._feed(data)
