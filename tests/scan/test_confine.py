@@ -77,5 +77,5 @@ def test_a_kernel_without_landlock_is_reported(model, tmp_path, monkeypatch):
 
     monkeypatch.setattr(confine, "Ruleset", unsupported)
     scanners = CurrentScanner(tmp_path, 1, "off")
-    scanners.scanner.is_confined = confine.confine(tmp_path)
+    scanners.scanner.pool.is_confined = confine.confine(tmp_path)
     assert "no Landlock" in str(scanners.status()["notices"])

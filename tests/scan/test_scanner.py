@@ -50,7 +50,7 @@ async def test_a_frozen_worker_is_noticed_before_the_deadline_and_its_picture_is
     try:
         worker_processes().pop().suspend()
         assert (await scan(scanner, CARD)).grade == "explicit"
-        assert scanner.last_failure.cause == "hung"
+        assert scanner.pool.last_failure.cause == "hung"
     finally:
         await scanner.stop()
 

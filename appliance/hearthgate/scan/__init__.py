@@ -1,7 +1,7 @@
 """Scoring pictures in supervised child processes.
 
-`Scanner` answers from its cache or queues the picture; each `Worker` takes the next device's turn from
-the queue. Decoders read hostile bytes, so they run apart from the proxy, confined, and reply in JSON.
+`Scanner` answers from its cache or queues the picture; each `Worker` of its `Pool` takes the next device's
+turn. Decoders read hostile bytes, so they run apart from the proxy, confined, and reply in JSON.
 
     Scanner --picture--> child            decodes, and scores on its own CPU network
        |    <--tensor---   |              or, while the Coral works, asks for each view's outputs

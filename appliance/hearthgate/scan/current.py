@@ -9,8 +9,9 @@ from typing import Self
 
 from hearthgate.errors import UserError
 from hearthgate.scan.coral import Coral, Notice
+from hearthgate.scan.pool import WRONG
 from hearthgate.scan.recent import RecentPictures
-from hearthgate.scan.scanner import WRONG, Scanner
+from hearthgate.scan.scanner import Scanner
 from hearthgate_models.edgetpu.device import AUTO
 from hearthgate_models.errors import ModelError
 from hearthgate_models.library import current_model
@@ -97,17 +98,17 @@ class CurrentScanner:
         await asyncio.wait([self._coral_task])
 
     def _notices(self) -> Iterator[Notice]:
-        scanner = self.scanner
+        pool = self.scanner.pool
         if self._coral.notice:
             yield self._coral.notice
-        if not scanner.running_workers:
+        if not pool.running_workers:
             yield "service", "No scanner is running, so pictures are replaced.", "Restart the box.", True
-        if (failure := scanner.last_failure) and time.monotonic() - failure.when < NOTICE_SECONDS:
+        if (failure := pool.last_failure) and time.monotonic() - failure.when < NOTICE_SECONDS:
             problem = f"A picture scanner {failure.cause}, and was replaced."
             yield "scanner", problem, "If this goes on, check the power supply.", failure.cause == WRONG
-        if scanner.card_check.model_is_constant:
+        if pool.card_check.model_is_constant:
             problem = "The model gives one answer for every test card, so it may block nothing."
             yield "model", problem, "Run `hearthgate model use default`.", True
-        if not scanner.is_confined:
+        if not pool.is_confined:
             problem = "This kernel has no Landlock, so picture decoders could read the certificate's key."
             yield "confinement", problem, "Use a kernel with `landlock` in its `lsm=` list.", False

@@ -1,23 +1,19 @@
-"""The score cache, and the supervision of the workers behind it."""
+"""Scoring a picture once: from the cache, by joining a job under way, or with a new one."""
 
 import asyncio
 import hashlib
-import logging
-import time
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from cachetools import LRUCache
 
 from hearthgate.errors import UserError
 from hearthgate.policy.scans import Scan, Unscanned
-from hearthgate.scan.card_check import CardCheck
 from hearthgate.scan.coral import Coral
 from hearthgate.scan.pipes import VIDEO_REQUEST, Option
-from hearthgate.scan.process import START_SECONDS, ChildError
-from hearthgate.scan.queue import FairQueue
+from hearthgate.scan.pool import Job, Pool
+from hearthgate.scan.process import ChildError
 from hearthgate.scan.recent import RecentPictures
-from hearthgate.scan.worker import Reply, VideoReply, Worker
+from hearthgate.scan.worker import Reply, VideoReply
 from hearthgate_models.manifest import load_manifest
 
 MAX_PICTURE_BYTES = 96 * 2**20
@@ -27,29 +23,9 @@ HELD_EMBEDDINGS = 64
 # Room for the largest picture that the decoder accepts, on a Pi.
 SCAN_SECONDS = 20.0
 WAIT_SECONDS = 60.0
-RESTART_SECONDS = 1.0
 HASH_INLINE_BYTES = 2**20
 
 TOO_LARGE = Unscanned(f"over {MAX_PICTURE_BYTES >> 20} MB")
-CRASHED, HUNG, WRONG = "crashed", "hung", "gave wrong answers for the test cards"
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(slots=True)
-class _Job:
-    digest: bytes
-    picture: bytes
-    owner: int
-    options: Option
-    waiters: set[asyncio.Future[Scan]] = field(default_factory=set)
-    retried: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Failure:
-    cause: str
-    when: float
 
 
 async def digest_of(picture: bytes) -> bytes:
@@ -74,32 +50,27 @@ class Scanner:
         overlay: bytes = b"",
     ) -> None:
         """Workers are kept out of the folder `private`, and shown the test cards every `check_seconds`."""
-        self._recent, self._coral, self._check_seconds = recent, coral, check_seconds
-        self._arguments = (model, private) if private else (model,)
-        self.card_check = CardCheck()
-        self.is_confined = True
-        self.last_failure: Failure | None = None
-        self.running_workers = 0
-        self.model, self.overlay = model, overlay
+        self.model, self.overlay, self._recent = model, overlay, recent
         self.manifest = load_manifest(model)
-        self._size = workers
-        self._scan_seconds = scan_seconds
         self._cache: LRUCache[bytes, Scan] = LRUCache(CACHED_SCANS)
         self._embeddings: LRUCache[bytes, bytes] = LRUCache(HELD_EMBEDDINGS)
-        self._jobs: dict[bytes, _Job] = {}
-        self._queue: FairQueue[_Job] = FairQueue()
-        self._supervisors: list[asyncio.Task[None]] = []
+        self._jobs: dict[bytes, Job] = {}
+        self.pool = Pool(
+            size=workers,
+            arguments=(model, private) if private else (model,),
+            overlay=overlay,
+            coral=coral,
+            scan_seconds=scan_seconds,
+            check_seconds=check_seconds,
+            finish=self._finish,
+            forget_scores=self.forget_scores,
+        )
 
     async def start(self) -> None:
-        started = await asyncio.gather(
-            *(self._start_worker() for _ in range(self._size)), return_exceptions=True
-        )
-        self._supervisors = [
-            asyncio.create_task(self._supervise(w)) for w in started if isinstance(w, Worker)
-        ]
-        if failures := [result for result in started if isinstance(result, BaseException)]:
-            await self.stop()
-            raise UserError(f"The model in {self.model} cannot be run: {failures[0]}")
+        try:
+            await self.pool.start()
+        except (ChildError, OSError) as error:
+            raise UserError(f"The model in {self.model} cannot be run: {error}") from error
 
     async def drain(self) -> None:
         """Wait until every picture handed in so far has its answer."""
@@ -107,10 +78,7 @@ class Scanner:
             await asyncio.sleep(0.05)
 
     async def stop(self) -> None:
-        await asyncio.sleep(0)  # a task that never began would not end its worker
-        for task in self._supervisors:
-            task.cancel()
-        await asyncio.gather(*self._supervisors, return_exceptions=True)
+        await self.pool.stop()
 
     def forget_scores(self) -> None:
         self._cache.clear()
@@ -126,8 +94,8 @@ class Scanner:
             return cached
         job = self._jobs.get(digest)
         if job is None:
-            job = self._jobs[digest] = _Job(digest, picture, owner, options)
-            self._queue.put(owner, job, background=picture.startswith(VIDEO_REQUEST))
+            job = self._jobs[digest] = Job(digest, picture, owner, options)
+            self.pool.queue.put(owner, job, background=picture.startswith(VIDEO_REQUEST))
         waiter: asyncio.Future[Scan] = asyncio.get_running_loop().create_future()
         job.picture = picture
         job.waiters.add(waiter)
@@ -141,107 +109,18 @@ class Scanner:
             if not job.waiters:
                 job.picture = b""  # an abandoned job keeps its place in the queue, but not its memory
 
-    async def _start_worker(self) -> Worker:
-        worker = await Worker.start("hearthgate.scan.child", *self._arguments)
-        self.is_confined &= worker.greeting["confined"]
-        try:
-            async with asyncio.timeout(START_SECONDS):
-                await worker.ask(self.overlay)
-        except BaseException:
-            await worker.stop()
-            raise
-        return worker
-
-    async def _supervise(self, worker: Worker) -> None:
-        while True:
-            work, frozen = asyncio.create_task(self._work(worker)), asyncio.create_task(worker.frozen())
-            tasks = [work, frozen, asyncio.create_task(worker.exited())]
-            self.running_workers += 1
-            try:
-                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-                cause = HUNG if frozen.done() else CRASHED
-                if work.done() and not work.exception():
-                    cause = work.result()
-                self.last_failure = Failure(cause, time.monotonic())
-            finally:
-                self.running_workers -= 1
-                for task in tasks:
-                    task.cancel()
-                await worker.stop()
-            log.warning("A scanner process %s; starting another", cause)
-            worker = await self._replacement()
-
-    async def _replacement(self) -> Worker:
-        while True:
-            try:
-                return await self._start_worker()
-            except (ChildError, OSError) as error:
-                log.error("A scanner process cannot start: %s", error)
-                await asyncio.sleep(RESTART_SECONDS)
-
-    async def _work(self, worker: Worker) -> str:
-        """Feed one worker until it fails, and say how it did."""
-        check_due = time.monotonic()
-        while True:
-            if self._check_seconds and time.monotonic() >= check_due:
-                if cause := await self._check(worker):
-                    return cause
-                check_due = time.monotonic() + self._check_seconds
-            try:
-                async with asyncio.timeout(self._check_seconds and check_due - time.monotonic()):
-                    job = await self._queue.get()
-            except TimeoutError:
-                continue
-            if not job.waiters:
-                del self._jobs[job.digest]
-                continue
-            try:
-                async with asyncio.timeout(self._scan_seconds):
-                    scan, thumbnail, embedding = await self._score(worker, job.picture, job.options)
-            except TimeoutError:
-                self._finish(job, Unscanned("the scanner timed out"))
-                return HUNG
-            except (ChildError, asyncio.CancelledError):
-                self._retry_once(job)
-                return CRASHED
-            if not isinstance(scan, VideoReply):
-                self._cache[job.digest] = scan
-            if embedding:
-                self._embeddings[job.digest] = embedding
-            if thumbnail and self._recent:
-                self._recent.keep_thumbnail(job.digest, thumbnail)
-            self._finish(job, scan)
-
-    async def _score(self, worker: Worker, picture: bytes, options: Option) -> Reply:
-        if (coral := self._coral) and coral.is_working:
-            failures = coral.failures
-            result = await worker.scan(picture, coral, options)
-            if coral.failures == failures:  # or else some of its views rest on a chip that was failing
-                return result
-        return await worker.scan(picture, None, options)
-
-    async def _check(self, worker: Worker) -> str | None:
-        try:
-            async with asyncio.timeout(self._scan_seconds):
-                if await self.card_check.passes(worker):
-                    return None
-        except TimeoutError:
-            return HUNG
-        except ChildError:
-            return CRASHED
-        self.forget_scores()
-        return WRONG
-
-    def _retry_once(self, job: _Job) -> None:
-        # The picture may be innocent of the first crash, but hardly of a second.
-        if job.retried:
-            self._finish(job, Unscanned("the scanner crashed"))
-        else:
-            job.retried = True
-            self._queue.put(job.owner, job)
-
-    def _finish(self, job: _Job, scan: Scan) -> None:
+    def _finish(self, job: Job, outcome: Reply | Unscanned) -> None:
         del self._jobs[job.digest]
+        if isinstance(outcome, Reply):
+            self._remember(job.digest, outcome)
         for waiter in job.waiters:
             if not waiter.done():
-                waiter.set_result(scan)
+                waiter.set_result(outcome.scan if isinstance(outcome, Reply) else outcome)
+
+    def _remember(self, digest: bytes, reply: Reply) -> None:
+        if not isinstance(reply.scan, VideoReply):
+            self._cache[digest] = reply.scan
+        if reply.embedding:
+            self._embeddings[digest] = reply.embedding
+        if reply.thumbnail and self._recent:
+            self._recent.keep_thumbnail(digest, reply.thumbnail)
