@@ -46,50 +46,51 @@ class PictureGate:
 
     async def check(self, device: Device, host: str, page: str, picture: bytes | Unscanned) -> Judgement:
         """`page` is the address of the page that asked for it, if that is known."""
-        page_host = host_of(page)
-        is_kept = page_host and await self._is_worth_keeping(site_of(page_host))
-        options = Option.NONE if is_kept else Option.EMBED_ONLY_FLAGGED
-        digest = b"" if isinstance(picture, Unscanned) else await digest_of(picture)
-        scanner = self.scanners.scanner
-        scan = (
-            picture
-            if isinstance(picture, Unscanned)
-            else await scanner.scan(picture, digest, device.id, options)
-        )
+        page_host, scanner = host_of(page), self.scanners.scanner
+        digest, unlearned = await self._scan(scanner, picture, device, page_host)
         policy, thresholds = self.household.policy, scanner.manifest.thresholds
         zone, rule = zone_for(policy, device, self.household.zone(device), (host, page_host), time.time())
         is_fine = picture_id(digest) in policy.fine_pictures
-        unlearned = sexual = scan
-        if isinstance(scan, Scored) and scan.matches:
-            sexual = eased(scan, site_of(page_host or host), thresholds)
+        scan = sexual = unlearned
+        if isinstance(unlearned, Scored) and unlearned.matches:
+            sexual = eased(unlearned, site_of(page_host or host), thresholds)
             scan = raised(sexual)
         decision = judge(scan, zone, thresholds, called_fine=is_fine)
-        blocked, score = decision.action is Action.REPLACE, None
-        if isinstance(scan, Scored) and isinstance(sexual, Scored):
-            score = round(scan.score, 2)
-            if blocked:
-                self.scanners.recent.note_blocked(digest, scan, device.id, host)
-            if not rule and host != CHECK_NAME:
-                # A spider says nothing about how much sexual matter a device, or a site, has.
-                is_unsafe = blocked and sexual.score >= thresholds[zone]
-                self.household.count_picture(
-                    device, int.from_bytes(digest[:4]), is_unsafe, scanner.manifest.precisions
-                )
-            if page_host and host != CHECK_NAME:
-                await self.sites.add_picture(
-                    site_of(page_host), digest[:4].hex(), 0 if is_fine else sexual.score
-                )
-        elif isinstance(scan, Unscanned):
-            log.warning("A picture was replaced unscanned: %s", scan.why)
-        self.activity.record(
-            device.id, Kind.PICTURE, host, decision._replace(rule=rule) if rule else decision, score
-        )
+        blocked = decision.action is Action.REPLACE
         is_safe = all(
             judge(each, Zone.UNTRUSTED, thresholds).action is Action.PASS for each in (scan, unlearned)
         )
-        if isinstance(unlearned, Scored) and host != CHECK_NAME:
+
+        score = round(scan.score, 2) if isinstance(scan, Scored) else None
+        self.activity.record(
+            device.id, Kind.PICTURE, host, decision._replace(rule=rule) if rule else decision, score
+        )
+        if isinstance(scan, Unscanned):
+            log.warning("A picture was replaced unscanned: %s", scan.why)
+        elif isinstance(scan, Scored) and blocked:
+            self.scanners.recent.note_blocked(digest, scan, device.id, host)
+
+        # The set-up page's test card is evidence of nothing. Nor does a spider say how much sexual matter
+        # a device or a site has, so those go by the score before the unwanted categories.
+        if host != CHECK_NAME and isinstance(sexual, Scored) and isinstance(unlearned, Scored):
+            if not rule:
+                is_unsafe = blocked and sexual.score >= thresholds[zone]
+                precisions = scanner.manifest.precisions
+                self.household.count_picture(device, int.from_bytes(digest[:4]), is_unsafe, precisions)
+            if page_host:
+                evidence = 0 if is_fine else sexual.score
+                await self.sites.add_picture(site_of(page_host), digest[:4].hex(), evidence)
             await self._keep(scanner, digest, unlearned, page_host or host, is_flagged=not is_safe)
         return Judgement(scan, blocked, is_safe)
+
+    async def _scan(
+        self, scanner: Scanner, picture: bytes | Unscanned, device: Device, page_host: str
+    ) -> tuple[bytes, Scan]:
+        if isinstance(picture, Unscanned):
+            return b"", picture
+        is_kept = page_host and await self._is_worth_keeping(site_of(page_host))
+        digest, options = await digest_of(picture), Option.NONE if is_kept else Option.EMBED_ONLY_FLAGGED
+        return digest, await scanner.scan(picture, digest, device.id, options)
 
     async def _is_worth_keeping(self, site: str) -> bool:
         """Whether a picture on this site would be kept even if every zone passed it."""
