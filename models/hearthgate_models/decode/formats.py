@@ -44,6 +44,8 @@ ANIMATED_FORMATS = {"GIF", "PNG", "WEBP", "AVIF"}
 ICO_SIGNATURE = b"\0\0\1\0"
 HEIC_SIGNATURE = re.compile(rb"\0\0..ftyp(?:....){0,13}?(?:hei[cxms]|hev[cx])", re.DOTALL)
 
+# There is already a worker for each core, and more threads only cost more.
+AvifImagePlugin.DEFAULT_MAX_THREADS = 1
 # Odd metadata is routine on the web, and would fill the log.
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
