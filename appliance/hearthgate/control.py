@@ -5,13 +5,14 @@ An answer proves that the service's event loop is alive, and nothing is written 
 
 import inspect
 import json
-import os
 import socket
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from hearthgate.files import descriptor_of
 
 ANSWER_SECONDS = 2.0
 
@@ -55,8 +56,5 @@ async def answering(
 @contextmanager
 def _path(state_dir: Path, part: str) -> Iterator[str]:
     """A socket's path holds 108 bytes at most, so a deep state folder is reached by its descriptor."""
-    folder = os.open(state_dir, os.O_RDONLY)
-    try:
+    with descriptor_of(state_dir) as folder:
         yield f"/proc/self/fd/{folder}/{part}.sock" if sys.platform == "linux" else f"{state_dir}/{part}.sock"
-    finally:
-        os.close(folder)

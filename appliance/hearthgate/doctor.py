@@ -11,7 +11,7 @@ from hearthgate.authority import Authority
 from hearthgate.errors import UserError
 from hearthgate.health import Notice, check_health
 from hearthgate.store.credentials import is_claimed
-from hearthgate.store.database import open_activity, open_settings
+from hearthgate.store.database import insist_whole, open_activity, open_settings
 from hearthgate.store.snapshot import load_policy
 from hearthgate_models.cards import card
 from hearthgate_models.classifier import Assessment, Classifier
@@ -23,8 +23,8 @@ CA_WARNING = timedelta(days=90)
 
 def examine(state_dir: Path) -> Iterator[Notice]:
     for check, topic, fix in (
-        (_settings, "settings", "Move settings.db away, then run `hearthgate restore`."),
-        (_activity, "activity", "Restart the box; a damaged log is replaced."),
+        (_settings, "settings", "Stop the filter, move settings.db away, and run `hearthgate restore`."),
+        (_activity, "activity", "Run `hearthgate clear-history`, which starts a new log."),
         (
             _authority,
             "certificate",
@@ -40,7 +40,7 @@ def examine(state_dir: Path) -> Iterator[Notice]:
 
 def _settings(state_dir: Path) -> Iterator[Notice]:
     with closing(open_settings(state_dir)) as db:
-        _insist_whole(db.conn)
+        insist_whole(db)
         if not is_claimed(db):
             yield Notice(
                 "setup", "The admin site has no password yet.", "Open it with `hearthgate setup-code`.", False
@@ -50,13 +50,8 @@ def _settings(state_dir: Path) -> Iterator[Notice]:
 
 def _activity(state_dir: Path) -> list[Notice]:
     with closing(open_activity(state_dir)) as db:
-        _insist_whole(db.conn)
+        insist_whole(db)
     return []
-
-
-def _insist_whole(connection: sqlite3.Connection) -> None:
-    if (verdict := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-        raise UserError(verdict)
 
 
 def _authority(state_dir: Path) -> Iterator[Notice]:

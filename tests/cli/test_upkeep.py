@@ -3,7 +3,7 @@ import os
 import sqlite3
 import ssl
 import subprocess
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -30,7 +30,13 @@ def test_a_backup_of_a_running_box_makes_another_box_the_same(own_box, new_box, 
         assert Client(other).resolve("adult.test") == ["0.0.0.0"]
         other.ca_file.write_bytes(own_box.ca_file.read_bytes())
         eventually(lambda: is_trusted(other, origin))
+        eventually(lambda: is_admin_trusted(other))
         Visitor(other).sign_in()
+
+
+def is_admin_trusted(box):
+    with suppress(ssl.SSLCertVerificationError):
+        return Visitor(box).get("/login")
 
 
 def is_trusted(box, origin):
@@ -92,15 +98,16 @@ def test_doctor_gives_each_fault_with_its_fix(own_box, tmp_path):
     assert "not fully protecting" in own_box.run("status")
 
 
-def test_log_follows_new_lines(box, client):
+@pytest.mark.parametrize("form", ["--json", "--csv"])
+def test_log_follows_new_lines(box, client, form):
     client.resolve("first.test")
     client.logged(host="first.test")
-    command = [HEARTHGATE, "--state-dir", box.state, "log", "--follow", "--json", "--device", client.address]
+    command = [HEARTHGATE, "--state-dir", box.state, "log", "--follow", form, "--device", client.address]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as following:
         try:
-            assert json.loads(following.stdout.readline())["host"] == "first.test"
+            assert any(b'"first.test"' in line for line in following.stdout)
             client.resolve("second.test")
-            assert json.loads(following.stdout.readline())["host"] == "second.test"
+            assert b'"second.test"' in following.stdout.readline()
         finally:
             following.terminate()
 

@@ -1,10 +1,14 @@
+import subprocess
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 from hearthgate.policy.decisions import Action, Decision
 from hearthgate.store import history
 from hearthgate.store.activity import ActivityLog, Kind
 from hearthgate.store.database import open_activity
+from tests.store.lines import add_lines
+from tests.support.box import invoke
+from tests.support.system import needs
 
 PASSED = Decision(Action.PASS, "fine")
 
@@ -52,3 +56,31 @@ async def test_clearing_leaves_nothing_in_the_files(tmp_path):
     await log_hosts(ActivityLog(tmp_path, lambda: 7), "private.test")
     history.clear_history(tmp_path)
     assert [file for file in tmp_path.iterdir() if b"private.test" in file.read_bytes()] == []
+
+
+def test_a_damaged_log_can_be_cleared(tmp_path):
+    (tmp_path / "activity.db").write_bytes(b"private.test" * 1000)
+    history.clear_history(tmp_path)
+    assert logged(tmp_path) == []
+
+
+@needs("mount", root=True)
+async def test_clearing_the_history_makes_room_on_a_full_disk(tmp_path):
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", tmp_path], check=True)
+    try:
+        add_lines(tmp_path, *(f"{number}.test" for number in range(20_000)))
+        await log_hosts(activity := ActivityLog(tmp_path, lambda: 7), "before.test")
+        with suppress(OSError):
+            (tmp_path / "filler").write_bytes(bytes(5 * 2**20))
+        history.clear_history(tmp_path)
+        await log_hosts(activity, "after.test")
+        assert logged(tmp_path) == [("after.test", 1)]
+    finally:
+        subprocess.run(["umount", "--lazy", tmp_path], check=True)
+
+
+def test_a_line_from_a_wrong_clock_does_not_keep_later_ones_for_ever(tmp_path):
+    for host, days_ago in (("future.test", -400), ("old.test", 8), ("new.test", 6)):
+        add_lines(tmp_path, host, days_ago=days_ago)
+    invoke(tmp_path, "upkeep")
+    assert [host for host, _ in logged(tmp_path)] == ["future.test", "new.test"]

@@ -1,4 +1,7 @@
+import fcntl
+import os
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from datetime import time
 from pathlib import Path
@@ -50,3 +53,14 @@ def test_migrating_gives_the_schema_of_a_new_box(migrated, tmp_path):
 
     with closing(open_settings(tmp_path / "new")) as new:
         assert tables(migrated) == tables(new)
+
+
+def test_a_new_database_is_set_up_by_one_process_at_a_time(tmp_path):
+    folder = os.open(tmp_path, os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_EX)
+    with ThreadPoolExecutor() as pool:
+        opening = pool.submit(open_settings, tmp_path)
+        has_waited = not wait([opening], 0.2).done
+        os.close(folder)
+        with closing(opening.result()) as db:
+            assert has_waited and db.journal_mode == "wal"

@@ -1,7 +1,8 @@
 import json
 import time
+from collections.abc import Iterator
 from contextlib import closing
-from itertools import islice
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -9,6 +10,7 @@ import click
 from hearthgate.cli.common import DEVICE, json_option, print_rows, printable, settings
 
 FOLLOW_SECONDS = 0.5
+MAX_LINES = 10**7
 
 
 @click.command()
@@ -16,7 +18,7 @@ FOLLOW_SECONDS = 0.5
 @click.option("--search", "text", default="", metavar="TEXT", help="Only hosts that contain this.")
 @click.option("--blocked", is_flag=True, help="Only what was blocked.")
 @click.option(
-    "--limit", "-n", type=click.IntRange(1, 10**7), default=50, show_default=True, help="How many lines."
+    "--limit", "-n", type=click.IntRange(1, MAX_LINES), default=50, show_default=True, help="How many lines."
 )
 @click.option("--follow", "-f", is_flag=True, help="Keep printing new lines; with --json, an object a line.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV that stays text in a spreadsheet.")
@@ -40,30 +42,45 @@ def log(
     from hearthgate.store.database import open_activity
     from hearthgate.store.devices import device_names, find_device
 
+    if as_csv and as_json:
+        raise click.UsageError("Choose --csv or --json.")
     db = settings()
     search = history.Search(text, find_device(db, reference) if reference else None, blocked)
-    with closing(open_activity(state_dir)) as activity:
 
-        def newest(count: int | None, after: int = 0) -> list[history.Row]:
-            names = device_names(db)
-            return [
-                history.readable(row, names)
-                for row in islice(history.all_activity(activity, search, after), count)
-            ][::-1]
-
-        last, rows = history.newest_id(activity), newest(limit)
-        if as_csv:
-            click.echo(history.as_csv(rows), nl=False)
-        elif not follow:
-            print_rows(rows, history.CSV_COLUMNS, as_json, "Nothing has been logged yet.")
-        while follow and not as_csv:
-            for row in rows:
-                line = "  ".join(printable(row[name]) for name in history.CSV_COLUMNS)
-                click.echo(json.dumps(row) if as_json else line)
-                last = max(last, row["id"])
+    def batches() -> Iterator[list[history.Row]]:
+        count, last = limit, 0
+        while True:
+            with closing(open_activity(state_dir)) as activity:  # anew, as the file may have been replaced
+                names, newest = device_names(db), history.newest_id(activity)
+                for rows in history.latest_activity(
+                    activity, search, count, last if newest >= last else 0, newest
+                ):
+                    yield [history.readable(row, names) for row in rows]
+            if not follow:
+                return
+            count, last = MAX_LINES, newest
             time.sleep(FOLLOW_SECONDS)
-            latest = history.newest_id(activity)
-            rows, last = newest(None, last if latest >= last else 0), latest
+
+    if as_csv:
+        click.echo(history.as_csv([]), nl=False)
+        for rows in batches():
+            click.echo(history.as_csv(rows, header=False), nl=False)
+    elif follow:
+        for row in chain.from_iterable(batches()):
+            click.echo(
+                json.dumps(row)
+                if as_json
+                else "  ".join(printable(row[name]) for name in history.CSV_COLUMNS)
+            )
+    elif as_json:
+        click.echo("[", nl=False)
+        for number, rows in enumerate(batches()):
+            click.echo("," * (number > 0) + ",".join(f"\n  {json.dumps(row)}" for row in rows), nl=False)
+        click.echo("\n]")
+    else:
+        tables = batches()
+        for rows in chain([next(tables, [])], tables):
+            print_rows(rows, history.CSV_COLUMNS, False, "Nothing has been logged yet.")
 
 
 @click.command("clear-history")

@@ -14,7 +14,7 @@ from pathlib import Path
 from sqlite_utils import Database
 
 from hearthgate.policy.decisions import Action, Decision
-from hearthgate.store.database import DAMAGED_LOG, exclusive, open_activity
+from hearthgate.store.database import DAMAGED_LOG, discard_activity, exclusive, open_activity
 
 MAX_ROWS = 1_000_000
 PRUNE_SECONDS = 600
@@ -99,24 +99,24 @@ class ActivityLog:
                     sqlite3.SQLITE_CORRUPT,
                     sqlite3.SQLITE_NOTADB,
                 ):
-                    self._discard()
+                    self._close()
+                    discard_activity(self._state_dir)
+                    (self._state_dir / DAMAGED_LOG).touch()
                 raise
 
     def _open(self) -> Database:
         """Another service may have discarded the file that this one has open."""
         path = self._state_dir / "activity.db"
         if not (self._db and path.exists() and path.stat().st_ino == self._inode):
+            self._close()  # first, since it holds the space that the new one needs
             self._db = open_activity(self._state_dir)
             self._inode = path.stat().st_ino
         return self._db
 
-    def _discard(self) -> None:
+    def _close(self) -> None:
         if self._db:
             self._db.close()
             self._db = None
-        for suffix in ("-wal", "-shm", ""):
-            (self._state_dir / f"activity.db{suffix}").unlink(missing_ok=True)
-        (self._state_dir / DAMAGED_LOG).touch()
 
 
 def _add_rows(db: Database, batch: _Batch, now: float) -> None:

@@ -1,5 +1,6 @@
 """Opening the databases, and the one way to change the settings."""
 
+import fcntl
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -9,6 +10,7 @@ from sqlite_utils import Database as Database  # for use outside the store; see 
 from sqlite_utils import Migrations
 
 from hearthgate.errors import UserError
+from hearthgate.files import descriptor_of
 from hearthgate.store.schema import activity_migrations, settings_migrations
 
 BUSY_SECONDS = 10
@@ -29,10 +31,13 @@ def open_database(path: Path, migrations: Migrations) -> Database:
         with closing(Database(memory=True, execute_plugins=False)) as empty:
             if len(migrations.applied(db)) > len(migrations.pending(empty)):
                 raise sqlite3.NotSupportedError("it was made by a later version of Hearthgate")
-        if migrations.pending(db):
-            with exclusive(db):
-                migrations.apply(db)
-        db.enable_wal()
+        if migrations.pending(db) or db.journal_mode != "wal":
+            # The switch to WAL does not wait for a busy database, so services that start together take turns.
+            with descriptor_of(path.parent) as folder:
+                fcntl.flock(folder, fcntl.LOCK_EX)
+                with exclusive(db):
+                    migrations.apply(db)
+                db.enable_wal()
     except sqlite3.Error:
         db.close()
         raise
@@ -51,6 +56,17 @@ def open_activity(state_dir: Path) -> Database:
     db = open_database(state_dir / "activity.db", activity_migrations)
     db.execute("PRAGMA synchronous = NORMAL")  # a power cut may cost the last lines, not the file
     return db
+
+
+def discard_activity(state_dir: Path) -> None:
+    """Services that have it open notice, and start another."""
+    for suffix in ("-wal", "-shm", ""):
+        (state_dir / f"activity.db{suffix}").unlink(missing_ok=True)
+
+
+def insist_whole(db: Database) -> None:
+    if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+        raise sqlite3.DatabaseError(verdict)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from datetime import datetime, tzinfo
@@ -11,12 +12,13 @@ from typing import Any, NamedTuple
 from sqlite_utils import Database
 
 from hearthgate.control import ask
-from hearthgate.store.database import exclusive, open_activity
+from hearthgate.store.database import discard_activity, exclusive, open_activity
 
 Row = dict[str, Any]
 
 # A search reads this many rows at a go, so that a rare word never makes a page slow.
 SEARCH_STRIDE = 250_000
+BATCH_ROWS = 1000
 CSV_COLUMNS = ("time", "device", "kind", "host", "action", "count", "score", "reason", "rule")
 
 
@@ -39,16 +41,43 @@ class Seen(NamedTuple):
     """When it last accepted the box's certificate."""
 
 
-def search_activity(
-    db: Database, search: Search, limit: int, before: int | None = None, after: int = 0
-) -> Found:
+def search_activity(db: Database, search: Search, limit: int, before: int | None = None) -> Found:
     oldest, newest = db.execute(
         "SELECT (SELECT min(id) FROM activity), (SELECT max(id) FROM activity)"
     ).fetchone()
     if newest is None:
         return Found([], None)
     before = min(before or newest + 1, newest + 1)
-    floor = max(before - SEARCH_STRIDE, after + 1)
+    floor = before - SEARCH_STRIDE
+    query, values = _matching(search, floor, before)
+    rows = list(db.query(f"SELECT * {query} ORDER BY id DESC LIMIT {limit:d}", values))
+    stop = rows[-1]["id"] if len(rows) == limit else floor
+    return Found(rows, stop if stop > oldest else None)
+
+
+def all_activity(db: Database, search: Search) -> Iterator[Row]:
+    """Newest first."""
+    found = search_activity(db, search, BATCH_ROWS)
+    yield from found.rows
+    while found.older:
+        found = search_activity(db, search, BATCH_ROWS, found.older)
+        yield from found.rows
+
+
+def latest_activity(db: Database, search: Search, count: int, after: int, up_to: int) -> Iterator[list[Row]]:
+    """The last `count` lines between two ids, oldest first. No lock is held between batches."""
+    query, values = _matching(search, after + 1, up_to + 1)
+    (values["floor"],) = db.execute(
+        f"SELECT min(id) FROM (SELECT id {query} ORDER BY id DESC LIMIT {count:d})", values
+    ).fetchone()
+    while values["floor"] and (
+        rows := list(db.query(f"SELECT * {query} ORDER BY id LIMIT {BATCH_ROWS}", values))
+    ):
+        yield rows
+        values["floor"] = rows[-1]["id"] + 1
+
+
+def _matching(search: Search, floor: int, before: int) -> tuple[str, dict[str, Any]]:
     conditions = [
         "id >= :floor AND id < :before",
         *(["instr(host, :text)"] if search.text else []),
@@ -61,22 +90,7 @@ def search_activity(
         "text": search.text.strip().lower(),
         "device": search.device_id,
     }
-    rows = list(
-        db.query(
-            f"SELECT * FROM activity WHERE {' AND '.join(conditions)} ORDER BY id DESC LIMIT {limit:d}",
-            values,
-        )
-    )
-    stop = rows[-1]["id"] if len(rows) == limit else floor
-    return Found(rows, stop if stop > max(oldest, after + 1) else None)
-
-
-def all_activity(db: Database, search: Search, after: int = 0) -> Iterator[Row]:
-    found = search_activity(db, search, 1000, after=after)
-    yield from found.rows
-    while found.older:
-        found = search_activity(db, search, 1000, found.older, after)
-        yield from found.rows
+    return f"FROM activity WHERE {' AND '.join(conditions)}", values
 
 
 def readable(row: Row, names: Mapping[int, str], zone: tzinfo | None = None) -> Row:
@@ -110,12 +124,23 @@ def newest_id(db: Database) -> int:
     return int(db.execute("SELECT coalesce(max(id), 0) FROM activity").fetchone()[0])
 
 
+def reassign_history(state_dir: Path, new_ids: Mapping[int, int]) -> None:
+    """Move the lines of some devices to other ids."""
+    with closing(open_activity(state_dir)) as db, exclusive(db):
+        db.conn.create_function("new_id", 1, new_ids.get)
+        db.execute("UPDATE activity SET device_id = new_id(device_id) WHERE new_id(device_id) IS NOT NULL")
+        db.execute("DELETE FROM seen WHERE new_id(device_id) IS NOT NULL")
+
+
 def clear_history(state_dir: Path) -> None:
     ask(state_dir, "proxy", "forget")
-    with closing(open_activity(state_dir)) as db:
-        with exclusive(db):
-            for table in ("activity", "totals", "sites", "embeddings"):
-                db.execute(f"DELETE FROM {table}")
-        # Deleted rows would otherwise stay readable in the files.
-        db.vacuum()
-        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    try:
+        with closing(open_activity(state_dir)) as db:
+            with exclusive(db):
+                for table in ("activity", "totals", "sites", "embeddings"):
+                    db.execute(f"DELETE FROM {table}")
+            # Deleted rows would otherwise stay readable in the files.
+            db.vacuum()
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    except sqlite3.DatabaseError:  # deleting rows takes a sound file and free space
+        discard_activity(state_dir)

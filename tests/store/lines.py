@@ -1,0 +1,12 @@
+import time
+from contextlib import closing
+
+from hearthgate.store.activity import open_activity
+
+
+def add_lines(state, *hosts, device_id=1, days_ago=0):
+    with closing(open_activity(state)) as db, db.atomic():
+        db.conn.executemany(
+            "INSERT INTO activity VALUES (NULL, ?, ?, 'name', ?, 'pass', 'allowed', '', NULL, 1)",
+            [(time.time() - 86400 * days_ago, device_id, host) for host in hosts],
+        )
