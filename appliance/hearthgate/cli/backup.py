@@ -18,6 +18,8 @@ def backup(file: Path, passphrase: str) -> None:
     from hearthgate.backup import make_backup
     from hearthgate.files import write_whole
 
+    if file.exists() and not file.is_file():  # a pipe or a device would be replaced, not written to
+        raise click.BadParameter("it is not an ordinary file", param_hint="FILE")
     write_whole(file, make_backup(settings(), passphrase))
     click.echo(f"Wrote {file}. It cannot be opened without the passphrase.")
 
@@ -33,5 +35,5 @@ def restore(file: Path, passphrase: str) -> None:
     from hearthgate.backup import MAX_BACKUP_BYTES, restore_backup
 
     with file.open("rb") as opened:
-        restore_backup(settings(), opened.read(MAX_BACKUP_BYTES), passphrase)
+        restore_backup(settings(), opened.read(MAX_BACKUP_BYTES + 1), passphrase)
     click.echo("Restored.")
