@@ -40,7 +40,12 @@ def grant(number: int, seconds: float | None) -> None:
     """
     from hearthgate.store.wishes import grant_wish
 
-    grant_wish(settings(), number, seconds)
+    wish = grant_wish(settings(), number, seconds)
+    click.echo(
+        f"{wish.device.name} has more time."
+        if wish.for_time
+        else f"{wish.host} is allowed for {wish.device.profile.name or 'everyone'}."
+    )
 
 
 @request.command()

@@ -66,6 +66,11 @@ def site_of(host: str) -> str:
     return host if canonical_ip(host) else public_suffixes().privatesuffix(host) or host
 
 
+def is_public_suffix(host: str) -> bool:
+    """Such as `com` or `co.uk`, under which the sites are anyone's."""
+    return not canonical_ip(host) and public_suffixes().privatesuffix(host) is None
+
+
 def host_of(url: str) -> str:
     """Empty if it has none."""
     try:

@@ -8,7 +8,7 @@ from sqlite_utils import Database
 from hearthgate.errors import TooOften, UserError
 from hearthgate.policy.decisions import admit
 from hearthgate.policy.household import Device, Policy, RuleKind
-from hearthgate.policy.names import domain_from_input
+from hearthgate.policy.names import domain_from_input, is_public_suffix
 from hearthgate.store.database import change, exclusive
 from hearthgate.store.rules import add_rule
 from hearthgate.store.snapshot import load_policy
@@ -33,6 +33,8 @@ class Wish(NamedTuple):
 
 def add_wish(db: Database, device_id: int, site: str, note: str) -> None:
     host, now = domain_from_input(site), time.time()
+    if is_public_suffix(host):  # a yes would open every site under it
+        raise UserError(f"{host} is not one site. Ask for the whole name.")
     with exclusive(db):
         db.execute("DELETE FROM wishes WHERE time < ?", [now - KEPT_SECONDS])
         query = "SELECT total(device_id = ? AND time > ?), total(NOT answered) FROM wishes"
@@ -58,16 +60,23 @@ def waiting_wishes(db: Database, policy: Policy) -> list[Wish]:
     return wishes
 
 
-def grant_wish(db: Database, wish_id: int, seconds: float | None) -> None:
-    """Allow the site for the device's profile, or give the device more time if that is what it lacks."""
+def grant_wish(db: Database, wish_id: int, seconds: float | None, shown_for_time: bool | None = None) -> Wish:
+    """Allow the site for the device's profile, or give the device more time if that is what it lacks.
+
+    Which of the two it is changes with the clock, so a page says which one the parent was shown.
+    """
     with change(db):
         wish = _answer(db, wish_id)
+        if shown_for_time not in (None, wish.for_time):
+            wanted = "more time" if wish.for_time else wish.host
+            raise UserError(f"That is now a request for {wanted}. Reload the page to answer it.")
         if not wish.for_time:
             add_rule(db, RuleKind.ALLOW, wish.host, wish.device.profile.name, seconds)
         elif seconds:
             grant_extra_time(db, Who(wish.device.name, [wish.device.id]), seconds)
         else:
             raise UserError("More time cannot be granted for good. Change the schedule instead.")
+    return wish
 
 
 def decline_wish(db: Database, wish_id: int) -> None:

@@ -59,5 +59,6 @@ def answer_wish(visit: Visit) -> Done:
     if answer == "no":
         decline_wish(visit.db, wish_id)
         return Done("Declined.")
-    grant_wish(visit.db, wish_id, 3600 if answer == "hour" else None)
+    for_time = visit.one_of("shown", "time", "site") == "time"
+    grant_wish(visit.db, wish_id, 3600 if answer == "hour" else None, for_time)
     return Done("Granted for an hour." if answer == "hour" else "Granted for good.")
