@@ -1,9 +1,17 @@
 import json
 import plistlib
+import re
+import time
+from contextlib import closing
 
 import pytest
 from cryptography import x509
 
+from hearthgate.policy.household import RuleKind
+from hearthgate.policy.site_scores import Evidence, Sighting, Verdict
+from hearthgate.store.database import open_settings
+from hearthgate.store.rules import add_rule
+from hearthgate.store.sites import save_evidence, save_verdict
 from hearthgate.store.wishes import MAX_AN_HOUR
 from tests.support.admin import Visitor
 from tests.support.box import eventually
@@ -152,3 +160,47 @@ def test_the_api_reads_status_and_sets_zones_and_pauses(box, client):
     )
     box.run("token", "revoke", "tests")
     assert caller.get("/metrics", token).status == 401
+
+
+def test_a_yes_to_more_time_never_opens_a_site(box, parent):
+    child = Visitor(box, secure=False)
+    child.post("/ask", {"site": "unseen.test"})
+    box.run("pause", child.address)
+    (wish,) = (each for each in box.json("request", "list") if each["host"] == "unseen.test")
+    form = parent.get("/").text.partition(f'action="/requests/{wish["id"]}"')[2].partition("</form>")[0]
+    box.run("resume", child.address)
+    shown = dict(re.findall(r'type="hidden" name="(\w+)" value="(\w+)"', form))
+    assert (
+        "now a request for unseen.test"
+        in parent.post(f"/requests/{wish['id']}", shown | {"answer": "hour"}).text
+    )
+    assert "unseen.test" not in box.run("rule", "list") and "unseen.test" in box.run("request", "list")
+
+
+@pytest.mark.parametrize(("site", "status"), [("com", 400), ("*.co.uk", 400), ("bbc.co.uk", 303)])
+def test_a_child_asks_for_one_site_at_a_time(box, site, status):
+    assert Visitor(box, secure=False).post("/ask", {"site": site}).status == status
+
+
+def test_the_settings_form_keeps_a_time_zone_that_it_does_not_offer(box, parent):
+    box.run("setting", "set", "time-zone", "Japan")
+    assert "<option selected>Japan<" in parent.get("/settings").text
+    box.run("setting", "set", "time-zone", "system")
+
+
+def test_sites_show_their_evidence_past_the_limit_and_only_rules_in_force(box, parent):
+    now = time.time()
+    pages = {"first.test": 1.0, "second.test": 0.6}
+    save_evidence(
+        box.state, {site: Evidence({"": Sighting(score, 3, now)}) for site, score in pages.items()}, 60
+    )
+    with closing(open_settings(box.state)) as db:
+        save_verdict(db, "second.test", Verdict(now + 60))
+        add_rule(db, RuleKind.ALLOW, "second.test", seconds=-1)
+    assert [(each["site"], each["pages"]) for each in box.json("site", "list", "-n", 1)] == [
+        ("first.test", 1),
+        ("second.test", 1),
+    ]
+    assert "Your rule" not in parent.get("/sites?q=second").text.partition('class="rows')[2]
+    box.run("rule", "add", "block", "second.test")
+    assert "Your rule for everyone: block" in parent.get("/sites?q=second").text

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from cachetools import TTLCache
 from multidict import MultiDict, MultiMapping
 from yarl import URL
 
 from hearthgate.authority import Authority
-from hearthgate.backup import MAX_BACKUP_BYTES
 from hearthgate.errors import TooOften, UserError
 from hearthgate.lan import is_loopback
 from hearthgate.policy.names import BOX_NAME, CHECK_NAME, canonical_ip, host_of, split_authority
@@ -27,6 +27,7 @@ from hearthgate_admin import views  # noqa: F401 (declares the routes)
 from hearthgate_admin.rendering import render
 from hearthgate_admin.routes import ROUTES, Access, Done, Download, Page, Result, Route, Visit
 from hearthgate_admin.throttle import Throttle
+from hearthgate_models.errors import ModelError
 
 COOKIE = "hearthgate_session"
 MAX_FORM_BYTES = 2**16
@@ -89,8 +90,10 @@ class AdminApp:
             if request.method == "POST" and origin and host_of(origin) != host:
                 raise web.HTTPForbidden(reason="That request came from another site")
             return await handler(request)
-        except UserError as error:
+        except (UserError, ModelError) as error:
             return _problem(request, 429 if isinstance(error, TooOften) else 400, str(error))
+        except UnicodeError:
+            return _problem(request, 400, "The request holds something that is not text.")
         except (sqlite3.Error, OSError) as error:
             return _problem(request, 507, f"The box could not use its storage: {error}. Nothing was changed.")
         except web.HTTPError as error:
@@ -105,7 +108,7 @@ class AdminApp:
             device=await self._household.identify(caller) if route.access is Access.PUBLIC else None,
             headers=request.headers,
             path=request.match_info,
-            fields=await _fields(request, route.access),
+            fields=await _fields(request, route),
             session=session,
         )
         needs_token = route.method == "POST" and route.access is Access.PARENT
@@ -172,8 +175,12 @@ class AdminApp:
         }
         response = web.StreamResponse(headers=headers)
         await response.prepare(request)
-        while piece := await self._off_loop(lambda: next(download.pieces, b"")):
-            await response.write(piece)
+        try:
+            while piece := await self._off_loop(lambda: next(download.pieces, b"")):
+                await response.write(piece)
+        except (sqlite3.Error, OSError):
+            # It is too late for an error page, and a clean end would pass half a file off as whole.
+            request.protocol.force_close()
         return response
 
     async def _add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
@@ -208,16 +215,18 @@ def _host(request: web.Request) -> str:
         return ""
 
 
-async def _fields(request: web.Request, access: Access) -> MultiMapping[Any]:
-    if request.method == "GET":
+async def _fields(request: web.Request, route: Route) -> MultiMapping[Any]:
+    if route.method == "GET":
         return request.query
+    limit = MAX_FORM_BYTES + route.max_upload
+    if (request.content_length or 0) > limit:  # aiohttp would read it all first
+        allowed = f"{route.max_upload >> 20} MB" if route.max_upload else f"{limit >> 10} KB"
+        raise web.HTTPRequestEntityTooLarge(limit, reason=f"That is over the limit of {allowed}")
     try:
-        if access is Access.TOKEN:
+        if route.access is Access.TOKEN:
             return MultiDict(await request.json() if request.can_read_body else {})
-        return await (
-            request.clone(client_max_size=MAX_BACKUP_BYTES) if access is Access.PARENT else request
-        ).post()
-    except (ValueError, TypeError, LookupError):
+        return await request.clone(client_max_size=limit).post()
+    except (ValueError, TypeError, LookupError, RuntimeError, HttpProcessingError, web.RequestPayloadError):
         raise UserError("The request's body is not a valid form or JSON object.") from None
 
 

@@ -110,14 +110,16 @@ class Route(NamedTuple):
     path: str
     view: View
     access: Access
+    max_upload: int
+    """The bytes of a file that its form may carry."""
 
 
 ROUTES: list[Route] = []
 
 
-def _declare(method: str, path: str, access: Access) -> Callable[[View], View]:
+def _declare(method: str, path: str, access: Access, max_upload: int = 0) -> Callable[[View], View]:
     def add(view: View) -> View:
-        ROUTES.append(Route(method, path.replace("{id}", r"{id:\d{1,15}}"), view, access))
+        ROUTES.append(Route(method, path.replace("{id}", r"{id:\d{1,15}}"), view, access, max_upload))
         return view
 
     return add
@@ -127,5 +129,5 @@ def get(path: str, access: Access = Access.PARENT) -> Callable[[View], View]:
     return _declare("GET", path, access)
 
 
-def post(path: str, access: Access = Access.PARENT) -> Callable[[View], View]:
-    return _declare("POST", path, access)
+def post(path: str, access: Access = Access.PARENT, max_upload: int = 0) -> Callable[[View], View]:
+    return _declare("POST", path, access, max_upload)

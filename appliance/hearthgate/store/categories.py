@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 from sqlite_utils import Database
 
 from hearthgate.errors import UserError
+from hearthgate.policy.names import MAX_NAME_LENGTH
 from hearthgate.store.database import exclusive, state_dir_of
 from hearthgate.store.embeddings import Kept, cluster_members
 
 MAX_CATEGORIES = 50
 MAX_EXAMPLES = 100
-MAX_NAME_LENGTH = 64
 
 
 class Lesson(NamedTuple):

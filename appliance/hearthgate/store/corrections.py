@@ -7,7 +7,8 @@ from contextlib import suppress
 from sqlite_utils import Database
 
 from hearthgate.errors import UserError
-from hearthgate.store.categories import MAX_NAME_LENGTH, teach
+from hearthgate.policy.names import MAX_NAME_LENGTH
+from hearthgate.store.categories import teach
 from hearthgate.store.database import change, state_dir_of
 from hearthgate.store.embeddings import embeddings_of
 

@@ -86,14 +86,13 @@ def set_windows(
                 )
 
 
-def treat_services(db: Database, profile: str | None, names: Iterable[str], treatment: str | None) -> None:
-    """`block`, `exempt` or `allow` them. A profile's treatment beats everyone's; None takes it away."""
+def treat_services(db: Database, profile: str | None, names: Iterable[str], treatment: str) -> None:
+    """`block`, `exempt` or `allow` them. A profile's treatment beats everyone's."""
     with change(db):
         for name in names:
             key = [find_scope(db, profile), _service_name(name)]
             db.execute("DELETE FROM services WHERE profile_id IS ? AND service = ?", key)
-            if treatment:
-                db.execute("INSERT INTO services VALUES (?, ?, ?)", [*key, treatment])
+            db.execute("INSERT INTO services VALUES (?, ?, ?)", [*key, treatment])
 
 
 def service_treatments(db: Database, profile_id: int | None) -> dict[str, str]:

@@ -35,7 +35,7 @@ def _domains(text: str) -> list[str]:
 
 
 def _days(text: str) -> int:
-    if not (text.isdecimal() and int(text) <= 365):
+    if not (text.isdecimal() and len(text) <= 3 and int(text) <= 365):
         raise UserError(f"{text!r} is not a number of days from 0 to 365.")
     return int(text)
 

@@ -59,19 +59,22 @@ def save_evidence(state_dir: Path, sites: Mapping[str, Evidence], kept_seconds: 
 
 
 def describe_sites(state_dir: Path, policy: Policy, limit: int, text: str = "") -> list[dict[str, Any]]:
-    """Those whose text and pictures disagree come first, since one of the two is wrong there."""
+    """Those whose text and pictures disagree come first, since one of the two is wrong there.
+
+    Every site with a verdict in force is given, even past the limit.
+    """
     ask(state_dir, "proxy", "save_sites")
-    with closing(open_activity(state_dir)) as db:
-        query = "SELECT site, evidence FROM sites WHERE instr(site, ?) ORDER BY rank DESC LIMIT ?"
-        found = {site: _decode(evidence) for site, evidence in db.execute(query, [text, limit])}
     now = time.time()
+    judged = [site for site, verdict in policy.sites.items() if text in site and now < verdict.doubtful_until]
+    with closing(open_activity(state_dir)) as db:
+        query = """SELECT site, evidence FROM sites WHERE site IN (SELECT value FROM json_each(?))
+            OR site IN (SELECT site FROM sites WHERE instr(site, ?) ORDER BY rank DESC LIMIT ?)
+            ORDER BY rank DESC"""
+        sites = {
+            site: _decode(stored) for site, stored in db.execute(query, [json.dumps(judged), text, limit])
+        }
     # A verdict can outlast the history that it came from.
-    judged = {
-        site: Evidence()
-        for site, verdict in policy.sites.items()
-        if text in site and now < verdict.doubtful_until
-    }
-    sites = found | {site: evidence for site, evidence in judged.items() if site not in found}
+    sites |= {site: Evidence() for site in judged if site not in sites}
     return [
         _describe(site, evidence, policy.sites.get(site, Verdict()), now) for site, evidence in sites.items()
     ]

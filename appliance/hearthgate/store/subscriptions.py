@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -10,6 +11,7 @@ from urllib.parse import urlsplit
 from sqlite_utils import Database
 
 from hearthgate.errors import UserError
+from hearthgate.policy.names import checked_name
 from hearthgate.store.database import change, exclusive, state_dir_of
 
 REFRESH_SECONDS = 24 * 3600
@@ -73,12 +75,19 @@ def all_subscriptions(db: Database) -> list[Subscription]:
 
 
 def find_subscription(db: Database, reference: str) -> Subscription:
-    for each in all_subscriptions(db):
-        if (
-            reference.strip().lower() in (str(each.id), each.title.lower())
-            or canonical_source(reference) == each.source
-        ):
-            return each
+    subscriptions, wanted = all_subscriptions(db), reference.strip().lower()
+    # A number comes first, since a title can be anything.
+    found = [each for each in subscriptions if wanted == str(each.id)] or [
+        each
+        for each in subscriptions
+        if wanted == each.title.lower() or canonical_source(reference) == each.source
+    ]
+    if len(found) > 1:
+        raise UserError(
+            f"Several lists are called {reference!r}. Give its number, from `hearthgate list show`."
+        )
+    if found:
+        return found[0]
     raise UserError(f"There is no list {reference!r}. `hearthgate list show` shows them all.")
 
 
@@ -88,7 +97,12 @@ def subscribe(db: Database, source: str, kind: str, title: str | None = None) ->
         row = db.execute(
             """INSERT INTO lists (title, source, kind) VALUES (coalesce(:title, :guess), :source, :kind)
             ON CONFLICT (source) DO UPDATE SET kind = :kind, title = coalesce(:title, title) RETURNING id""",
-            {"title": title, "guess": _title_for(source), "source": source, "kind": kind},
+            {
+                "title": title and checked_name(title),
+                "guess": _title_for(source),
+                "source": source,
+                "kind": kind,
+            },
         ).fetchone()
     return int(row[0])
 
@@ -123,8 +137,12 @@ def record_failure(db: Database, list_id: int, error: str) -> None:
 
 
 def _title_for(source: str) -> str:
-    parts = urlsplit(source) if is_remote(source) else None
-    return f"{parts.hostname}: {Path(parts.path).name}" if parts else Path(source).name
+    if not is_remote(source):
+        return Path(source).name
+    with suppress(ValueError):
+        if (parts := urlsplit(source)).hostname:
+            return f"{parts.hostname}: {Path(parts.path).name}"
+    raise UserError(f"{source!r} is not a web address.")
 
 
 def _is_whole(index: Path, loaded: Loaded) -> bool:

@@ -1,4 +1,4 @@
-"""The JSON API and the metrics. docs/api.md describes them."""
+"""The JSON API and the metrics. docs/admin.md describes them."""
 
 from collections import Counter
 

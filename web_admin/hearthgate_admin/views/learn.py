@@ -7,6 +7,7 @@ from hearthgate.store.categories import describe_categories, name_cluster, remov
 from hearthgate.store.embeddings import describe_clusters
 from hearthgate.store.overlays import last_training, roll_back
 from hearthgate_admin.routes import Done, Page, Visit, get, post
+from hearthgate_models.errors import ModelError
 
 # Every page waits behind this one, so a longer job carries on by itself.
 WAIT_SECONDS = 4
@@ -44,7 +45,7 @@ _background = _Background()
 def learn(visit: Visit) -> Page:
     try:
         model = learning_model(visit.state_dir).version
-    except UserError as error:
+    except (UserError, ModelError) as error:
         return Page("learn.html", {"unable": str(error)})
     training = last_training(visit.db)
     return Page(

@@ -3,7 +3,7 @@ from functools import partial
 
 from aiohttp import web
 
-from hearthgate.backup import make_backup, restore_backup
+from hearthgate.backup import MAX_BACKUP_BYTES, make_backup, restore_backup
 from hearthgate.errors import UserError
 from hearthgate.store import credentials
 from hearthgate.store.history import clear_history
@@ -54,7 +54,7 @@ def backup(visit: Visit) -> Download:
     return Download(f"home-{date.today()}.hearthgate", "application/octet-stream", iter([content]))
 
 
-@post("/settings/restore")
+@post("/settings/restore", max_upload=MAX_BACKUP_BYTES)
 def restore(visit: Visit) -> Done:
     _insist_on_password(visit)
     upload = visit.fields.get("backup")
