@@ -1,13 +1,18 @@
 import json
 import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import click
 import pytest
 from cryptography import x509
 
 from hearthgate.cli import main
+from hearthgate.store.database import open_settings
+from hearthgate.store.subscriptions import record_failure
+from tests.store.lines import add_lines
 from tests.support.box import FREE_PORTS, HEARTHGATE, invoke
 from tests.support.pictures import CARD, PHOTO
 
@@ -81,6 +86,10 @@ def test_a_device_is_found_by_name_or_address(tmp_path):
         ("device set tv", "at least one option"),
         ("rule add never-intercept a..b", "not a domain"),
         ("rule remove a.test", "no rule for a.test"),
+        ("device set \udcff --zone auto", "not valid utf-8"),
+        ("profile schedule Sam homework 4-6pm", "whether 4 is am or pm"),
+        ("profile schedule Sam bedtime 9pm-7", "whether 7 is am or pm"),
+        ("log --csv --json", "--csv or --json"),
         ("serve --listen nowhere", "--listen"),
     ],
 )
@@ -123,3 +132,42 @@ def test_serve_listens_on_loopback_and_names_a_port_that_is_taken(box, tmp_path)
     result = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert result.returncode == 1
     assert "address already in use" in result.stderr and "Traceback" not in result.stderr
+
+
+def test_a_long_log_is_printed_in_order_and_never_held_whole(tmp_path):
+    hosts = [f"{number}.test" for number in range(8000)]
+    add_lines(tmp_path, *hosts)
+    assert [
+        line["host"] for line in json.loads(invoke(tmp_path, "log", "-n", 2500, "--json").stdout)
+    ] == hosts[-2500:]
+    assert [line.split()[4] for line in invoke(tmp_path, "log", "-n", 2).stdout.splitlines()[1:]] == hosts[
+        -2:
+    ]
+    tracemalloc.start()
+    try:
+        printed = invoke(tmp_path, "log", "-n", 10**6, "--csv").stdout
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert printed.count("\n") == 1 + len(hosts) and peak < 5 * 2**20
+
+
+def test_a_list_is_found_by_its_number_first_and_never_by_a_shared_title(tmp_path):
+    for name, title in (("a", "4"), ("b", "Ours"), ("c", "Same"), ("d", "Same")):
+        (tmp_path / name).write_text("adult.test")
+        invoke(tmp_path, "list", "add", tmp_path / name, "--title", title)
+    invoke(tmp_path, "list", "remove", 4)
+    assert "Several lists" in invoke(tmp_path, "list", "remove", "same").stderr
+    assert [each["id"] for each in json.loads(invoke(tmp_path, "list", "show", "--json").stdout)] == [
+        1,
+        2,
+        3,
+        5,
+        6,
+    ]
+
+
+def test_what_a_server_said_does_not_drive_the_terminal(tmp_path):
+    with closing(open_settings(tmp_path)) as db:
+        record_failure(db, 1, "the server answered 404 \x1b]0;title\x07")
+    assert "404 \\x1b" in invoke(tmp_path, "status").stdout

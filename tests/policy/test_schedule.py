@@ -13,6 +13,7 @@ from hearthgate.policy.schedule import (
     parse_clock,
     parse_days,
     parse_duration,
+    parse_hours,
     period_at,
 )
 
@@ -84,3 +85,8 @@ def test_anything_else_is_a_clear_error(parse, text):
         assert parse(text) is not None
     except UserError as error:
         assert "Write" in str(error)
+
+
+@pytest.mark.parametrize("text", ["9pm-7am", "21-7", "21:00\u20137AM", "9 PM - 07:00"])
+def test_hours_that_leave_no_doubt(text):
+    assert parse_hours(text) == (time(21), time(7))

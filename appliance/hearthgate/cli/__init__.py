@@ -47,6 +47,8 @@ class _PlainErrors(click.Group):
             raise click.ClickException(str(error)) from error
         except sqlite3.Error as error:
             raise click.ClickException(f"The database in {context.obj} cannot be used: {error}") from error
+        except UnicodeEncodeError as error:
+            raise click.ClickException(f"{error.object!a} is not valid {error.encoding} text.") from error
         except BrokenPipeError:
             raise
         except OSError as error:

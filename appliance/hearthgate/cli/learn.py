@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from hearthgate.cli.common import choice, json_option, print_rows, settings
+from hearthgate.cli.common import choice, json_option, print_rows, printable, settings
 
 SITES_LISTED = 3
 
@@ -95,7 +95,9 @@ def teach(
         raise click.ClickException("There is no picture in there that can be scored.")
     for path in files:
         if path not in examples:
-            click.echo(f"Left out {click.format_filename(path)}, which cannot be scored.", err=True)
+            click.echo(
+                f"Left out {printable(click.format_filename(path))}, which cannot be scored.", err=True
+            )
     _taught(
         name,
         categories.teach(db, name, [*examples.values()], unwanted=kind == "unwanted", everywhere=everywhere),

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from hearthgate.cli.common import json_option, print_rows, settings, timestamp
+from hearthgate.cli.common import PROFILE, json_option, print_rows, printable, settings, timestamp
 from hearthgate.errors import UserError
 
 
@@ -35,7 +35,7 @@ def add(state_dir: Path, source: str, title: str | None, never_intercept: bool) 
     try:
         loaded = compile_list(source, state_dir)
     except UserError as error:
-        raise UserError(f"{source} was not added: {error}.") from error
+        raise UserError(f"{source} was not added: {printable(error)}.") from error
     with change(db):
         list_id = subscribe(db, source, "never-intercept" if never_intercept else "block", title)
         record_success(db, state_dir, list_id, loaded)
@@ -63,7 +63,7 @@ def update(state_dir: Path, references: tuple[str, ...], due: bool) -> None:
         except UserError as error:
             failed = True
             kept = "The last good copy stays in force." if each.loaded else "It has never loaded."
-            click.echo(f"{each.title}: {error}. {kept}", err=True)
+            click.echo(printable(f"{each.title}: {error}. {kept}"), err=True)
     raise SystemExit(failed)
 
 
@@ -82,7 +82,7 @@ def remove(reference: str) -> None:
 @lists.command()
 @click.argument("reference", metavar="LIST")
 @click.argument("state", type=click.Choice(("on", "off")))
-@click.option("--profile", required=True)
+@click.option("--profile", type=PROFILE, required=True)
 def switch(reference: str, state: str, profile: str) -> None:
     """Switch a list off, or on again, for one profile.
 

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from hearthgate.cli.common import PROFILE, ZONES, choice, given, json_option, print_rows, settings
-from hearthgate.policy.schedule import DAYS, Period, parse_clock, parse_days
+from hearthgate.policy.schedule import DAYS, Period, parse_days, parse_hours
 
 
 @click.group()
@@ -68,12 +68,7 @@ def schedule(reference: str, period: str, hours: str, days: list[int]) -> None:
     """
     from hearthgate.store.profiles import set_windows
 
-    start, dash, end = hours.replace("\u2013", "-").partition("-")
-    if not dash and hours != "off":
-        raise click.BadParameter("write it like 20:30-7:00, or off", param_hint="HOURS")
-    set_windows(
-        settings(), reference, Period(period), days, (parse_clock(start), parse_clock(end)) if dash else None
-    )
+    set_windows(settings(), reference, Period(period), days, None if hours == "off" else parse_hours(hours))
 
 
 @profile.command()

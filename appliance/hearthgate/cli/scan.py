@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from hearthgate.cli.common import printable
+
 if TYPE_CHECKING:
     from hearthgate.policy.scans import Scan
 
@@ -49,7 +51,7 @@ async def _scan_all(state_dir: Path, model: Path, files: list[Path], as_json: bo
             async for path, result in scan_files(scanner, files, ahead=4 * workers):
                 report = {"path": click.format_filename(path), **_report(result, scanner.manifest.thresholds)}
                 all_scanned &= "error" not in report
-                progress.write(json.dumps(report) if as_json else _line(report), sys.stdout)
+                progress.write(json.dumps(report) if as_json else printable(_line(report)), sys.stdout)
                 progress.update()
     finally:
         await scanner.stop()

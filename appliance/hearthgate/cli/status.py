@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hearthgate.cli.common import json_option, settings
+from hearthgate.cli.common import json_option, printable, settings
 
 if TYPE_CHECKING:
     from hearthgate.health import Notice
@@ -52,4 +52,4 @@ def doctor(state_dir: Path, as_json: bool) -> None:
 
 def _print(notices: Iterable["Notice"]) -> None:
     for each in notices:
-        click.echo(f"{'FAULT' if each.is_fault else 'note '}  {each.problem}\n       {each.fix}")
+        click.echo(f"{'FAULT' if each.is_fault else 'note '}  {printable(each.problem)}\n       {each.fix}")

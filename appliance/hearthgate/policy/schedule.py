@@ -85,6 +85,19 @@ def parse_clock(text: str) -> time:
     raise UserError(f"{text!r} is not a time of day. Write it like 20:30 or 8:30pm.")
 
 
+def parse_hours(text: str) -> tuple[time, time]:
+    """`20:30-7:00` or `4pm-6pm`."""
+    start, dash, end = text.lower().replace("\u2013", "-").partition("-")
+    if not dash:
+        raise UserError(f"{text!r} is not a span of hours. Write it like 20:30-7:00.")
+    hours = parse_clock(start), parse_clock(end)
+    # By itself the 4 of 4-6pm is four in the morning, which nobody means.
+    for edge, moment in zip((start.strip(), end.strip()), hours, strict=True):
+        if "m" in start + end and "m" not in edge and 1 <= moment.hour <= 12 and not edge.startswith("0"):
+            raise UserError(f"Say whether {edge} is am or pm, as in 4pm-6pm.")
+    return hours
+
+
 def parse_duration(text: str) -> float:
     """Seconds, from `30m`, `1h30m`, `2 days`, or a bare number of minutes."""
     rest, seconds = text.strip().lower(), 0.0
