@@ -1,5 +1,7 @@
 import json
+import os
 import time
+import tracemalloc
 from collections import Counter
 from contextlib import closing
 
@@ -7,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hearthgate.lists import update
 from hearthgate.lists.syntax import Skip, read_list
 from hearthgate.policy.names import NAME
 from hearthgate.store.database import open_settings
@@ -70,6 +73,52 @@ def test_every_syntax_however_it_was_saved(tmp_path, encoding, newline):
     assert [name for name in LEFT if is_blocked(tmp_path, name)] == []
 
 
+@pytest.mark.parametrize(
+    ("line", "taken"),
+    [
+        ("||a.test^$important,document", [("a.test", False)]),
+        ("||a.test^$important,third-party", []),
+        ("server=/a.test/#", [("a.test", True)]),
+        ("local=/a.test/b.test/ # both", [("a.test", False), ("b.test", False)]),
+        ("address=/a.test/10.0.0.1", []),
+    ],
+)
+def test_rules_mean_what_they_mean_to_adblock_and_dnsmasq(line, taken):
+    assert list(read_list([line], Counter())) == taken
+
+
+def test_an_endless_word_is_skipped_and_not_remembered():
+    skipped = Counter()
+    list(read_list(["Warm.test"], skipped))
+    tracemalloc.start()
+    assert not list(read_list((f"{number}{'X' * 50_000}" for number in range(20)), skipped))
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert skipped == {Skip.UNREADABLE: 20} and kept < 200_000
+
+
+@pytest.mark.parametrize(
+    ("limit", "at_limit", "one_more", "cause"),
+    [
+        ("MAX_NAMES", 3, "c.test", "over 3 names"),
+        ("MAX_EXCEPTIONS", 1, "@@||c.test^", "over 1 exceptions"),
+        ("MAX_LIST_BYTES", 26, "#", " MB"),
+    ],
+)
+def test_a_list_past_a_limit_is_refused(tmp_path, monkeypatch, limit, at_limit, one_more, cause):
+    monkeypatch.setattr(update, limit, at_limit)
+    text, path = "a.test\na.test\n@@||b.test^\n", tmp_path / "list"
+    path.write_text(text)
+    assert "took 1 names and 1 exceptions" in invoke(tmp_path, "list", "add", path).stdout
+    path.write_text(text + one_more)
+    assert cause in invoke(tmp_path, "list", "add", path).stderr
+
+
+def test_a_pipe_is_not_waited_for(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    assert "not a file" in invoke(tmp_path, "list", "add", tmp_path / "pipe").stderr
+
+
 @given(
     st.lists(
         st.lists(st.sampled_from([*"|^@*.#$/ :,aZü", "0.0.0.0", ".test", "||", "com"]), max_size=9).map(
@@ -89,9 +138,10 @@ def test_whatever_is_taken_is_a_domain_below_a_public_suffix(lines):
         (b"", 200, "no domains"),
         (b"# moved\n", 200, "no domains"),
         (b"other.test", 503, "503"),
-        (bytes(3 * 2**20), 200, "not a text file"),
+        (b"PK\3\4\0\0\nportal.test\n", 200, "not a text file"),
+        (b"portal.test\n!" + b"x" * 2**20 + b"\n", 200, "a line of over"),
     ],
-    ids=["page", "empty", "comments", "error", "binary"],
+    ids=["page", "empty", "comments", "error", "binary", "long line"],
 )
 def test_a_bad_update_keeps_the_last_good_copy(tmp_path, plain_origin, body, status, cause):
     url = plain_origin.serve(b"adult.test\n", path="/list")

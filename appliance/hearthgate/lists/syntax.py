@@ -8,9 +8,13 @@ from enum import StrEnum
 from hearthgate.errors import UserError
 from hearthgate.policy.names import NAME, canonical_ip, public_suffixes, split_authority
 
+# No domain is near it, and encoding an international name takes the square of its length.
+MAX_WORD_LENGTH = 1024
+
 _COSMETIC = re.compile(r"\S#[@?$%]{0,2}#|^#[@?$%]{0,2}#[^\s#]|\$\$")
-_ADBLOCK = re.compile(r"(@@)?\|\|([^^/$|]+)(?:\^\|?)?(?:\$(?:important|all|doc|document)(?:,|$))*")
-_DNSMASQ = re.compile(r"(?:address|local|server)=/([^/]+)/(?:#|0\.0\.0\.0|::|127\.0\.0\.1)?")
+_UNCONDITIONAL = "(?:important|all|doc|document)"
+_ADBLOCK = re.compile(rf"(@@)?\|\|([^^/$|]+)(?:\^\|?)?(?:\${_UNCONDITIONAL}(?:,{_UNCONDITIONAL})*)?")
+_DNSMASQ = re.compile(r"(address|local|server)=/([^\s#]+)/([^/\s]{0,64})(?:\s+#.*)?")
 _WHOLE_SITE = re.compile(r"(?:https?://)?([^/]+)/?", re.IGNORECASE)
 _LOCAL_NAMES = {"localhost.localdomain"}
 
@@ -54,25 +58,40 @@ def _read_line(line: str) -> tuple[list[str] | Skip, bool]:
         return [], False
     if ("#" in line or "$" in line) and _COSMETIC.search(line):
         return Skip.COSMETIC, False
-    if rule := _DNSMASQ.fullmatch(line):
-        return [rule[1]], False
     words = line.partition("#")[0].split()
     if not words:
         return [], False
+    if len(line) > MAX_WORD_LENGTH and max(map(len, words)) > MAX_WORD_LENGTH:
+        return Skip.UNREADABLE, False
+    if rule := _DNSMASQ.fullmatch(line):
+        return _read_dnsmasq(*rule.groups())
     if len(words) > 1:
-        address = canonical_ip(words[0])
-        if address:
-            blocks = address in ("0.0.0.0", "::", "::1") or address.startswith("127.")
-            return words[1:] if blocks else Skip.REDIRECT, False
-        listed = [word.strip(",;") for word in words]
-        return listed if all(
-            NAME.fullmatch(word.lower()) and "." in word for word in listed
-        ) else Skip.UNREADABLE, False
+        return _read_words(words), False
     if rule := _ADBLOCK.fullmatch(words[0]):
         return [rule[2]], bool(rule[1])
     site = _WHOLE_SITE.fullmatch(words[0].strip("\",;'"))
     # Trimming a condition away would widen the rule to the whole domain.
     return [site[1]] if site and not re.search(r"[$|^@]", site[1]) else Skip.CONDITIONAL, False
+
+
+def _read_dnsmasq(option: str, domains: str, target: str) -> tuple[list[str] | Skip, bool]:
+    """After `address`, "#" is the null address. After the others, it is the usual servers: an exception."""
+    if target == "#":
+        return domains.split("/"), option != "address"
+    return domains.split("/") if not target or _leads_nowhere(target) else Skip.REDIRECT, False
+
+
+def _read_words(words: list[str]) -> list[str] | Skip:
+    """A hosts entry, or several names."""
+    if canonical_ip(words[0]):
+        return words[1:] if _leads_nowhere(words[0]) else Skip.REDIRECT
+    names = [word.strip(",;") for word in words]
+    return names if all(NAME.fullmatch(name.lower()) and "." in name for name in names) else Skip.UNREADABLE
+
+
+def _leads_nowhere(text: str) -> bool:
+    address = canonical_ip(text) or ""
+    return address in ("0.0.0.0", "::", "::1") or address.startswith("127.")
 
 
 def _domain(name: str) -> str | None:

@@ -2,12 +2,12 @@
 
 import asyncio
 import hashlib
-import os
 import ssl
 import tempfile
 from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,6 +15,7 @@ import aiohttp
 import certifi
 import numpy as np
 import webencodings
+from numpy.typing import NDArray
 from sqlite_utils import Database
 
 from hearthgate.errors import UserError
@@ -25,8 +26,13 @@ from hearthgate.store.name_index import index_entry
 from hearthgate.store.subscriptions import Loaded, Subscription
 
 MAX_LIST_BYTES = 256 * 2**20
+MAX_LINE_LENGTH = 2**20
+# Sorting takes 17 bytes a name, and must fit beside the DNS service under its memory cap.
+MAX_NAMES = 10_000_000
+# Every service holds these in memory, at about 70 bytes each.
+MAX_EXCEPTIONS = 100_000
 DOWNLOAD_SECONDS = 300
-_PIECE_BYTES = 2**20
+_PIECE_BYTES = 2**16
 
 
 def update_list(db: Database, state_dir: Path, subscription: Subscription) -> Loaded:
@@ -41,20 +47,11 @@ def update_list(db: Database, state_dir: Path, subscription: Subscription) -> Lo
 
 def compile_list(source: str, state_dir: Path) -> Loaded:
     """Write the list's index, named by its content so that none in use is overwritten."""
+    skipped = Counter[Skip]()
     try:
-        with tempfile.TemporaryFile() if subscriptions.is_remote(source) else Path(source).open("rb") as file:
-            if subscriptions.is_remote(source):
-                asyncio.run(_download(source, file))
-                file.seek(0)
-            _check_size(os.fstat(file.fileno()).st_size)
-            entries, skipped = array("Q"), Counter[Skip]()
-            exceptions = 0
-            for domain, is_exception in read_list(_lines(file), skipped):
-                entries.append(index_entry(domain, is_exception))
-                exceptions += is_exception
-        if len(entries) == exceptions:
-            raise UserError("it holds no domains")
-        index = np.unique(np.frombuffer(entries, np.uint64))
+        with _opened(source) as file:
+            entries = _entries(read_list(_lines(file), skipped))
+        index = _sorted_once_each(entries)
         path = subscriptions.index_folder(state_dir) / hashlib.sha256(index.data).hexdigest()[:32]
         write_whole(path, index.data)
     except (aiohttp.ClientError, TimeoutError) as error:
@@ -65,16 +62,56 @@ def compile_list(source: str, state_dir: Path) -> Loaded:
     return Loaded(path.name, listed, len(index) - listed, dict(skipped.items()))
 
 
+@contextmanager
+def _opened(source: str) -> Iterator[BinaryIO]:
+    if subscriptions.is_remote(source):
+        with tempfile.TemporaryFile() as download:
+            asyncio.run(_download(source, download))
+            download.seek(0)
+            yield download
+        return
+    path = Path(source)
+    if path.exists() and not path.is_file():  # a pipe or a device may never end
+        raise UserError("it is not a file")
+    _check_size(path.stat().st_size)
+    with path.open("rb") as file:
+        yield file
+
+
 def _lines(file: BinaryIO) -> Iterator[str]:
     pieces, _ = webencodings.iter_decode(iter(lambda: file.read(_PIECE_BYTES), b""), "utf-8")
     rest = ""
     for piece in pieces:
+        if "\0" in piece:  # the noise in an archive or a picture can pass for a few domains
+            raise UserError("it is not a text file")
+        # The dot keeps an unfinished last line apart from a finished one.
         *lines, rest = f"{rest}{piece}.".splitlines()
         rest = rest[:-1]
-        if len(rest) > _PIECE_BYTES:
-            raise UserError("it is not a text file")
+        if len(lines[0] if lines else rest) > MAX_LINE_LENGTH:
+            raise UserError(f"it has a line of over {MAX_LINE_LENGTH:,} characters")
         yield from lines
     yield rest
+
+
+def _entries(domains: Iterable[tuple[str, bool]]) -> NDArray[np.uint64]:
+    entries, exceptions = array("Q"), 0
+    for domain, is_exception in domains:
+        entries.append(index_entry(domain, is_exception))
+        exceptions += is_exception
+        if len(entries) > MAX_NAMES:
+            raise UserError(f"it has over {MAX_NAMES:,} names")
+        if exceptions > MAX_EXCEPTIONS:
+            raise UserError(f"it has over {MAX_EXCEPTIONS:,} exceptions")
+    if len(entries) == exceptions:
+        raise UserError("it holds no domains")
+    return np.frombuffer(entries, np.uint64)
+
+
+def _sorted_once_each(entries: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """`np.unique` would build a hash table of several times the size."""
+    entries.sort()
+    is_first: NDArray[np.bool_] = np.append(True, entries[1:] != entries[:-1])
+    return entries[is_first]
 
 
 async def _download(url: str, file: BinaryIO) -> None:
