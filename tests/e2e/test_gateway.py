@@ -1,5 +1,6 @@
 """The box as the gateway: real clients, the real firewall and dnsmasq, and a mock internet in namespaces."""
 
+import os
 import socket
 import socketserver
 import subprocess
@@ -9,6 +10,7 @@ from contextlib import closing
 
 import pytest
 
+from hearthgate.gateway import apply, dhcp_probe, links
 from hearthgate.store.database import change, open_settings
 from hearthgate.store.settings import load_settings, store_setting
 from tests.support.box import HEARTHGATE, eventually, invoke
@@ -348,6 +350,61 @@ def test_the_box_does_not_compete_with_the_routers_dhcp_and_rolls_back(new_box, 
             home.gateway.run("nft", "list", "tables").stdout == b""
             and not (tmp_path / "hostapd.conf").exists()
         )
+
+
+class LoneBox:
+    """A box with an address and a route of its own. Stand-ins record what the system's daemons are told."""
+
+    def __init__(self, network, folder):
+        self.host, self.folder = network.host("box"), folder
+        for name in ("eth0", "wlan0"):
+            self.host.ip(f"link add {name} up type veth peer name {name}-peer")
+            self.host.ip(f"link set {name}-peer up")
+        self.host.add_addresses("eth0", "192.168.1.2/24")
+        self.host.route_through(ROUTER)
+        for program in ("resolvectl", "nmcli", "rfkill", "systemctl"):
+            (folder / program).write_text(f'#!/bin/sh\necho {program} "$@" >> {folder}/told\n')
+            (folder / program).chmod(0o755)
+
+    def choose(self, *way):
+        (self.folder / "told").write_text("")
+        invoke(self.folder / "state", "network", "set", *way)
+        with closing(open_settings(self.folder / "state")) as db:
+            self.host.call(apply.apply_network, db, self.folder / "files")
+        return (self.folder / "told").read_text().splitlines()
+
+    def links(self):
+        return [self.host.ip(what).stdout for what in ("-4 -brief address", "-4 route")]
+
+
+@pytest.fixture
+def lone_box(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setattr(dhcp_probe, "WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(links, "system_nameservers", list)
+    with Network() as network:
+        yield LoneBox(network, tmp_path)
+
+
+@pytest.mark.parametrize("address", ["192.168.1.2/24", "192.168.1.3/24"])
+def test_leaving_the_routers_side_restores_the_boxs_address_route_and_resolver(lone_box, address):
+    before = lone_box.links()
+    told = lone_box.choose("beside", "--address", address, "--router", "192.168.1.9")
+    assert "resolvectl dns eth0 192.168.1.9" in told
+    assert b"default via 192.168.1.9 dev eth0 proto static" in lone_box.links()[1]
+    assert "resolvectl revert eth0" in lone_box.choose("off")
+    assert lone_box.links() == before
+
+
+def test_a_system_that_has_a_resolver_keeps_it(lone_box, monkeypatch):
+    monkeypatch.setattr(links, "system_nameservers", lambda: [ROUTER])
+    told = lone_box.choose("beside", "--address", "192.168.1.3/24", "--router", ROUTER)
+    assert "resolvectl" not in str(told + lone_box.choose("off"))
+
+
+def test_leaving_the_hotspot_gives_the_radio_back(lone_box):
+    assert "nmcli device set wlan0 managed no" in lone_box.choose(*HOTSPOT)
+    assert "nmcli device set wlan0 managed yes" in lone_box.choose("off")
 
 
 def test_the_plan_prints_everything_and_users_text_stays_out_of_it(tmp_path):
