@@ -6,7 +6,7 @@ import dns.name
 import dns.rrset
 import pytest
 
-from hearthgate.config import parse_upstream
+from hearthgate.config import Upstream, parse_upstream
 from hearthgate.dns import upstream as upstream_module
 from hearthgate.dns.cache import Cache, Key
 from hearthgate.dns.resolver import Resolver
@@ -82,6 +82,32 @@ async def test_a_stale_answer_stands_in_while_upstreams_are_down(upstream, resol
     assert await resolver.lookup(key("never-seen.test")) is None
 
 
+async def test_an_answer_with_no_ttl_is_never_served_again(upstream, resolver_for):
+    resolver = resolver_for(upstream.address)
+    for ttl in (300, 0):
+        upstream.add("a.test", "A", "10.0.0.1", ttl=ttl)
+        assert await resolver.lookup(key("a.test"))
+        resolver.clock.now += 301
+    upstream.silent = True
+    assert await resolver.lookup(key("a.test")) is None
+
+
+async def test_a_burst_shares_a_few_connections(upstream, resolver_for, monkeypatch):
+    monkeypatch.setattr(upstream_module, "MAX_STREAMS", 2)
+    monkeypatch.setattr(upstream_module, "ANSWER_SECONDS", 10)
+    resolver = resolver_for(f"tcp://{upstream.address}")
+    assert all(await asyncio.gather(*(resolver.lookup(key(f"{number}.test")) for number in range(20))))
+    assert upstream.connections == 2
+
+
+async def test_connections_that_died_in_silence_cost_one_try(upstream, resolver_for):
+    resolver = resolver_for(f"tcp://{upstream.address}")
+    await asyncio.gather(*(resolver.lookup(key(f"{number}.test")) for number in range(3)))
+    old = upstream.connections
+    upstream.tamper = lambda reply: [reply] * (upstream.connections > old)
+    assert await resolver.lookup(key("a.test"))
+
+
 def forgery(reply, **changes):
     forged = copy.copy(reply)
     forged.sections = [list(section) for section in reply.sections]
@@ -117,6 +143,11 @@ async def test_a_failed_server_is_passed_over(upstream, resolver_for):
         assert dead.asked.total() == 1
 
 
+async def test_a_mistyped_server_is_passed_over(upstream):
+    resolver = Resolver(lambda: [Upstream("udp", "127.0.0,1", 53), parse_upstream(upstream.address)])
+    assert await resolver.lookup(key("a.test"))
+
+
 @pytest.mark.parametrize(("name", "believed"), [("dns.test", True), ("other.test", False)])
 async def test_dns_over_tls_is_verified_and_keeps_its_connection(internet_ca, resolver_for, name, believed):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -134,6 +165,13 @@ async def test_dns_over_https(upstream, origin, resolver_for, monkeypatch):
     )
     assert (await resolver_for(url).lookup(key("a.test"))).addresses == ("127.0.0.1",)
     assert origin.seen[0][1]["Content-Type"] == "application/dns-message"
+
+
+async def test_a_download_is_not_taken_for_an_answer_over_https(origin, resolver_for, monkeypatch, caplog):
+    monkeypatch.setattr(upstream_module, "ANSWER_SECONDS", 10)
+    url = origin.raw(b"HTTP/1.1 200 OK\r\nContent-Length: 999999999\r\n\r\n" + bytes(2**20))
+    assert await resolver_for(url).lookup(key("a.test")) is None
+    assert "does not respond to the question" in caplog.text
 
 
 async def test_the_cache_is_bounded(upstream, resolver_for):

@@ -40,7 +40,7 @@ class Answer:
 
     def records(self, now: float, filtered: bool) -> Records:
         rcode, counts, pieces, flags = self.filtered if filtered else self.plain
-        if now > self.expires + 1:
+        if now >= self.expires + 1:
             return Records(rcode, counts, STALE_TTL.to_bytes(4).join(pieces), flags, _IS_STALE)
         return Records(rcode, counts, int(self.expires - now).to_bytes(4).join(pieces), flags, b"")
 
@@ -58,9 +58,12 @@ class Cache:
         self.get = self._answers.get
 
     def put(self, key: Key, answer: Answer) -> None:
-        if old := self._answers.pop(key, None):
-            self._room += old.size
+        self.forget(key)
         self._answers[key] = answer
         self._room -= answer.size
         while self._room < 0:
             self._room += self._answers.popitem(last=False)[1].size
+
+    def forget(self, key: Key) -> None:
+        if old := self._answers.pop(key, None):
+            self._room += old.size

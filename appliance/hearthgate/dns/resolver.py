@@ -83,9 +83,12 @@ class Resolver:
         )
         self._down_until = 0 if reply else self.clock() + STALE_TTL
         if reply:
-            self._answered = self.clock()
+            self._answered = now = self.clock()
             with suppress(DNSException):
-                answer = digest(reply, self.clock(), key.name if key.server else None)
-                self.cache.put(key, answer)
+                answer = digest(reply, now, key.name if key.server else None)
+                if answer.expires > now:
+                    self.cache.put(key, answer)
+                else:  # a TTL of zero is for this query alone, not even to be served stale (RFC 8767, 7)
+                    self.cache.forget(key)
                 return answer
         return None

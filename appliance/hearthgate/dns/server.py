@@ -11,7 +11,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from hearthgate.dns.filter import NameFilter
-from hearthgate.dns.wire import Query, QueryError, Records, read_query, reply_to
+from hearthgate.dns.wire import SERVFAIL, Query, QueryError, Records, read_query, reply_to
 from hearthgate.lan import HomeNetwork
 from hearthgate.store.live import LiveHousehold
 
@@ -25,6 +25,10 @@ REST_SECONDS = 0.002
 MAX_WAITING = 8192
 TCP_IDLE_SECONDS = 10.0
 MAX_TCP_PER_DEVICE = 32
+# A device can take any number of addresses.
+MAX_TCP = 256
+# Lookups at once for one connection. Each may end in 64 KB that the client never reads.
+MAX_PIPELINED = 8
 
 _IP_PKTINFO = 8  # linux/in.h; the socket module has it from Python 3.12
 
@@ -85,16 +89,28 @@ class DnsServer:
         asyncio.get_running_loop().add_reader(udp.fileno(), self._read_datagrams, udp, bound)
 
     async def _serve_stream(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        client, local = (writer.get_extra_info(end)[0] for end in ("peername", "sockname"))
+        peer = writer.get_extra_info("peername")  # None after a reset
+        client = peer and self._home.member(peer[0])
+        if client and self._streams[client] < MAX_TCP_PER_DEVICE and self._streams.total() < MAX_TCP:
+            self._streams[client] += 1
+            with suppress(OSError, asyncio.CancelledError):
+                await self._answer_stream(reader, writer, client)
+            self._streams -= Counter([client])
+        writer.transport.abort()  # closing would wait for ever on a client that does not read
 
+    async def _answer_stream(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, client: str
+    ) -> None:
         def send(reply: bytes) -> None:
             if not writer.is_closing():
                 writer.write(len(reply).to_bytes(2) + reply)
 
-        self._streams[client] += 1
+        local = writer.get_extra_info("sockname")[0]
         pending: set[asyncio.Task[None]] = set()
-        with suppress(OSError, EOFError, asyncio.CancelledError):
-            while self._home.member(client) and self._streams[client] <= MAX_TCP_PER_DEVICE:
+        with suppress(EOFError):
+            while True:
+                if len(pending) >= MAX_PIPELINED:
+                    await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
                 async with asyncio.timeout(TCP_IDLE_SECONDS):
                     await writer.drain()
                     packet = await reader.readexactly(int.from_bytes(await reader.readexactly(2)))
@@ -104,10 +120,10 @@ class DnsServer:
                 elif reply:  # answers may overtake each other (RFC 7766, 6.2.1.1)
                     pending.add(task := self._send_later(reply, send))
                     task.add_done_callback(pending.discard)
-        self._streams -= Counter([client])
         if pending:
             await asyncio.wait(pending)
         writer.close()
+        await asyncio.wait_for(writer.wait_closed(), TCP_IDLE_SECONDS)
 
     def _handle(
         self, packet: bytes, peer: str, local: str, over_tcp: bool
@@ -124,7 +140,7 @@ class DnsServer:
         if isinstance(records, Records):
             return reply_to(query, records, over_tcp)
         if len(self._waiting) >= MAX_WAITING:
-            return None
+            return reply_to(query, Records(SERVFAIL), over_tcp)
         return self._finish(query, client, local, over_tcp)
 
     async def _finish(self, query: Query, client: str, local: str, over_tcp: bool) -> bytes:

@@ -19,6 +19,7 @@ import dns.rcode
 from dns.message import Message
 
 from hearthgate.config import Upstream
+from hearthgate.dns.wire import MAX_TCP_BYTES
 
 if TYPE_CHECKING:
     import aiohttp
@@ -26,7 +27,8 @@ if TYPE_CHECKING:
 ANSWER_SECONDS = 2.0
 ROUNDS = 2
 SHUN_SECONDS = 30.0
-MAX_IDLE_STREAMS = 4
+# To each server. A handshake for every query of a burst would starve them all (RFC 7766, 6.2.2).
+MAX_STREAMS = 32
 _MEDIA_TYPE = "application/dns-message"
 
 _Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
@@ -39,6 +41,7 @@ class Upstreams:
         self._extra_roots = extra_roots
         self._failed: dict[Upstream, float] = {}
         self._idle: defaultdict[Upstream, list[_Stream]] = defaultdict(list)
+        self._turns = defaultdict[Upstream, asyncio.Semaphore](lambda: asyncio.Semaphore(MAX_STREAMS))
         self._session: aiohttp.ClientSession | None = None
 
     async def ask(self, servers: Sequence[Upstream], query: Message) -> Message | None:
@@ -53,7 +56,8 @@ class Upstreams:
                     reply = await self._exchange(server, query)
                 if not query.is_response(reply):
                     raise dns.query.BadResponse
-            except (OSError, EOFError, dns.exception.DNSException) as error:
+            # A ValueError is for a mistyped address or name, as resolv.conf may hold.
+            except (OSError, EOFError, ValueError, dns.exception.DNSException) as error:
                 if time.monotonic() > self._failed.get(server, 0):
                     log.warning("The DNS server %s failed: %s", server.host, str(error) or "no answer")
                     self._failed[server] = time.monotonic() + SHUN_SECONDS
@@ -65,9 +69,8 @@ class Upstreams:
         return None
 
     async def close(self) -> None:
-        for streams in self._idle.values():
-            for _, writer in streams:
-                writer.close()
+        for server in list(self._idle):
+            self._close_idle(server)
         if self._session:
             await self._session.close()
 
@@ -87,18 +90,22 @@ class Upstreams:
                 )
             except dns.message.Truncated:
                 pass
+        async with self._turns[server]:
+            return await self._over_stream(server, query)
+
+    async def _over_stream(self, server: Upstream, query: Message) -> Message:
         if idle := self._idle[server]:
             try:
-                return await self._over_stream(server, idle.pop(), query)
+                return await self._ask_on(idle.pop(), server, query)
             except (ConnectionError, EOFError):
                 pass  # the server has closed it since
         tls = self._tls if server.scheme == "tls" else None
         stream = await asyncio.open_connection(
             server.host, server.port, ssl=tls, server_hostname=server.name if tls else None
         )
-        return await self._over_stream(server, stream, query)
+        return await self._ask_on(stream, server, query)
 
-    async def _over_stream(self, server: Upstream, stream: _Stream, query: Message) -> Message:
+    async def _ask_on(self, stream: _Stream, server: Upstream, query: Message) -> Message:
         reader, writer = stream
         try:
             if writer.is_closing():
@@ -107,14 +114,18 @@ class Upstreams:
             reply = dns.message.from_wire(
                 await reader.readexactly(int.from_bytes(await reader.readexactly(2)))
             )
+            if not query.is_response(reply):
+                raise dns.query.BadResponse
         except BaseException:
             writer.close()
+            self._close_idle(server)  # whatever ended this one, such as a new uplink, has ended them too
             raise
-        if len(self._idle[server]) < MAX_IDLE_STREAMS and query.is_response(reply):
-            self._idle[server].append(stream)
-        else:
-            writer.close()
+        self._idle[server].append(stream)
         return reply
+
+    def _close_idle(self, server: Upstream) -> None:
+        for _, writer in self._idle.pop(server, ()):
+            writer.close()
 
     async def _over_https(self, server: Upstream, query: Message) -> Message:
         import aiohttp
@@ -130,7 +141,11 @@ class Upstreams:
                 server_hostname=server.name,
                 raise_for_status=True,
             ) as response:
-                return dns.message.from_wire(await response.read())
+                body = b""
+                async for piece in response.content.iter_any():
+                    if len(body := body + piece) > MAX_TCP_BYTES:
+                        raise dns.query.BadResponse
+                return dns.message.from_wire(body)
         except aiohttp.ClientError as error:
             raise ConnectionError(error) from error
 

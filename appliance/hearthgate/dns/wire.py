@@ -5,7 +5,7 @@ import struct
 from functools import lru_cache
 from typing import NamedTuple
 
-A, CNAME, SOA, AAAA, SVCB, HTTPS = 1, 5, 6, 28, 64, 65
+A, SOA, AAAA, IXFR, AXFR = 1, 6, 28, 251, 252
 NOERROR, FORMERR, SERVFAIL, NXDOMAIN, NOTIMP, REFUSED, BADVERS = 0, 1, 2, 3, 4, 5, 16
 BLOCKED, STALE = 15, 3  # extended errors (RFC 8914)
 
@@ -76,7 +76,7 @@ def read_query(packet: bytes) -> Query:
     )
     if udp_bytes and packet[end + 6]:
         raise QueryError(reply_to(query, Records(BADVERS), False))
-    if packet[end - 2 : end] != b"\0\1" or query.type in (251, 252):  # other classes; zone transfers
+    if packet[end - 2 : end] != b"\0\1" or query.type in (IXFR, AXFR):  # only the internet class is served
         raise QueryError(reply_to(query, Records(REFUSED), False))
     return query
 
