@@ -1,5 +1,8 @@
 """The running box, asked as devices ask it."""
 
+import signal
+import socket
+import struct
 import subprocess
 
 import dns.flags
@@ -79,6 +82,22 @@ def test_safe_search_gives_the_cname_and_only_the_safe_servers_records(box, clie
     assert client.resolve("www.google.com") == ["10.0.0.1"]
 
 
+@pytest.mark.parametrize(
+    ("name", "server"),
+    [
+        ("images.google.com", "forcesafesearch.google.com"),
+        ("ipv4.google.com", "forcesafesearch.google.com"),
+        ("cn.bing.com", "strict.bing.com"),
+        ("www4.bing.com", "strict.bing.com"),
+        ("html.duckduckgo.com", None),
+        ("lite.duckduckgo.com", None),
+    ],
+)
+def test_an_engines_other_hosts_are_made_safe_or_refused(client, upstream, name, server):
+    upstream.add(name, "A", "10.0.0.1")
+    assert client.resolve(name)[:1] == ([f"{server}."] if server else [])
+
+
 def test_ech_and_http3_offers_are_stripped_for_filtered_devices(box, client, upstream):
     offers = ("1 . mandatory=ech alpn=h3,h2 ipv4hint=10.0.0.1 ech=AAT+DQAA", "2 . alpn=h3-29 no-default-alpn")
     upstream.add("modern.test", "HTTPS", *offers)
@@ -115,6 +134,17 @@ def test_a_dead_upstream_is_a_servfail_with_a_reason(new_box):
         client = Client(box)
         assert client.ask("a.test").rcode() == dns.rcode.SERVFAIL
         assert "no upstream" in client.logged(action="fail")["reason"]
+
+
+def test_a_connection_reset_before_it_is_accepted_is_no_error(box, client):
+    box.process.send_signal(signal.SIGSTOP)
+    try:
+        with socket.create_connection(("127.0.0.1", box.ports["dns"])) as sock:
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    finally:
+        box.process.send_signal(signal.SIGCONT)
+    assert client.ask("a.test", over=dns.query.tcp).answer
+    assert "Traceback" not in box.stderr.read_text()
 
 
 @needs("dig", "dnsperf")

@@ -5,10 +5,10 @@ import re
 from hearthgate.policy.household import Profile, YouTube
 
 _COUNTRY = r"(?:com|cat|(?:com?\.)?[a-z]{2})"
-# Exact names only: the safe servers do not serve the engines' other hosts.
+# Only the hosts that search: the safe servers are not meant for mail, maps and the rest.
 _ENGINES = {
-    rf"www\.google\.{_COUNTRY}": "forcesafesearch.google.com",
-    r"(?:www|edgeservices)\.bing\.com": "strict.bing.com",
+    rf"(?:www|images|ipv4|ipv6|encrypted)\.google\.{_COUNTRY}": "forcesafesearch.google.com",
+    r"(?:www\d?|cn|global|edgeservices)\.bing\.com": "strict.bing.com",
     r"(?:www\.|start\.)?duckduckgo\.com": "safe.duckduckgo.com",
     rf"(?:www\.)?(?:ya\.ru|yandex\.{_COUNTRY})": "213.180.193.56",
     r"search\.brave\.com": "forcesafe.search.brave.com",
