@@ -9,8 +9,10 @@ import pytest
 
 from hearthgate.policy.catalogue import KNOWN, SERVICES
 from hearthgate.policy.names import with_parents
+from hearthgate.policy.site_scores import Verdict
 from hearthgate.store.database import open_settings
 from hearthgate.store.devices import observe_device
+from hearthgate.store.sites import save_verdict
 from tests.support.box import invoke
 
 
@@ -169,3 +171,18 @@ def test_a_new_mac_keeps_every_childs_hours_blocks_and_pauses_until_it_is_admitt
     assert explain("10.0.0.50", "a.test")["rule"] == "pause"
     run("device set 10.0.0.50 --mode names-only")
     assert explain("10.0.0.50", "roblox.com")["action"] == "tunnel"
+
+
+@pytest.mark.parametrize(("zone", "action"), [("trusted", "intercept"), ("untrusted", "refuse")])
+def test_calling_a_site_trusted_beats_its_score(run, explain, tmp_path, zone, action):
+    with closing(open_settings(tmp_path)) as db:
+        save_verdict(db, "museum.test", Verdict(time.time() + 600, time.time() + 600))
+    run("rule add zone museum.test --zone", zone)
+    assert explain("teen", "www.museum.test")["action"] == action
+
+
+def test_an_unseen_address_is_explained_as_it_would_be_treated(run, explain):
+    run("setting set set-up-finished yes")
+    before = run("device list"), run("profile list")
+    assert explain("10.0.0.77", "nordvpn.com").items() >= {"profile": "New devices", "action": "refuse"}.items()
+    assert (run("device list"), run("profile list")) == before

@@ -1,5 +1,6 @@
 import json
 import time
+from dataclasses import replace
 
 import click
 
@@ -18,18 +19,18 @@ def explain(reference: str, url: str, as_json: bool) -> None:
     Example: hearthgate explain tablet https://www.reddit.com/
     """
     from hearthgate.policy.decisions import Action, admit, zone_for
-    from hearthgate.policy.household import Device
     from hearthgate.policy.names import canonical_address, domain_from_input
     from hearthgate.policy.zones import ZoneState
     from hearthgate.store.devices import find_device, lookup_device
-    from hearthgate.store.snapshot import load_policy
+    from hearthgate.store.snapshot import load_policy, policy_on_arrival
     from hearthgate.store.zone_states import load_zone_states
 
     db, host, now = settings(), domain_from_input(url), time.time()
-    policy = load_policy(db)
-    if canonical_address(reference) and lookup_device(db, reference) is None:
-        device = Device(0, "a new device", profile=policy.no_profile)
+    if (address := canonical_address(reference)) and lookup_device(db, address) is None:
+        policy = policy_on_arrival(db, address)
+        device = replace(policy.devices[policy.device_ids[address]], name="a new device")
     else:
+        policy = load_policy(db)
         device = policy.devices[find_device(db, reference)]
     decision = admit(policy, device, host, now)
     report = {

@@ -95,9 +95,7 @@ def admit(policy: Policy, device: Device, host: str, now: float) -> Decision:
         for each in policy.block_lists:
             if each.id not in profile.lists_off and each.names.covers(domains):
                 return _listed(each.title)
-        if policy.sites and any(
-            now < policy.sites[each].adult_until for each in policy.sites.keys() & domains
-        ):
+        if policy.sites and _is_scored_adult(policy, domains, rules, now):
             return ADULT_SITE
     elif verdict.kind is RuleKind.BLOCK:
         return Decision(Action.REFUSE, "a parent has blocked this site", str(verdict))
@@ -213,6 +211,14 @@ def _rules_for(policy: Policy, profile: Profile, domains: Sequence[str], now: fl
 
 def _first(rules: Sequence[Rule], *kinds: RuleKind) -> Rule | None:
     return next((rule for rule in rules if rule.kind in kinds), None)
+
+
+def _is_scored_adult(policy: Policy, domains: Sequence[str], rules: Sequence[Rule], now: float) -> bool:
+    """A parent who calls a site trusted has vouched for it. A stricter zone says no such thing."""
+    if not any(now < policy.sites[each].adult_until for each in policy.sites.keys() & domains):
+        return False
+    rule = _first(rules, RuleKind.ZONE)
+    return not (rule and rule.zone is Zone.TRUSTED)
 
 
 def _blocked_service(

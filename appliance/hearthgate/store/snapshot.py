@@ -25,7 +25,8 @@ from hearthgate.policy.schedule import Period, Window
 from hearthgate.policy.site_scores import Verdict
 from hearthgate.policy.video import Video
 from hearthgate.policy.zones import Zone
-from hearthgate.store.database import revision, state_dir_of
+from hearthgate.store.database import exclusive, revision, state_dir_of
+from hearthgate.store.devices import observe_device
 from hearthgate.store.name_index import NameIndex
 from hearthgate.store.profiles import service_treatments
 from hearthgate.store.settings import load_settings
@@ -57,6 +58,15 @@ def load_policy(db: Database) -> Policy:
             block_lists=tuple(lists["block"]),
             exempt_lists=tuple(lists["never-intercept"]),
         )
+
+
+def policy_on_arrival(db: Database, address: str) -> Policy:
+    """As it would be if a new device appeared at this address. Nothing is kept."""
+    with exclusive(db):
+        observe_device(db, address, None)
+        policy = load_policy(db)
+        db.rollback()
+    return policy
 
 
 def _grouped(rows: Iterable[Row], column: str) -> defaultdict[Any, list[Row]]:
