@@ -167,6 +167,13 @@ def test_a_new_mac_keeps_every_childs_hours_blocks_and_pauses_until_it_is_admitt
         "refuse",
         "intercept",
     ]
+    run("rule add block forum.test --profile teens")
+    assert [explain(device, "forum.test")["action"] for device in ("10.0.0.50", "child")] == [
+        "refuse",
+        "intercept",
+    ]
+    run("rule add allow forum.test --profile", "New devices")
+    assert explain("10.0.0.50", "forum.test")["action"] == "intercept"
     run("pause teen")
     assert explain("10.0.0.50", "a.test")["rule"] == "pause"
     run("device set 10.0.0.50 --mode names-only")
@@ -184,5 +191,7 @@ def test_calling_a_site_trusted_beats_its_score(run, explain, tmp_path, zone, ac
 def test_an_unseen_address_is_explained_as_it_would_be_treated(run, explain):
     run("setting set set-up-finished yes")
     before = run("device list"), run("profile list")
-    assert explain("10.0.0.77", "nordvpn.com").items() >= {"profile": "New devices", "action": "refuse"}.items()
+    assert (
+        explain("10.0.0.77", "nordvpn.com").items() >= {"profile": "New devices", "action": "refuse"}.items()
+    )
     assert (run("device list"), run("profile list")) == before

@@ -206,7 +206,12 @@ def _listed(title: str) -> Decision:
 def _rules_for(policy: Policy, profile: Profile, domains: Sequence[str], now: float) -> Sequence[Rule]:
     if policy.rules.keys().isdisjoint(domains):
         return ()
-    return [rule for domain in domains for rule in policy.rules.get(domain, ()) if rule.applies(profile, now)]
+    rules = [
+        rule for domain in domains for rule in policy.rules.get(domain, ()) if rule.applies(profile, now)
+    ]
+    if profile.keeps_blocks_of:  # its own rules still come first, so that a request can be granted
+        rules.sort(key=lambda rule: (-len(rule.domain), rule.profile_id != profile.id))
+    return rules
 
 
 def _first(rules: Sequence[Rule], *kinds: RuleKind) -> Rule | None:

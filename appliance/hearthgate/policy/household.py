@@ -47,6 +47,8 @@ class Profile:
     exempt_services: frozenset[str] = frozenset()
     lists_off: frozenset[int] = frozenset()
     windows: tuple[Window, ...] = ()
+    keeps_blocks_of: frozenset[int | None] = frozenset()
+    """Other profiles whose block rules hold for this one too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +99,10 @@ class Rule:
     expires: float | None = None
 
     def applies(self, profile: Profile, now: float) -> bool:
-        return self.profile_id in (None, profile.id) and (self.expires is None or now < self.expires)
+        is_meant = self.profile_id in (None, profile.id) or (
+            self.profile_id in profile.keeps_blocks_of and self.kind is RuleKind.BLOCK
+        )
+        return is_meant and (self.expires is None or now < self.expires)
 
     def __str__(self) -> str:
         return f"rule {self.id}: {self.zone or self.kind} {self.domain}"

@@ -120,12 +120,14 @@ def _devices(
     children = [profile for profile in profiles.values() if profile.filtered]
     windows = tuple({window for profile in children for window in profile.windows})
     services = frozenset().union(*(profile.blocked_services for profile in children))
+    child_ids = frozenset(profile.id for profile in children)
     paused = max(
         (each.paused_until for each in devices.values() if each.profile.filtered and not each.waiting),
         default=0,
     )
     strict = {
-        key: replace(profile, windows=windows, blocked_services=services) for key, profile in profiles.items()
+        key: replace(profile, windows=windows, blocked_services=services, keeps_blocks_of=child_ids)
+        for key, profile in profiles.items()
     }
     return {
         key: replace(device, profile=strict[device.profile.id], paused_until=max(paused, device.paused_until))
