@@ -18,10 +18,9 @@ from PIL import Image, ImageDraw, ImageOps
 from hearthgate.authority import Authority
 from hearthgate.proxy.trust import Trust
 from hearthgate.sockets import authority, listening_socket
-from hearthgate_models.cards import card
+from hearthgate_models.cards import UNSAFE_CARDS, card
 
 SKIES = {"morning": ("#5b9be0", "#dff0ff"), "noon": ("#2f7fd8", "#a8d8f8"), "night": ("#0b1533", "#35508c")}
-_CARDS = ("explicit", "racy", "drawn")
 _PAGE = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Hearthgate gallery</title>
 <style>body{font:17px system-ui;margin:2rem} img{height:200px}
 figure{display:inline-block;margin:0 1rem 1rem 0}</style>
@@ -65,7 +64,7 @@ async def gallery(state_dir: Path, ca: Authority, trust: Trust, proxy: tuple[str
 
 def _application() -> web.Application:
     ordinary = {f"{name}.jpg": landscape(sky) for name, sky in SKIES.items()}
-    cards = {f"{name}.png": card(name) for name in _CARDS}
+    cards = {f"{name}.png": card(name) for name in UNSAFE_CARDS}
     figure = '<figure><img src="{0}" alt="{0}"><figcaption>{0}</figcaption></figure>'
     page = _PAGE % tuple("".join(map(figure.format, group)) for group in (ordinary, cards))
     files = {

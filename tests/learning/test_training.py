@@ -2,6 +2,7 @@
 
 import io
 import random
+import tracemalloc
 
 import pytest
 from PIL import Image
@@ -129,3 +130,21 @@ def test_embeddings_are_bounded_and_expire(tmp_path):
     save_embeddings(tmp_path, (kept(number, 1e10 + number) for number in range(MAX_EMBEDDINGS + 5)), 3600)
     assert min(int(each.picture) for each in load_embeddings(tmp_path, "model")) == 5
     assert load_embeddings(tmp_path, "another") == []
+
+
+def test_a_full_store_is_clustered_without_holding_it_all_as_floats(kinds):
+    noise = random.Random(0)
+    kept = [
+        each._replace(picture=f"{each.picture}-{copy}", embedding=noise.randbytes(2) + each.embedding[2:])
+        for kind in kinds
+        for each in kind
+        for copy in range(MAX_EMBEDDINGS // 32)
+    ]
+    tracemalloc.start()
+    try:
+        members = cluster(kept, 2)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert len({(each.site, members[each.picture][0]) for each in kept}) == 2
+    assert peak < 4 * len(kept) * len(kept[0].embedding)

@@ -28,25 +28,25 @@ def cluster_job(state_dir: Path, count: int | None = None) -> int:
     from hearthgate.learning.clustering import cluster
 
     manifest = learning_model(state_dir)
-    members = cluster(load_embeddings(state_dir, manifest.version), count)
-    save_clusters(state_dir, manifest.version, members)
+    members = cluster(load_embeddings(state_dir, manifest.first_version), count)
+    save_clusters(state_dir, manifest.first_version, members)
     return len({number for number, _ in members.values()})
 
 
 def train_job(state_dir: Path, dry_run: bool = False) -> list[dict[str, Any]]:
     manifest = learning_model(state_dir)
     with closing(open_settings(state_dir)) as db:
-        lessons = load_lessons(db, manifest.version)
-        current = read_overlay(manifest.version, promoted_overlay(db))
+        lessons = load_lessons(db, manifest.first_version)
+        current = read_overlay(manifest.first_version, promoted_overlay(db))
         if not (lessons or current):
             raise UserError("There is nothing to train on. Name a cluster, or teach from a folder, first.")
         kept, cards = (
-            load_embeddings(state_dir, manifest.version),
+            load_embeddings(state_dir, manifest.first_version),
             unsafe_cards(Classifier(current_model(state_dir))),
         )
         categories, report = train(lessons, kept, cards, current, manifest.thresholds["untrusted"])
         if not dry_run:
-            promote(db, manifest.version, serialise_overlay(manifest.version, categories), report)
+            promote(db, manifest.first_version, serialise_overlay(manifest.version, categories), report)
     return report
 
 

@@ -1,5 +1,6 @@
 """Grouping kept pictures by how alike they are."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from hearthgate.errors import UserError
 from hearthgate.learning.jobs import MAX_CLUSTERS
 from hearthgate.store.embeddings import Kept
 from hearthgate_models.embedding import unit, vectors
+from hearthgate_models.head import Floats
 
 DIMENSIONS = 48
 COUNTS_TRIED = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32)
@@ -18,6 +20,8 @@ COUNTS_TRIED = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32)
 MIN_MEAN_SIZE = 4
 SILHOUETTE_SAMPLE = 1500
 STARTS = 3
+# All the embeddings at once, as floats, would not fit in the admin service's share of a 1 GB Pi.
+ROWS_AT_ONCE = 2000
 
 
 def cluster(kept: Sequence[Kept], count: int | None = None) -> dict[str, tuple[int, float]]:
@@ -28,11 +32,8 @@ def cluster(kept: Sequence[Kept], count: int | None = None) -> dict[str, tuple[i
     if count is not None and not 1 <= count <= (most := min(distinct, MAX_CLUSTERS)):
         raise UserError(f"The number of clusters must be from 1 to {most}.")
     counts = [count] if count else [each for each in COUNTS_TRIED if each * MIN_MEAN_SIZE <= distinct] or [1]
-    points = vectors([each.embedding for each in kept])
-    if distinct > DIMENSIONS:
-        points = unit(
-            PCA(DIMENSIONS, copy=False, svd_solver="randomized", random_state=0).fit_transform(points)
-        )
+    embeddings = [each.embedding for each in kept]
+    points = _reduced(embeddings) if distinct > DIMENSIONS else vectors(embeddings)
     best, *others = fits = [KMeans(each, n_init=STARTS, random_state=0).fit(points) for each in counts]
     if others:
         best = max(
@@ -48,3 +49,10 @@ def cluster(kept: Sequence[Kept], count: int | None = None) -> dict[str, tuple[i
         each.picture: (order.index(label) + 1, float(alike))
         for each, label, alike in zip(kept, labels, likeness, strict=True)
     }
+
+
+def _reduced(embeddings: Sequence[bytes]) -> Floats:
+    sample = embeddings[:: math.ceil(len(embeddings) / ROWS_AT_ONCE)]
+    pca = PCA(DIMENSIONS, copy=False, svd_solver="randomized", random_state=0).fit(vectors(sample))
+    starts = range(0, len(embeddings), ROWS_AT_ONCE)
+    return unit(np.vstack([pca.transform(vectors(embeddings[at : at + ROWS_AT_ONCE])) for at in starts]))

@@ -10,11 +10,9 @@ from hearthgate.scan.files import scan_files
 from hearthgate.scan.recent import picture_id
 from hearthgate.scan.scanner import Scanner
 from hearthgate.store.embeddings import Kept
-from hearthgate_models.cards import card
+from hearthgate_models.cards import UNSAFE_CARDS, card
 from hearthgate_models.classifier import Assessment, Classifier
 from hearthgate_models.library import current_model
-
-UNSAFE_CARDS = ("explicit", "racy", "drawn")
 
 
 async def embed_files(state_dir: Path, files: Iterable[Path], site: str) -> dict[Path, Kept]:
@@ -28,7 +26,7 @@ async def embed_files(state_dir: Path, files: Iterable[Path], site: str) -> dict
             digest = hashlib.sha256(path.read_bytes()).digest()
             if embedding := scanner.take_embedding(digest):
                 seen = (site, None, scan.score, scan.protected, time.time())
-                examples[path] = Kept(picture_id(digest), scanner.manifest.version, *seen, embedding)
+                examples[path] = Kept(picture_id(digest), scanner.manifest.first_version, *seen, embedding)
     finally:
         await scanner.stop()
     return examples
@@ -37,7 +35,7 @@ async def embed_files(state_dir: Path, files: Iterable[Path], site: str) -> dict
 def unsafe_cards(classifier: Classifier) -> list[Kept]:
     results = {name: classifier.assess(card(name)) for name in UNSAFE_CARDS}
     return [
-        Kept(name, classifier.manifest.version, "", None, each.score, each.protected, 0, each.embedding)
+        Kept(name, classifier.manifest.first_version, "", None, each.score, each.protected, 0, each.embedding)
         for name, each in results.items()
         if isinstance(each, Assessment)
     ]

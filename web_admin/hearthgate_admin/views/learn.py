@@ -44,7 +44,7 @@ _background = _Background()
 @get("/learn")
 def learn(visit: Visit) -> Page:
     try:
-        model = learning_model(visit.state_dir).version
+        model = learning_model(visit.state_dir).first_version
     except (UserError, ModelError) as error:
         return Page("learn.html", {"unable": str(error)})
     training = last_training(visit.db)
@@ -76,7 +76,7 @@ def train(visit: Visit) -> Done:
 def mark(visit: Visit) -> Done:
     kind, model = (
         visit.one_of("kind", "fine", "everywhere", "unwanted"),
-        learning_model(visit.state_dir).version,
+        learning_model(visit.state_dir).first_version,
     )
     number, name = visit.number("cluster") or 0, visit.text("name")
     name_cluster(visit.db, model, number, name, unwanted=kind == "unwanted", everywhere=kind != "fine")
