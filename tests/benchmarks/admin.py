@@ -28,10 +28,12 @@ PAGES = [
         "/services",
         "/lists",
     ],
-    *["/settings", "/setup", "/activity", "/activity?q=nothing", "/activity?device=7&blocked=on"],
+    *["/learn", "/network", "/welcome", "/settings", "/setup", "/ask?site=a.test"],
+    *["/activity", "/activity?q=nothing", "/activity?device=7&blocked=on"],
 ]
 COMMANDS = [
     *("status", "device list", "profile list", "rule list", "list show", "service list", "request list"),
+    *("site list", "learn list", "setting list", "token list", "explain 10.0.0.7 a.test"),
     *("review list", "broken", "log", "log --device 10.0.0.7 --blocked", "log --search nothing"),
 ]
 

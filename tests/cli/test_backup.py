@@ -10,6 +10,7 @@ from hearthgate import backup
 from hearthgate.authority import Authority
 from hearthgate.files import write_whole
 from hearthgate.store.database import open_settings
+from hearthgate_models.library import current_model
 from tests.store.lines import add_lines
 from tests.support.box import invoke
 
@@ -84,3 +85,14 @@ def test_a_written_file_is_synced_and_then_its_folder(tmp_path, monkeypatch):
     )
     write_whole(tmp_path / "file", b"content")
     assert is_folder == [False, True]
+
+
+def test_a_chosen_model_comes_back_for_its_owner_alone(tmp_path):
+    for name, content in {"models/current": b"chosen", "models/chosen/network": b"weights"}.items():
+        write_whole(tmp_path / "old" / name, content)
+    invoke(tmp_path / "old", "backup", tmp_path / "backup", *PASSPHRASE)
+    invoke(tmp_path / "new", "restore", tmp_path / "backup", *PASSPHRASE)
+    assert (current_model(tmp_path / "new") / "network").read_bytes() == b"weights"
+    assert {
+        stat.S_IMODE(file.stat().st_mode) for file in (tmp_path / "new").rglob("*") if file.is_file()
+    } == {0o600}
