@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hearthgate.content.codings import PIECE_BYTES, CodingError, Decoder
+from hearthgate.content.codings import CodingError, Decoder
+from hearthgate.content.pieces import PIECE_BYTES
 from tests.support.carriers import CODINGS
 
 TEXT = bytes(random.Random(1).choices(b"ab \n", k=3000)) * 300

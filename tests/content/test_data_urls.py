@@ -123,6 +123,13 @@ async def test_a_percent_encoded_picture_is_found():
     assert await rewrite([f'"{url}"'.encode()]) == f'"{in_place_of(url)}"'.encode()
 
 
+@pytest.mark.parametrize("escaping", ["none", "css", "query twice", "lines", "spaces"])
+def test_a_payload_of_many_blocks_is_read_whole(escaping):
+    picture = UNSAFE + random.Random(4).randbytes(300_000)
+    for url in (ESCAPINGS[escaping](data_url(picture)), f"data:image/png,{quote(picture)}"):
+        assert divide(in_pieces(f'"{url}"'.encode(), 50_000))[1].payload == picture
+
+
 def test_an_event_ends_its_picture():
     before, url, after = DataUrlFinder(events=True).feed(f"data: {data_url(UNSAFE + b'22')}\n\n".encode())
     assert (before, url.payload, after) == (b"data: ", UNSAFE + b"22", b"\n\n")

@@ -307,3 +307,14 @@ def test_a_decompression_bomb_is_cut_off(client, origin):
 def test_a_fifty_megapixel_photo_passes(client, origin):
     photo = encode(image(PHOTO).resize((8700, 5800), Image.Resampling.NEAREST), "JPEG")
     assert client.get(origin.serve(photo)).body == photo
+
+
+def test_a_page_that_begins_like_a_download_is_still_a_page(client, origin):
+    page = f'%PDF-<img src="{data_url(CARD)}">'.encode()
+    assert not holds_part_of(client.get(origin.serve(page, "text/html")).body, CARD)
+
+
+def test_a_camera_stream_is_known_by_its_last_content_type(client, origin):
+    types = [("Content-Type", "image/png"), ("Content-Type", "multipart/x-mixed-replace; boundary=frame")]
+    url = origin.script(lambda handler: handler.reply(b"--frame\r\n\r\n%s\r\n--frame--" % CARD, types))
+    assert CARD not in client.get(url).body

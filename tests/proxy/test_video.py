@@ -7,7 +7,8 @@ import av
 import psutil
 import pytest
 
-from hearthgate.proxy.video import PLACEHOLDER, stream_name
+from hearthgate.proxy.video import PLACEHOLDER
+from hearthgate.proxy.video_memory import stream_name
 from tests.support.box import eventually
 from tests.support.carriers import data_url
 from tests.support.client import Client
@@ -227,3 +228,24 @@ def test_a_blocked_download_is_refused_and_not_swapped(client, origin, tmp_path)
     assert [client.get(each).status for each in (url, origin.serve(clip(tmp_path, story(2), "avi")))] == [
         403
     ] * 2
+
+
+def test_a_title_that_is_not_utf_8_does_no_harm(client, origin, tmp_path):
+    film = clip(tmp_path, story(2), "mp4").replace(b"VideoHandler", b"Vid\x8eoHandler")
+    assert client.get(origin.serve(film)).body == film
+
+
+@pytest.mark.parametrize("first_box", [b"skip", b"mdat"])
+def test_an_mp4_is_known_without_its_type_box(client, origin, tmp_path, first_box):
+    film = clip(tmp_path, story(0, 2), "mp4")
+    size = int.from_bytes(film[:4]) if first_box == b"skip" else film.rfind(b"moov") - 4
+    assert client.get(origin.ranged(size.to_bytes(4) + first_box + film[8:])).body == PLACEHOLDER
+
+
+def test_video_that_one_profile_allows_is_not_cleared_for_another(box, client, origin, tmp_path):
+    box.change("profile", "set", client.join("teen"), "--video", "allow")
+    page = data_url(clip(tmp_path, story(0, 2), "mp4"), "video/mp4").encode()
+    for body in (page, clip(tmp_path, story(2), "avi")):
+        url = origin.ranged(body)
+        assert client.get(url).body == body
+        assert Client(box).get(url, {"Range": "bytes=0-"}).body != body

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -103,3 +104,16 @@ class Box:
 
     def workers(self):
         return psutil.Process(self.process.pid).children()
+
+    @contextmanager
+    def growing_by_at_most(self, size):
+        """Fails if the resident memory of the main process peaks further than this above where it began."""
+        process = Path("/proc", str(self.process.pid))
+
+        def peak():
+            return 1024 * int(re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())[1])
+
+        (process / "clear_refs").write_text("5")  # resets the peak
+        before = peak()
+        yield
+        assert peak() - before <= size

@@ -66,9 +66,12 @@ def _in_two(compress):
     return lambda data: compress(data[:5]) + compress(data[5:])
 
 
+_FULL_GZIP_HEADER = b"\x1f\x8b\x08\x1e" + bytes(6) + b"\2\0\0\0name\0comment\0??"
 CODINGS = {
     "gzip": ("gzip", _gzip),
     "two gzip members": ("gzip", _in_two(_gzip)),
+    "gzip with a wrong checksum": ("gzip", lambda data: _gzip(data)[:-8] + bytes(8)),
+    "gzip with a full header and no end": ("gzip", lambda data: _FULL_GZIP_HEADER + _gzip(data)[10:-8]),
     "deflate": ("deflate", zlib.compress),
     "bare deflate": ("deflate", lambda data: zlib.compress(data, wbits=-15)),
     "brotli": ("br", lambda data: brotli.compress(data, quality=4)),

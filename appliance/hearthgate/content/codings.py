@@ -7,17 +7,24 @@ from typing import Protocol
 import brotli
 from zlib_ng import zlib_ng as zlib  # twice as fast as the standard library
 
+from hearthgate.content.pieces import PIECE_BYTES
+
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
-PIECE_BYTES = 2**18
 MAX_LAYERS = 3
 # Endless compressed streams are real, so the cap grows with the input; a bomb outruns it.
 FREE_OUTPUT_BYTES = 128 * 2**20
 MAX_RATIO = 100
 ZSTD_WINDOW_LOG = 25  # four times what RFC 9659 lets a server use
+MAX_GZIP_HEADER_BYTES = 2**17
+
+_GZIP_MAGIC = b"\x1f\x8b\x08"
+_GZIP_TRAILER_BYTES = 8
+_HAS_CHECKSUM, _HAS_EXTRA, _HAS_NAME, _HAS_COMMENT = 2, 4, 8, 16
+_DAMAGED = "the compressed data is damaged"
 
 
 class CodingError(Exception):
@@ -30,27 +37,60 @@ class _Layer(Protocol):
 
 class _Zlib:
     def __init__(self, window_bits: int) -> None:
-        self._window_bits = window_bits
-        self._stream = zlib.decompressobj(window_bits)
-        self._between_members = b""
+        self.stream = zlib.decompressobj(window_bits)
 
     def feed(self, data: bytes) -> Iterator[bytes]:
-        while True:
-            if self._stream.eof:
-                # Another gzip member may follow (RFC 1952, 2.2). Browsers ignore anything else.
-                data = self._between_members + data
-                if self._window_bits != _GZIP or not data.startswith(b"\x1f\x8b"):
-                    self._between_members = data[:2]
-                    return
-                self._stream, self._between_members = zlib.decompressobj(_GZIP), b""
-            piece = self._stream.decompress(data, PIECE_BYTES)
+        while not self.stream.eof:
+            piece = self.stream.decompress(data, PIECE_BYTES)
             yield piece
-            data = self._stream.unused_data if self._stream.eof else self._stream.unconsumed_tail
+            data = self.stream.unconsumed_tail
             if not data and len(piece) < PIECE_BYTES:
                 return
 
 
-_GZIP = 16 + zlib.MAX_WBITS
+class _Gzip:
+    """The wrapper is skipped here, since zlib would insist on checksums that browsers never look at."""
+
+    def __init__(self) -> None:
+        self._member: _Zlib | None = None
+        self._wrapper, self._trailer_bytes = b"", 0
+        self._ended = False
+
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        while data and not self._ended:
+            if self._member is None:
+                data = self._unwrap(data)
+                continue
+            yield from self._member.feed(data)
+            if not self._member.stream.eof:
+                return
+            data, self._member = self._member.stream.unused_data, None
+            self._trailer_bytes = _GZIP_TRAILER_BYTES
+
+    def _unwrap(self, data: bytes) -> bytes:
+        self._wrapper += data
+        header = self._wrapper[self._trailer_bytes :]
+        if not _GZIP_MAGIC.startswith(header[: len(_GZIP_MAGIC)]):
+            if not self._trailer_bytes:
+                raise CodingError(_DAMAGED)
+            self._ended = True  # only another member may follow one (RFC 1952, 2.2); browsers ignore the rest
+        elif (length := _gzip_header_length(header)) <= len(header):
+            self._member, self._wrapper = _Zlib(-zlib.MAX_WBITS), b""
+            return header[length:]
+        elif length > MAX_GZIP_HEADER_BYTES:
+            raise CodingError(_DAMAGED)
+        return b""
+
+
+def _gzip_header_length(start: bytes) -> int:
+    """More than there is, if it has not all arrived (RFC 1952, 2.3)."""
+    flags, length = int.from_bytes(start[3:4]), 10
+    if flags & _HAS_EXTRA:
+        length += 2 + int.from_bytes(start[10:12], "little")
+    for text in (_HAS_NAME, _HAS_COMMENT):
+        if flags & text:
+            length = start.find(b"\0", length) + 1 or len(start) + 1
+    return length + 2 * bool(flags & _HAS_CHECKSUM)
 
 
 class _Deflate:
@@ -100,8 +140,8 @@ class _Zstd:
 
 
 _LAYERS: dict[str, Callable[[], _Layer]] = {
-    "gzip": lambda: _Zlib(_GZIP),
-    "x-gzip": lambda: _Zlib(_GZIP),
+    "gzip": _Gzip,
+    "x-gzip": _Gzip,
     "deflate": _Deflate,
     "br": _Brotli,
     "zstd": _Zstd,
@@ -137,7 +177,7 @@ class Decoder:
         try:
             yield from pieces
         except (zlib.error, brotli.error, zstd.ZstdError) as error:  # type: ignore[misc]
-            raise CodingError("the compressed data is damaged") from error
+            raise CodingError(_DAMAGED) from error
 
     def _through(self, layer: _Layer, pieces: Iterable[bytes]) -> Iterator[bytes]:
         for data in pieces:

@@ -1,14 +1,13 @@
 """Just enough of MP4, WebM and MPEG-TS to cut a stream where a worker can read it."""
 
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import NamedTuple
 
 MAX_UNIT_BYTES = 64 * 2**20
 TS_PACKET_BYTES = 188
 CLUSTER = b"\x1f\x43\xb6\x75"
 
-_MP4 = re.compile(rb"\0\0..(?:ftyp|styp|sidx|emsg|prft|free|wide)|\0...(?:moof|moov)", re.DOTALL)
+_MP4 = re.compile(rb"\0\0..(?:ftyp|styp|sidx|emsg|prft|free|skip|wide)|\0...(?:moof|moov|mdat)", re.DOTALL)
 _WEBM = re.compile(rb"\x1a\x45\xdf\xa3|" + CLUSTER)
 _TS = re.compile(rb"G[\0-\x1f\x40-\x5f](?:.{186}G.{187}G|[\0\x11].{185}(?:\Z|G))", re.DOTALL)
 # FLV, AVI, MPEG program streams, Windows Media and Ogg Theora.
@@ -27,6 +26,11 @@ UNIT_STARTS = {"mp4": re.compile(rb"\0...moof\0\0\0\x10mfhd", re.DOTALL), "matro
 
 class ContainerError(Exception):
     pass
+
+
+class UnitTooLarge(ContainerError):
+    def __init__(self) -> None:
+        super().__init__(f"a part of it is over {MAX_UNIT_BYTES >> 20} MB")
 
 
 def container_of(start: bytes) -> str | None:
@@ -62,52 +66,3 @@ def read_box(head: bytes) -> Box | None:
     size, kind = int.from_bytes(head[:4]), head[4:8]
     size = {0: 2**62, 1: int.from_bytes(head[8:16])}.get(size, size)
     return Box(kind, size) if size >= 8 and _BOX_TYPE.fullmatch(kind) else None
-
-
-class Source:
-    """A stream that can be looked into before it is taken."""
-
-    def __init__(
-        self,
-        pieces: AsyncIterator[bytes],
-        position: int,
-        hold: Callable[[int], Awaitable[None]],
-        is_part: bool,
-    ) -> None:
-        """`is_part` means that it ends before its file does."""
-        self.is_part = is_part
-        self._pieces, self._hold = pieces, hold
-        self.position = position
-        self.held = bytearray()
-        self.ended = False
-
-    async def fill(self, size: int) -> None:
-        while len(self.held) < size and not self.ended:
-            if len(self.held) > MAX_UNIT_BYTES:
-                raise ContainerError(f"a part of it is over {MAX_UNIT_BYTES >> 20} MB")
-            piece = await anext(self._pieces, None)
-            self.ended = piece is None
-            self.held += piece or b""
-            await self._hold(len(self.held))
-
-    async def peek(self, size: int, skip: int = 0) -> bytes:
-        await self.fill(skip + size)
-        return bytes(self.held[skip : skip + size])
-
-    async def take(self, size: int) -> bytes:
-        taken = await self.peek(size)
-        del self.held[:size]
-        self.position += len(taken)
-        return taken
-
-    async def find(self, pattern: re.Pattern[bytes], skip: int = 0) -> int:
-        """How far ahead it is, or else the end."""
-        while not (found := pattern.search(self.held, skip)) and not self.ended:
-            skip = max(skip, len(self.held) - 32)
-            await self.fill(len(self.held) + 1)
-        return found.start() if found else len(self.held)
-
-    async def flow(self, until: int = 2**63) -> AsyncIterator[bytes]:
-        """The bytes up to a position, as they come."""
-        while self.position < until and await self.peek(1):
-            yield await self.take(min(len(self.held), until - self.position))

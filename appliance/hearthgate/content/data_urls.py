@@ -5,9 +5,11 @@ of times.
 """
 
 import binascii
+import io
 import re
 import string
 from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from hearthgate.content.escapes import escaped, unescape
@@ -36,13 +38,16 @@ _PAST_BASE64_IN_EVENTS = re.compile(_PAST_BASE64.pattern + rb"|\n\r?\n")
 _PAST_PERCENT = re.compile(rb"""[^!-~]|["'()<>\\`]""")
 
 _DIGIT_ESCAPE = escaped(_DIGITS)
-_LINE = rf"(?:[a-z0-9+/]+|{_DIGIT_ESCAPE})"
+_LINE = rf"(?:(?-i:[A-Za-z0-9+/]{{1,1024}})|{_DIGIT_ESCAPE})"
 _BREAK = rf"(?:\\?\r?\n|\t|{escaped(_SPACE)})"
 # A bare space usually ends the URL (`src=… alt=`, `… 2x`), but some editors wrap lines with one.
 _WRAPPING_SPACE = r" {1,128}(?:[a-z0-9+/]{20,}(?: {1,128}(?!\d+[xwh]\Z)[a-z0-9+/]{1,19}(?==*\Z))?)"
 _WRAP = rf"{_BREAK}(?:\s|{escaped(_SPACE)}){{0,128}}(?=[a-z0-9+/]|{_DIGIT_ESCAPE})|{_WRAPPING_SPACE}"
-_BASE64 = re.compile(rf"(?:{_LINE}|{_WRAP})*(?:=|{escaped('=')}){{0,2}}".encode(), re.IGNORECASE)
-_ESCAPE = re.compile(escaped(_DIGITS + _SPACE + "=").encode(), re.IGNORECASE)
+# A payload is read in blocks, since the matcher and `unquote` take memory for every escape that they pass.
+_BASE64_BLOCK = re.compile(rf"(?:{_LINE}|{_WRAP}){{1,256}}".encode(), re.IGNORECASE)
+_PERCENT_BLOCK = re.compile(rb".{1,65536}[^%]{0,2}")
+_PADDING = re.compile(rf"(?:=|{escaped('=')}){{0,2}}".encode(), re.IGNORECASE)
+_ESCAPE = re.compile(escaped(_DIGITS + _SPACE).encode(), re.IGNORECASE)
 _NOT_DIGITS = bytes(set(range(256)) - set(_DIGITS.encode()))
 
 
@@ -54,9 +59,17 @@ class DataUrlError(Exception):
 class DataUrl:
     head: bytes
     """From `data` to the comma, as written."""
-    written: bytes
+    written: memoryview
     """The whole URL, as written."""
     payload: bytes
+
+
+class _Unfinished(NamedTuple):
+    """The URL that the held bytes begin with."""
+
+    head_bytes: int
+    is_base64: bool
+    past: re.Pattern[bytes]
 
 
 class DataUrlFinder:
@@ -65,7 +78,7 @@ class DataUrlFinder:
     def __init__(self, *, events: bool = False) -> None:
         self._past_base64 = _PAST_BASE64_IN_EVENTS if events else _PAST_BASE64
         self._held = bytearray()
-        self._awaited_end: re.Pattern[bytes] | None = None
+        self._unfinished: _Unfinished | None = None
 
     @property
     def held_bytes(self) -> int:
@@ -76,17 +89,23 @@ class DataUrlFinder:
             return self._divide(chunk, last)
         searched = max(0, len(self._held) - 2)
         self._held += chunk
-        if self._awaited_end and not last and not self._awaited_end.search(self._held, searched):
-            if len(self._held) > MAX_URL_BYTES:
-                raise DataUrlError(f"it holds a data URL of over {MAX_URL_BYTES >> 20} MB")
+        if not (unfinished := self._unfinished):
+            return self._divide(bytes(self._held), last)
+        found = unfinished.past.search(self._held, searched)
+        end = found.start() if found else len(self._held)
+        if end > MAX_URL_BYTES:
+            raise DataUrlError(f"it holds a data URL of over {MAX_URL_BYTES >> 20} MB")
+        if not (found or last):
             return []
-        return self._divide(bytes(self._held), last)
+        held = memoryview(self._held)
+        url = _url_in(held[:end], unfinished.head_bytes, unfinished.is_base64)
+        return [url, *self._divide(bytes(held[len(url.written) :]), last)]
 
     def _divide(self, data: bytes, last: bool) -> list[bytes | DataUrl]:
         lowered = data.lower()
         parts: list[bytes | DataUrl] = []
         passed = position = 0
-        hold_from, self._awaited_end = len(data), None
+        hold_from, self._unfinished = len(data), None
         # URLs with every delimiter escaped can share one far end, which is searched for only once.
         ends: dict[re.Pattern[bytes], int] = {}
         while head := _HEAD.search(lowered, position):
@@ -107,13 +126,11 @@ class DataUrlFinder:
                 position = start
                 continue
             if open_ended:
-                hold_from, self._awaited_end = head.start(), past
+                hold_from, self._unfinished = head.start(), _Unfinished(len(head[0]), is_base64, past)
                 break
-            length, payload = _read(memoryview(data)[start:end], is_base64)
-            position = start + length
-            url = DataUrl(data[head.start() : start], data[head.start() : position], payload)
+            url = _url_in(memoryview(data)[head.start() : end], len(head[0]), is_base64)
             parts += data[passed : head.start()], url
-            passed = position
+            passed = position = head.start() + len(url.written)
         else:
             tail = max(position, len(data) - _MAX_HEAD_BYTES)
             if not last and (unfinished := _UNFINISHED_HEAD.search(lowered, tail)):
@@ -122,15 +139,33 @@ class DataUrlFinder:
         return [*parts, data[passed:hold_from]]
 
 
+def _url_in(text: memoryview, head_bytes: int, is_base64: bool) -> DataUrl:
+    length, payload = _read(text[head_bytes:], is_base64)
+    return DataUrl(bytes(text[:head_bytes]), text[: head_bytes + length], payload)
+
+
 def _read(written: bytes | memoryview, is_base64: bool) -> tuple[int, bytes]:
     """How many of these bytes are the payload, and what it says."""
+    payload = io.BytesIO()
     if not is_base64:
-        return len(written), unquote_to_bytes(bytes(written))
-    match = _BASE64.match(written)
-    assert match
-    digits = bytes(written[: match.end()])
-    if digits.translate(None, _DIGITS.encode() + b"="):
-        digits = _ESCAPE.sub(lambda escape: unescape(escape[0]), digits)
-    digits = digits.translate(None, _NOT_DIGITS)
-    # One digit too many is an error to a browser, but the rest is still worth a look.
-    return match.end(), binascii.a2b_base64(digits[: len(digits) - (len(digits) % 4 == 1)] + b"==")
+        payload.writelines(unquote_to_bytes(block[0]) for block in _PERCENT_BLOCK.finditer(written))
+        return len(written), payload.getvalue()
+    position, spare = 0, b""
+    while block := _BASE64_BLOCK.match(written, position):
+        position, digits = block.end(), spare + _digits_of(block[0])
+        whole = len(digits) // 4 * 4
+        payload.write(binascii.a2b_base64(digits[:whole]))
+        spare = digits[whole:]
+    if len(spare) > 1:  # one digit too many is an error to a browser, but the rest is still worth a look
+        payload.write(binascii.a2b_base64(spare + b"=="))
+    padding = _PADDING.match(written, position)
+    assert padding
+    return padding.end(), payload.getvalue()
+
+
+def _digits_of(block: bytes) -> bytes:
+    block = block.replace(b"\\/", b"/")  # JSON's escape is by far the commonest, and this is much quicker
+    if not block.translate(None, _DIGITS.encode()):
+        return block
+    # A CSS escape is known by the character that follows it, so the last is given one.
+    return _ESCAPE.sub(lambda escape: unescape(escape[0]), block + b"=").translate(None, _NOT_DIGITS)

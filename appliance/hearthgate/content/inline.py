@@ -3,17 +3,21 @@
 import asyncio
 import codecs
 from base64 import b64encode
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from urllib.parse import quote_from_bytes
 
 from hearthgate.content.containers import container_of
 from hearthgate.content.data_urls import DataUrl, DataUrlFinder
+from hearthgate.content.pieces import PIECE_BYTES, Hold, sliced
 from hearthgate.content.sniff import Content, sniff
 
 MAX_NESTING = 4
 # Scripts test formats with stubs this short, often damaged on purpose. None can depict anything.
 MAX_STUB_BYTES = 96
+# More than this is decoded in a thread, so that other requests go on.
+MAX_ON_LOOP_BYTES = 2**20
 
 _PIXELS_FOLLOW = {b"\x89PNG": b"IDAT", b"\xff\xd8": b"\xff\xda"}
 _SVG_HEAD = b"data:image/svg+xml;base64,"
@@ -25,8 +29,7 @@ class InlineRewriter:
     placeholder_for: Callable[[bytes], Awaitable[bytes | None]]
     """The SVG that replaces a picture, or None to let it be."""
     video_passes: Callable[[bytes], Awaitable[bool]]
-    hold: Callable[[int], Awaitable[None]]
-    """Told how many bytes are being held back."""
+    hold: Hold
     keep_length: bool = False
     """The body's length has been promised, so no replacement may be longer than its original."""
     events: bool = False
@@ -44,34 +47,45 @@ class InlineRewriter:
         while not last:
             chunk = await anext(pieces, None)
             last = chunk is None
-            parts = finder.feed(chunk or b"", last=last)
-            pending = [asyncio.create_task(self._url(part, 0)) for part in parts if isinstance(part, DataUrl)]
-            try:
-                results = iter(pending)
-                for part in parts:
-                    if output := await next(results) if isinstance(part, DataUrl) else part:
-                        yield output
-            finally:
-                for task in pending:
-                    task.cancel()
-            await self.hold(finder.held_bytes)
+            async for piece in self._rewritten(await _feed(finder, chunk or b"", last)):
+                yield piece
+            await self.hold(2 * finder.held_bytes)  # as it is written, and decoded
 
     async def rewrite_whole(self, text: bytes, depth: int = 0) -> bytes:
-        parts = DataUrlFinder(events=self.events).feed(text, last=True)
+        parts = await _feed(DataUrlFinder(events=self.events), text, True)
         if len(parts) == 1:
             return text
-        urls = [self._url(part, depth) for part in parts if isinstance(part, DataUrl)]
-        results = iter(await asyncio.gather(*urls))
-        return b"".join(next(results) if isinstance(part, DataUrl) else part for part in parts)
+        urls = [part for part in parts if isinstance(part, DataUrl)]
+        replacements = await asyncio.gather(*(self._replacement(url, depth) for url in urls))
+        if not any(replacements):
+            return text
+        written = (self._written(*each, depth) for each in zip(urls, replacements, strict=True))
+        return b"".join(b"".join(next(written)) if isinstance(part, DataUrl) else part for part in parts)
 
-    async def _url(self, url: DataUrl, depth: int) -> bytes:
-        replacement = await self._replacement(url, depth)
+    async def _rewritten(self, parts: list[bytes | DataUrl]) -> AsyncIterator[bytes]:
+        urls = (part for part in parts if isinstance(part, DataUrl))
+        pending = deque(asyncio.create_task(self._replacement(url, 0)) for url in urls)
+        try:
+            for part in parts:
+                if isinstance(part, DataUrl):
+                    for piece in self._written(part, await pending.popleft(), 0):
+                        yield piece
+                elif part:
+                    yield part
+        finally:
+            for task in pending:
+                task.cancel()
+
+    def _written(self, url: DataUrl, replacement: bytes | None, depth: int) -> Iterator[bytes]:
         if replacement is None:
-            return url.written
+            yield from sliced(url.written)
+            return
         if self.keep_length and not depth and len(replacement) > len(url.written):
             replacement = _NOTHING
+        yield replacement
         # Some formats count a string's bytes, and every parser strips spaces from the end of a URL.
-        return replacement.ljust(len(url.written))
+        for missing in range(len(url.written) - len(replacement), 0, -PIECE_BYTES):
+            yield b" " * min(missing, PIECE_BYTES)
 
     async def _replacement(self, url: DataUrl, depth: int) -> bytes | None:
         if _is_stub(url.payload):
@@ -91,6 +105,12 @@ class InlineRewriter:
             return _NOTHING
         inner = await self.rewrite_whole(url.payload, depth + 1)
         return None if inner == url.payload else url.head + spelled(b64encode(inner))
+
+
+async def _feed(finder: DataUrlFinder, chunk: bytes, last: bool) -> list[bytes | DataUrl]:
+    if finder.held_bytes + len(chunk) > MAX_ON_LOOP_BYTES:
+        return await asyncio.to_thread(finder.feed, chunk, last=last)
+    return finder.feed(chunk, last=last)
 
 
 def _is_stub(payload: bytes) -> bool:

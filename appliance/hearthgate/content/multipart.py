@@ -1,34 +1,45 @@
 """Dividing a `multipart/x-mixed-replace` stream, which browsers show as a changing picture."""
 
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 
-_BOUNDARY = re.compile(r'\s*multipart/x-mixed-replace\s*;.*?boundary="?-*([^";\s]+)', re.IGNORECASE)
+from hearthgate.content.pieces import Hold
+
+_BOUNDARY = re.compile(r'multipart/x-mixed-replace\s*;.*?boundary="?-*([^";\s]+)', re.IGNORECASE)
 _END_OF_HEADERS = re.compile(rb"\n\r?\n")
+
+
+class PartError(Exception):
+    pass
 
 
 def delimiter_of(content_type: str) -> bytes | None:
     # Cameras disagree on whether the declared boundary includes its dashes.
-    found = _BOUNDARY.match(content_type)
+    found = _BOUNDARY.search(content_type)
     return found and b"--" + found[1].encode(errors="surrogateescape")
 
 
 async def parts(
-    pieces: AsyncIterator[bytes], delimiter: bytes, hold: Callable[[int], Awaitable[None]]
+    pieces: AsyncIterator[bytes], delimiter: bytes, max_part_bytes: int, hold: Hold
 ) -> AsyncIterator[tuple[bytes, bytes, bytes]]:
     """Each part's headers, its body and the delimiter after it. Together they are the whole stream."""
     held = bytearray()
     async for piece in pieces:
         searched = max(0, len(held) - len(delimiter))
         held += piece
-        while (end := held.find(delimiter, searched)) >= 0:
-            yield *_split(bytes(held[:end])), delimiter
-            del held[: end + len(delimiter)]
+        while (end := held.find(delimiter, searched, max_part_bytes)) >= 0:
+            yield *_take_part(held, end), delimiter
+            del held[: len(delimiter)]
             searched = 0
-        await hold(len(held))
-    yield *_split(bytes(held)), b""
+        if len(held) > max_part_bytes:
+            raise PartError(f"a frame of it is over {max_part_bytes >> 20} MB")
+        await hold(2 * len(held))  # it is copied as it is taken
+    yield *_take_part(held, len(held)), b""
 
 
-def _split(part: bytes) -> tuple[bytes, bytes]:
-    blank = _END_OF_HEADERS.search(part)
-    return (part[: blank.end()], part[blank.end() :]) if blank else (b"", part)
+def _take_part(held: bytearray, end: int) -> tuple[bytes, bytes]:
+    blank = _END_OF_HEADERS.search(held, 0, end)
+    start = blank.end() if blank else 0
+    part = bytes(held[:start]), bytes(memoryview(held)[start:end])
+    del held[:end]
+    return part

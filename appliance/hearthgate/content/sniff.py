@@ -71,7 +71,7 @@ def sniff(start: bytes, declared_type: str = "", picture_expected: bool = False)
         return Content.PICTURE
     if container_of(start):
         return Content.VIDEO
-    if _DOWNLOAD.match(start):
+    if _DOWNLOAD.match(start) and "html" not in declared_type:  # a page is shown whatever it begins with
         return Content.OTHER
     if (
         _TEXT_TYPE.search(declared_type)

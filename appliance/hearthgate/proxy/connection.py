@@ -75,6 +75,8 @@ class Connection:
             self._record(Decision(Action.REFUSE, f"the TLS hello is not valid: {error}"))
         except (OSError, EOFError):
             pass  # the device hung up or fell silent
+        except asyncio.CancelledError:
+            pass  # a task that ended with it would keep its frames, and any picture in them, in a cycle
         finally:
             (self._stream or self._sock).close()
             self._drop_early_origin()

@@ -84,10 +84,10 @@ class Exchange:
             response = await self._respond()
             await self.front.send(response)
         except (Failure, *UNREADABLE) as error:
-            failure = error if isinstance(error, Failure) else _unreadable(error)
-            self.decision = failure.decision
+            # It gets no other name here: that would be a cycle, which keeps what its frames hold in memory.
+            self.decision = _as_failure(error).decision
             if response is None:  # otherwise it is too late for a page, and the front has broken off
-                await self.front.send(failure_page(failure))
+                await self.front.send(failure_page(_as_failure(error)))
         finally:
             self.shared.activity.record(self.device.id, Kind.REQUEST, self.host, self.decision)
 
@@ -160,7 +160,9 @@ def _is_dns(request: Request) -> bool:
     return "application/dns-" in types.lower() or request.target.startswith("/dns-query?")
 
 
-def _unreadable(error: Exception) -> Failure:
+def _as_failure(error: Exception) -> Failure:
+    if isinstance(error, Failure):
+        return error
     return Failure(502, "The site's reply cannot be checked", f"It was not relayed: {error}.")
 
 

@@ -162,8 +162,8 @@ class Http2Connection:
                 await self._handle(request, front)
             else:
                 code = ErrorCodes.PROTOCOL_ERROR
-        except (ProtocolError, OSError):
-            pass  # the stream or the connection has gone
+        except (ProtocolError, OSError, asyncio.CancelledError):
+            pass  # the stream or the connection has gone; an exception kept by the task would keep the body
         except Exception:
             log.exception("A request ended with an internal error")
         finally:

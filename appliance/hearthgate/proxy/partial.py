@@ -4,16 +4,17 @@ Neither can be judged as it is, so the proxy asks the origin for more, and remem
 """
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from cachetools import LRUCache, TTLCache
 
+from hearthgate.content.pieces import streamed
 from hearthgate.content.sniff import SNIFF_BYTES, Content
-from hearthgate.proxy.bodies import collect
+from hearthgate.proxy.bodies import collect, discard
 from hearthgate.proxy.messages import Destination, Failure, Fetch, Request, Response, has_no_body
 from hearthgate.proxy.refetch import unconditional
 from hearthgate.proxy.screening import Screening
-from hearthgate.proxy.video import VideoMemory
+from hearthgate.proxy.video_memory import VideoMemory
 
 REMEMBERED = 20_000
 REMEMBERED_KINDS = 2000
@@ -76,12 +77,11 @@ class ScreenedFetch:
         whole = await self._screen_whole(whole)
         if whole.status != 200 or "no-store" in whole.headers.get("Cache-Control", ""):
             return whole
-        body = b"" if self.screening.harmless else await collect(whole.body, MAX_WHOLE_TEXT_BYTES)
+        if not self.screening.harmless:
+            await discard(whole.body, MAX_WHOLE_TEXT_BYTES)  # text is screened as it is read
         if self.screening.harmless:
             return response
-        return (
-            await self._screen_whole(await self._ask_again()) if body is None else replace(whole, body=body)
-        )
+        return whole if isinstance(whole.body, bytes) else await self._screen_whole(await self._ask_again())
 
     async def _range(self, response: Response) -> Response:
         if self._key(_validator_of(response)) in self.memory.harmless:
@@ -101,7 +101,7 @@ class ScreenedFetch:
             return self.screening.screen_other(response, body)
         if content is Content.VIDEO:
             if span and not body.is_encoded:
-                return await self.screening.screen_video(response, body, start, (first, last, total))
+                return await self.screening.video().screen(response, body, start, (first, last, total))
             return await self._screen_whole(await self._ask_again())
         small = total.isdigit() and int(total) <= MAX_WHOLE_TEXT_BYTES
         if content is Content.TEXT and span and not small and not body.is_encoded:
@@ -109,7 +109,8 @@ class ScreenedFetch:
 
         whole = await self._screen_whole(await self._ask_again())
         if whole.status == 200 and span:
-            if small and not body.is_encoded:
+            if small and not body.is_encoded and not isinstance(whole.body, bytes):
+                await self.screening.lease.part()(int(total))
                 if (text := await collect(whole.body, MAX_WHOLE_TEXT_BYTES)) is None:
                     raise Failure(502, "Part of a file cannot be checked", "Its length keeps changing.")
                 whole.body = text
@@ -119,7 +120,9 @@ class ScreenedFetch:
                 and not self.screening.replaced
             ):
                 whole.headers["Content-Range"] = response.headers["Content-Range"]
-                return Response(206, whole.headers, whole.body[first : last + 1])
+                part = memoryview(whole.body)[first : last + 1]
+                whole.headers["Content-Length"] = str(len(part))
+                return Response(206, whole.headers, streamed(part))
         return whole  # a server may always ignore Range (RFC 9110, 14.2)
 
     async def _look_at_start(self) -> tuple[Content, bytes]:
@@ -138,7 +141,8 @@ class ScreenedFetch:
         return response
 
     def _key(self, version: object) -> int:
-        return hash((self.destination, self.request.headers.get("Host"), self.request.target, version))
+        address = self.destination, self.request.headers.get("Host"), self.request.target
+        return hash((address, version, self.screening.model))
 
 
 def _validator_of(response: Response) -> str | None:

@@ -1,6 +1,8 @@
 """Asking an origin again for more of what a device has asked for."""
 
-from hearthgate.content.containers import MAX_UNIT_BYTES, ContainerError
+import io
+
+from hearthgate.content.containers import ContainerError
 from hearthgate.proxy.bodies import OpenBody
 from hearthgate.proxy.messages import Fetch, Request
 
@@ -17,18 +19,17 @@ def unconditional(request: Request, **more: str) -> Request:
 
 async def read_range(fetch: Fetch, request: Request, position: int, size: int) -> bytes:
     """Part of the file that a request is for; less at its end. An origin that ignores ranges is read past."""
-    if size > MAX_UNIT_BYTES:
-        raise ContainerError(f"a part of it is over {MAX_UNIT_BYTES >> 20} MB")
     asked = {"Range": f"bytes={position}-{position + size - 1}", "Accept-Encoding": "identity"}
     response = await fetch(unconditional(request, **asked))
     if response.status == 416:
         return b""
     if response.status not in (200, 206):
         raise ContainerError(f"asked for another part of it, the site said {response.status}")
-    skip, found = position if response.status == 200 else 0, bytearray()
+    skip, found = position if response.status == 200 else 0, io.BytesIO()
     async for piece in OpenBody(response, False).decoded():
-        found += piece[skip:]
+        found.write(piece[skip:])
         skip = max(0, skip - len(piece))
-        if len(found) >= size + (response.status == 206):  # reading a range to its end frees the connection
+        if found.tell() >= size + (response.status == 206):  # reading a range to its end frees the connection
             break
-    return bytes(found[:size])
+    found.truncate(size)
+    return found.getvalue()

@@ -9,39 +9,36 @@ import re
 import time
 from collections.abc import AsyncIterator
 from contextlib import ExitStack
-from functools import partial
+from itertools import chain
 
 from hearthgate.content.codings import CodingError
-from hearthgate.content.containers import container_of, unreadable_video
+from hearthgate.content.containers import unreadable_video
 from hearthgate.content.data_urls import DataUrlError
 from hearthgate.content.inline import InlineRewriter, wide_codec
-from hearthgate.content.multipart import delimiter_of, parts
+from hearthgate.content.multipart import PartError, delimiter_of, parts
 from hearthgate.content.page_text import SAMPLE_BYTES
+from hearthgate.content.pieces import sliced, streamed
 from hearthgate.content.placeholders import png_placeholder, svg_placeholder
 from hearthgate.content.sniff import Content, sniff
 from hearthgate.policy.decisions import ADULT_SITE, Action, Decision, admit
 from hearthgate.policy.household import Device
 from hearthgate.policy.scans import Unscanned
-from hearthgate.policy.video import Video
-from hearthgate.proxy.bodies import OpenBody
+from hearthgate.proxy.bodies import OpenBody, with_new_body
 from hearthgate.proxy.budget import BudgetError, Lease
 from hearthgate.proxy.messages import Fetch, Headers, Refusal, Request, Response
 from hearthgate.proxy.pictures import Judgement, PictureGate
-from hearthgate.proxy.refetch import read_range
 from hearthgate.proxy.sites import PageReading
-from hearthgate.proxy.video import VideoMemory, VideoScreening
+from hearthgate.proxy.video import VideoScreening
+from hearthgate.proxy.video_memory import VideoMemory
+from hearthgate.scan.scanner import MAX_PICTURE_BYTES
 
 # How long a head waits for the first bytes of its body, which may yet change it.
 HEAD_WAIT_SECONDS = 0.5
 
-UNREADABLE = (CodingError, DataUrlError, BudgetError)
+UNREADABLE = (CodingError, DataUrlError, PartError, BudgetError)
 
 _LABELLED = Decision(Action.REFUSE, "this page labels itself as being for adults", "self-label")
 _VALIDATORS = ("ETag", "Last-Modified", "Expires", "Age")
-_ABOUT_THE_BYTES = (
-    *("Content-Encoding", "Content-Length", "Content-Range", "Accept-Ranges"),
-    *("Content-MD5", "Digest", "Content-Digest", "Repr-Digest"),
-)
 _TAKES_SVG = re.compile(r"(?:image/svg\+xml|image/\*|\*/\*)(?!\s*;\s*q=0(?:\.0*)?\s*(?:,|$))", re.IGNORECASE)
 
 
@@ -64,9 +61,9 @@ class Screening:
         self._picture_requested = (
             request.headers.get("Sec-Fetch-Dest") == "image" or self._accept[:6] == "image/"
         )
-        self._lease = Lease(gate.budget, device.id)
-        cleanup.callback(self._lease.release)
-        self._videos, self._fetch, self._read_at = videos, fetch, partial(read_range, fetch, request)
+        self.lease = Lease(gate.budget, device.id)
+        cleanup.callback(self.lease.release)
+        self._videos, self._fetch = videos, fetch
         self.replaced = False
         self._doubtful = False
         self._seen_whole = False
@@ -77,6 +74,12 @@ class Screening:
         """All of the body has been screened, and no zone would have touched it."""
         return self._seen_whole and not self._doubtful
 
+    @property
+    def model(self) -> object:
+        """Changes when the model is switched, calibrated or trained."""
+        scanner = self._gate.scanners.scanner
+        return scanner.model, scanner.overlay
+
     def open(self, response: Response) -> OpenBody:
         return OpenBody(response, self._picture_requested)
 
@@ -85,13 +88,13 @@ class Screening:
             return await self._screen(response)
         except CodingError:
             if 300 <= response.status < 400 and "Location" in response.headers:
-                return _restreamed(response, b"")  # no browser reads a redirect's body
+                return with_new_body(response, b"")  # no browser reads a redirect's body
             raise
 
     async def _screen(self, response: Response) -> Response:
         body = self.open(response)
-        if delimiter := delimiter_of(response.headers.get("Content-Type", "")):
-            return _restreamed(response, self._frames(body, delimiter))
+        if delimiter := delimiter_of(",".join(response.headers.getall("Content-Type", ()))):
+            return with_new_body(response, self._frames(body, delimiter))
         is_events = self._events = "event-stream" in body.declared_type
         if body.has_arrived or body.picture_expected or "Content-Length" in response.headers:
             content = await body.sniff()
@@ -100,12 +103,10 @@ class Screening:
             self._cleanup.callback(_abandon, sniffing)
             await asyncio.wait([sniffing], timeout=0 if is_events else HEAD_WAIT_SECONDS)
             if not sniffing.done():
-                self._reading = await self._gate.sites.reading(
-                    self._host, self._request, response, body.declared_type, self._fetch
-                )
+                await self._begin_reading(response, body)
                 if not body.declared_type.startswith("text/"):
                     _forbid_caching(response.headers)  # it may yet be a placeholder
-                return _restreamed(response, self._after_the_head(body, sniffing))
+                return with_new_body(response, self._after_the_head(body, sniffing))
             content = sniffing.result()
         match content:
             case Content.PICTURE:
@@ -113,7 +114,7 @@ class Screening:
             case Content.TEXT:
                 return await self._text(response, body)
             case Content.VIDEO:
-                return await self.screen_video(response, body, body.start, None)
+                return await self.video().screen(response, body, body.start, None)
             case Content.OTHER:
                 self._seen_whole = True
                 return self.screen_other(response, body)
@@ -123,32 +124,21 @@ class Screening:
         response.body = body.as_it_came()
         return response
 
-    async def screen_video(
-        self, response: Response, body: OpenBody, start: bytes, span: tuple[int, int, str] | None
-    ) -> Response:
-        """`start` is that of the whole file."""
-        container = container_of(start)
-        if self._device.profile.video is Video.ALLOW or container is None:
-            response.body = body.as_it_came()
-            return response
-        if body.is_encoded:
-            _restreamed(response, b"")
-        return await self._video().screen(response, container, start, body.decoded(), span, self._read_at)
-
-    def _video(self) -> VideoScreening:
-        return VideoScreening(self._gate, self._videos, self._device, self._host, self._request, self._lease)
+    def video(self) -> VideoScreening:
+        return VideoScreening(
+            self._gate, self._videos, self._device, self._host, self._request, self._fetch, self.lease
+        )
 
     def _refuse_unread_video(self, body: OpenBody) -> None:
-        if self._device.profile.video is not Video.ALLOW and (
-            why := unreadable_video(body.start, body.declared_type, self._request.target)
-        ):
+        if why := unreadable_video(body.start, body.declared_type, self._request.target):
             self._doubtful = True
-            self._video().refuse_unread(why)
+            self.video().refuse_unread(why)
 
     async def _inline_video_passes(self, video: bytes) -> bool:
-        passes = self._device.profile.video is Video.ALLOW or await self._video().passes_whole(video)
+        screening = self.video()
+        passes = await screening.passes_whole(video)
         self.replaced |= not passes
-        self._doubtful |= not passes
+        self._doubtful |= screening.doubtful or not passes
         return passes
 
     def screen_part_of_text(self, response: Response, body: OpenBody) -> Response:
@@ -156,22 +146,22 @@ class Screening:
         return response
 
     async def _picture(self, response: Response, body: OpenBody) -> Response:
-        picture = await body.whole_picture(self._lease)
+        picture = await body.whole_picture(self.lease.part())
         judgement = await self._check(picture)
         self._seen_whole = True
-        headers = response.headers
         if self._doubtful:
-            _forbid_caching(headers)
-        if not judgement.blocked:
+            _forbid_caching(response.headers)
+        if isinstance(picture, bytes) and not judgement.blocked:
+            if body.is_only_unpacked:
+                return with_new_body(response, picture)
             response.body = body.as_it_came()
             return response
-        for name in (*_ABOUT_THE_BYTES, "Content-Disposition"):
-            headers.popall(name, None)
+        response.headers.popall("Content-Disposition", None)
         if _TAKES_SVG.search(self._accept):
-            headers["Content-Type"], response.body = "image/svg+xml", self._svg(judgement, picture)
-        else:
-            headers["Content-Type"], response.body = "image/png", await self._png(judgement)
-        return response
+            response.headers["Content-Type"] = "image/svg+xml"
+            return with_new_body(response, self._svg(judgement, picture))
+        response.headers["Content-Type"] = "image/png"
+        return with_new_body(response, await self._png(judgement))
 
     async def _text(self, response: Response, body: OpenBody) -> Response:
         codec = wide_codec(body.start)
@@ -185,20 +175,23 @@ class Screening:
             if self._doubtful:
                 _forbid_caching(response.headers)
             if rewritten != text:
-                return _restreamed(response, rewritten)
+                return with_new_body(response, rewritten)
             response.body = body.as_it_came()
             return response
         if body.is_encoded or self._gate.in_review(self._device):
-            return _restreamed(response, self._text_stream(body))
+            return with_new_body(response, self._text_stream(body))
         response.body = self._text_stream(body, keep_length="Content-Length" in response.headers)
         return response
 
-    async def _read_page(self, response: Response, body: OpenBody) -> None:
-        """Only what has arrived is read, so no page waits. One that settles it is refused itself."""
-        self._reading = reading = await self._gate.sites.reading(
+    async def _begin_reading(self, response: Response, body: OpenBody) -> PageReading | None:
+        self._reading = await self._gate.sites.reading(
             self._host, self._request, response, body.declared_type, self._fetch
         )
-        if reading:
+        return self._reading
+
+    async def _read_page(self, response: Response, body: OpenBody) -> None:
+        """Only what has arrived is read, so no page waits. One that settles it is refused itself."""
+        if reading := await self._begin_reading(response, body):
             await reading.read(body.start[:SAMPLE_BYTES])
             decision = admit(self._gate.household.policy, self._device, self._host, time.time())
             if decision is ADULT_SITE or (reading.labelled and not decision.allowed):
@@ -213,40 +206,40 @@ class Screening:
 
     async def _after_the_head(self, body: OpenBody, sniffing: asyncio.Task[Content]) -> AsyncIterator[bytes]:
         """The type can no longer change, and browsers sniff a PNG but not an SVG."""
-        content = await sniffing
-        if content is Content.PICTURE:
-            picture = await body.whole_picture(self._lease)
-            judgement = await self._check(picture)
-            yield (
-                picture
-                if isinstance(picture, bytes) and not judgement.blocked
-                else await self._png(judgement)
-            )
-            return
-        if content is Content.TEXT:
-            pieces = self._text_stream(body)
-        elif content is Content.VIDEO and self._device.profile.video is not Video.ALLOW:
-            pieces = self._video().without_head(body.start, body.decoded(), self._read_at)
-        else:
-            self._refuse_unread_video(body)
-            pieces = body.decoded()
+        match await sniffing:
+            case Content.PICTURE:
+                picture = await body.whole_picture(self.lease.part())
+                judgement = await self._check(picture)
+                if isinstance(picture, Unscanned) or judgement.blocked:
+                    picture = await self._png(judgement)
+                pieces = streamed(picture)
+            case Content.TEXT:
+                pieces = self._text_stream(body)
+            case Content.VIDEO:
+                pieces = await self.video().screen_headless(body)
+            case Content.OTHER:
+                self._refuse_unread_video(body)
+                pieces = body.decoded()
         async for piece in pieces:
             yield piece
 
     async def _frames(self, body: OpenBody, delimiter: bytes) -> AsyncIterator[bytes]:
-        async for head, frame, after in parts(body.decoded(), delimiter, self._lease.resize):
+        rewriter = self._rewriter()
+        async for head, frame, after in parts(
+            body.decoded(), delimiter, MAX_PICTURE_BYTES, self.lease.part()
+        ):
             if sniff(head or frame) is Content.PICTURE:  # no part at all, and the blank line was chance
                 head, frame = b"", head + frame
             if sniff(frame, "", True) is not Content.PICTURE:
-                yield head + await self._rewriter().rewrite_whole(frame) + after
+                frame = await rewriter.rewrite_whole(frame)
             elif (judgement := await self._check(frame)).blocked:
-                yield b"\r\nContent-Type: image/png\r\n\r\n" + await self._png(judgement) + b"\r\n" + after
-            else:
-                yield head + frame + after
+                head, frame = b"\r\nContent-Type: image/png\r\n\r\n", await self._png(judgement) + b"\r\n"
+            for piece in chain.from_iterable(map(sliced, (head, frame, after))):
+                yield piece
 
     def _rewriter(self, keep_length: bool = False) -> InlineRewriter:
         return InlineRewriter(
-            self._inline_placeholder, self._inline_video_passes, self._lease.resize, keep_length, self._events
+            self._inline_placeholder, self._inline_video_passes, self.lease.part(), keep_length, self._events
         )
 
     async def _inline_placeholder(self, picture: bytes) -> bytes | None:
@@ -265,13 +258,6 @@ class Screening:
 
     async def _png(self, judgement: Judgement) -> bytes:
         return await asyncio.to_thread(png_placeholder, judgement.scan, self._device.style)
-
-
-def _restreamed(response: Response, body: bytes | AsyncIterator[bytes]) -> Response:
-    for name in _ABOUT_THE_BYTES:
-        response.headers.popall(name, None)
-    response.body = body
-    return response
 
 
 def _forbid_caching(headers: Headers) -> None:

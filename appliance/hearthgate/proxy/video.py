@@ -1,34 +1,29 @@
-"""Screening video for one device: what is remembered between its requests, and what a stop looks like."""
+"""Screening video for one device: when it is stopped, and what a stop looks like."""
 
 import asyncio
 import re
 import time
-from collections import deque
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, field
-from difflib import SequenceMatcher
 from pathlib import Path
 
-from cachetools import TTLCache
-
-from hearthgate.content.containers import ContainerError, Source, container_of
+from hearthgate.content.containers import MAX_UNIT_BYTES, ContainerError, UnitTooLarge, container_of
+from hearthgate.content.pieces import streamed
+from hearthgate.content.source import Source
 from hearthgate.policy.decisions import Action, Decision, may_pass_unread, zone_for
 from hearthgate.policy.household import Device
 from hearthgate.policy.names import host_of
 from hearthgate.policy.video import Sample, Video, frame_threshold, should_stop
 from hearthgate.policy.zones import Zone
+from hearthgate.proxy.bodies import OpenBody, with_new_body
 from hearthgate.proxy.budget import Lease
-from hearthgate.proxy.messages import Failure, Headers, Request, Response
+from hearthgate.proxy.messages import Failure, Fetch, Headers, Request, Response
 from hearthgate.proxy.pictures import PictureGate
+from hearthgate.proxy.refetch import read_range
+from hearthgate.proxy.video_memory import VideoMemory, stream_name
 from hearthgate.proxy.video_walk import ReadAt, VideoWalk
 from hearthgate.scan.video import Layout, UnreadableVideo, VideoReader
 from hearthgate.store.activity import Kind
 
-REMEMBERED_VIDEOS = 2000
-REMEMBER_SECONDS = 4 * 3600
-REMEMBERED_LAYOUT_BYTES = 32 * 2**20
-HEADERS_A_HOST, HEADERS_TRIED = 32, 4
-RECENT_SAMPLES = 8
 # Live players go on to the next segment when one is refused, as fast as they are answered.
 REFUSAL_SECONDS = 0.25
 # The head waits for the first verdict, so that a placeholder can take its place, but not for ever.
@@ -36,35 +31,16 @@ MAX_OPENING_BYTES = 32 * 2**20
 
 PLACEHOLDER = Path(__file__).with_name("placeholder.mp4").read_bytes()
 _ALL_BLOCKED = Decision(Action.REPLACE, "all video is blocked", "video setting")
-# The last number in a name, or any short one: a long one before it is likelier to be the video's own.
-_COUNTER = re.compile(r"(?<!\d)(?:\d{1,4}(?!\d)|\d+(?=\D*(?:\.\w+)?$))")
-_PER_SEGMENT = re.compile(r"[\d.-]+|.{20,}")
-_WHOLE_FILE = re.compile(rb"....(?:ftyp|moov|free|wide)|\x1a\x45\xdf\xa3", re.DOTALL)
+_WHOLE_FILE = re.compile(rb"....(?:ftyp|moov|mdat|free|skip|wide)|\x1a\x45\xdf\xa3", re.DOTALL)
+
+Span = tuple[int, int, str]
+"""The first and last byte of a range, and the total."""
 
 
 class VideoStopped(Failure):
     def __init__(self, decision: Decision) -> None:
         super().__init__(403, "This video is blocked", f"{decision.reason.capitalize()}.")
         self.decision = decision
-
-
-@dataclass(slots=True)
-class Viewing:
-    """One device's watching of one video, over all its ranges or segments."""
-
-    samples: deque[Sample] = field(default_factory=lambda: deque(maxlen=RECENT_SAMPLES))
-    stopped: tuple[Zone, Decision] | None = None
-
-
-class VideoMemory:
-    def __init__(self) -> None:
-        self.viewings: TTLCache[int, Viewing] = TTLCache(REMEMBERED_VIDEOS, REMEMBER_SECONDS)
-        self.layouts: TTLCache[tuple[int, str, str], Layout] = TTLCache(
-            REMEMBERED_LAYOUT_BYTES,
-            REMEMBER_SECONDS,
-            getsizeof=lambda each: 4096 + len(each.header) + 200 * len(each.keys),
-        )
-        """By device, host and the file's name."""
 
 
 class VideoScreening:
@@ -75,73 +51,48 @@ class VideoScreening:
         device: Device,
         host: str,
         request: Request,
+        fetch: Fetch,
         lease: Lease,
     ) -> None:
         self._gate, self._memory, self._device, self._host, self._lease = gate, memory, device, host, lease
-        self._page, self._target = request.headers.get("Referer", ""), request.target
-        self._file = self._target
-        self._key, self._judged = 0, False
+        self._request, self._fetch, self._target = request, fetch, request.target
+        self._viewer, self._setting = (device.id, host), device.profile.video
+        self._hold_opening, self._hold_fetched = lease.part(), lease.part()
+        self._file, self._key, self._judged = "", 0, False
+        self.doubtful = self._setting is not Video.SCAN
+        """Another profile, or another zone, might treat it otherwise."""
 
     def refuse_unread(self, why: str) -> None:
         """Raises, unless the household lets this host's video pass unread."""
-        if self._device.profile.video is Video.BLOCK:
-            self._stop(_ALL_BLOCKED)
-        if not may_pass_unread(self._gate.household.policy, self._device, self._host, time.time()):
+        self.doubtful = True
+        self._stop_if_all_is_blocked()
+        if self._setting is Video.SCAN and not may_pass_unread(
+            self._gate.household.policy, self._device, self._host, time.time()
+        ):
             self._stop(Decision(Action.REPLACE, f"the video cannot be checked: {why}"))
 
-    async def screen(
-        self,
-        response: Response,
-        container: str,
-        start: bytes,
-        pieces: AsyncIterator[bytes],
-        span: tuple[int, int, str] | None,
-        read_at: ReadAt,
-    ) -> Response:
-        """`start` is that of the whole file. `span` is the first and last byte, and the total, of a range."""
-        first, total = (span[0], span[2]) if span else (0, response.headers.get("Content-Length", ""))
-        self._file, is_file = f"{self._target} {total}", bool(_WHOLE_FILE.match(start))
-        name = self._file if is_file else stream_name(self._target)
-        self._key = hash((self._device.id, self._host, name))
-        source = Source(pieces, first, self._lease.resize, is_part=bool(span and str(span[1] + 1) != total))
-        reader = VideoReader(self._gate.scanners.scanner, self._device.id)
-        known = self._memory.layouts.get((self._device.id, self._host, self._file)) if first else None
-        if known:
-            self._judged = not known.tracks
-        walk = self._guarded(VideoWalk(container, source, read_at, reader, self, known))
-        opening: list[bytes] = []
+    async def screen(self, response: Response, body: OpenBody, start: bytes, span: Span | None) -> Response:
+        """`start` is that of the whole file."""
+        if body.is_encoded:
+            with_new_body(response, b"")
+        length = response.headers.get("Content-Length", "")
         try:
-            if (stopped := self._viewing.stopped) and self._zone()[0].strictness >= stopped[0].strictness:
-                await asyncio.sleep(0 if is_file else REFUSAL_SECONDS)
-                raise VideoStopped(stopped[1])
-            if known and known.tracks and self._device.profile.video is Video.BLOCK:
-                self._stop(_ALL_BLOCKED)
-            async for piece in walk:
-                opening.append(piece)
-                if self._judged or source.position - first > MAX_OPENING_BYTES:
-                    break
+            response.body = await self._open(start, body.decoded(), self._read_at, span, length)
         except VideoStopped:
             # A player gives up on a 403, but would keep asking after most else. A download must not be
             # saved as if it were the file.
-            if first or not is_file or "attachment" in response.headers.get("Content-Disposition", ""):
+            is_download = "attachment" in response.headers.get("Content-Disposition", "")
+            if (span and span[0]) or not _WHOLE_FILE.match(start) or is_download:
                 raise
             return _in_place_of(response)
-        # A cached copy would play unseen, and a cached header would leave its segments unreadable.
-        response.headers["Cache-Control"] = "no-store"
-        response.body = _chain(opening, walk)
+        if self._setting is not Video.ALLOW:
+            # A cached copy would play unseen, and a cached header would leave its segments unreadable.
+            response.headers["Cache-Control"] = "no-store"
         return response
 
-    async def without_head(
-        self, start: bytes, pieces: AsyncIterator[bytes], read_at: ReadAt
-    ) -> AsyncIterator[bytes]:
-        """For a video whose headers have gone, or that has none: a stop can only raise."""
-        response = await self.screen(
-            Response(200, Headers()), container_of(start) or "", start, pieces, None, read_at
-        )
-        if isinstance(response.body, bytes):
-            raise VideoStopped(Decision(Action.REPLACE, "the video is blocked"))
-        async for piece in response.body:
-            yield piece
+    async def screen_headless(self, body: OpenBody) -> AsyncIterator[bytes]:
+        """For a video whose headers have gone: a stop can only raise."""
+        return await self._open(body.start, body.decoded(), self._read_at)
 
     async def passes_whole(self, video: bytes) -> bool:
         async def read_at(position: int, size: int) -> bytes:
@@ -149,61 +100,93 @@ class VideoScreening:
 
         self._target = f"inline {hash(video)}"
         try:
-            async for _ in self.without_head(video, _chain([video]), read_at):
+            async for _ in await self._open(video, streamed(video), read_at):
                 pass
         except VideoStopped:
             return False
         return True
 
+    async def _open(
+        self,
+        start: bytes,
+        pieces: AsyncIterator[bytes],
+        read_at: ReadAt,
+        span: Span | None = None,
+        length: str = "",
+    ) -> AsyncIterator[bytes]:
+        """The same pieces, once the first verdict is in. Each later one waits for its own."""
+        container = container_of(start)
+        if self._setting is Video.ALLOW or not container:
+            return pieces
+        first, total = (span[0], span[2]) if span else (0, length)
+        self._file, is_file = f"{self._target} {total}", bool(_WHOLE_FILE.match(start))
+        self._key = hash((self._viewer, self._file if is_file else stream_name(self._target)))
+        stopped = self._memory.viewing(self._key).stopped
+        if stopped and self._zone()[0].strictness >= stopped[0].strictness:
+            await asyncio.sleep(0 if is_file else REFUSAL_SECONDS)
+            raise VideoStopped(stopped[1])
+        if known := self._memory.layout(self._viewer, self._file) if first else None:
+            self._take_in(known)
+        source = Source(pieces, first, self._lease.part(), is_part=bool(span and str(span[1] + 1) != total))
+        reader = VideoReader(self._gate.scanners.scanner, self._device.id)
+        walk = self._guarded(VideoWalk(container, source, read_at, reader, self, known))
+        opening: list[bytes] = []
+        async for piece in walk:
+            opening.append(piece)
+            await self._hold_opening(source.position - first)
+            if self._judged or source.position - first > MAX_OPENING_BYTES:
+                break
+        return self._released(opening, walk)
+
+    async def _released(self, opening: list[bytes], rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        while opening:
+            yield opening.pop(0)
+        await self._hold_opening(0)
+        async for piece in rest:
+            yield piece
+
     async def _guarded(self, walk: VideoWalk) -> AsyncIterator[bytes]:
         try:
             async for piece in walk.pieces():
+                await self._hold_fetched(0)
                 yield piece
         except (UnreadableVideo, ContainerError) as error:
             self.refuse_unread(str(error))
             self._judged = True
-            async for piece in walk.source.flow():
-                yield piece
+        await self._hold_fetched(0)
+        async for piece in walk.source.flow():
+            yield piece
+
+    async def _read_at(self, position: int, size: int) -> bytes:
+        if size > MAX_UNIT_BYTES:
+            raise UnitTooLarge
+        await self._hold_fetched(2 * size)  # the request to a scanner is a copy
+        return await read_range(self._fetch, self._request, position, size)
 
     def found(self, layout: Layout) -> None:
-        if layout.tracks and self._device.profile.video is Video.BLOCK:
-            self._stop(_ALL_BLOCKED)
-        self._judged |= not layout.tracks
-        self._memory.layouts[self._device.id, self._host, self._file] = layout
+        self._take_in(layout)
+        self._memory.keep_layout(self._viewer, self._file, layout)
+
+    def _take_in(self, layout: Layout) -> None:
+        if layout.tracks:
+            self._stop_if_all_is_blocked()
+        else:
+            self.heard_audio()
 
     def heard_audio(self) -> None:
         self._judged = True
 
     def likely_layouts(self, container: str) -> list[Layout]:
-        def likeness(file: str) -> float:
-            target, (path, _, query) = file.rpartition(" ")[0], self._target.partition("?")
-            same_query = bool(query) and target.partition("?")[2] == query
-            return (
-                SequenceMatcher(None, target.partition("?")[0][-200:], path[-200:]).ratio() + same_query / 10
-            )
-
-        layouts = self._memory.layouts
-        mine = [key for key in layouts if key[:2] == (self._device.id, self._host)]
-        fitting = [
-            key
-            for key in mine
-            if (each := layouts[key]).container == container and each.header and each.tracks
-        ]
-        ranked = sorted(fitting[-HEADERS_A_HOST:], key=lambda key: likeness(key[2]))[
-            ::-1
-        ]  # ties go to the newest
-        if ranked:
-            layouts[ranked[0]] = layouts[ranked[0]]  # so that it lasts as long as a live stream does
-        return [layouts[key] for key in ranked[:HEADERS_TRIED]]
+        return self._memory.likely_layouts(self._viewer, container, self._target)
 
     def see(self, samples: list[Sample]) -> None:
-        if self._device.profile.video is Video.BLOCK:
-            self._stop(_ALL_BLOCKED)
-        self._judged, viewing, (zone, rule) = True, self._viewing, self._zone()
+        self._stop_if_all_is_blocked()
+        self._judged, viewing, (zone, rule) = True, self._memory.viewing(self._key), self._zone()
         manifest = self._gate.scanners.scanner.manifest
         if not viewing.samples:
             self._count(Decision(Action.PASS, f"video in the {zone} zone", rule), samples[0])
         for sample in samples:
+            self.doubtful |= sample.score >= frame_threshold(Zone.UNTRUSTED, manifest.thresholds)
             if sample not in viewing.samples:  # players fetch some parts twice
                 viewing.samples.append(sample)
             recent = list(viewing.samples)[: viewing.samples.index(sample) + 1]
@@ -213,37 +196,30 @@ class VideoScreening:
                 self._count(decision, sample)
                 raise VideoStopped(decision)
 
-    @property
-    def _viewing(self) -> Viewing:
-        return self._memory.viewings.setdefault(self._key, Viewing())
-
     def _zone(self) -> tuple[Zone, str]:
-        household, hosts = self._gate.household, (self._host, host_of(self._page))
+        household, hosts = (
+            self._gate.household,
+            (self._host, host_of(self._request.headers.get("Referer", ""))),
+        )
         return zone_for(household.policy, self._device, household.zone(self._device), hosts, time.time())
 
     def _count(self, decision: Decision, sample: Sample) -> None:
         """A video is one verdict: a stop takes the place of the pass that it began with."""
-        blocked, precisions = (
-            decision.action is Action.REPLACE,
-            self._gate.scanners.scanner.manifest.precisions,
-        )
+        blocked = decision.action is Action.REPLACE
+        precisions = self._gate.scanners.scanner.manifest.precisions
         if not decision.rule:
             self._gate.household.count_picture(
                 self._device, self._key & 0xFFFFFFFF, blocked, precisions, revise=blocked
             )
         self._gate.activity.record(self._device.id, Kind.VIDEO, self._host, decision, round(sample.score, 2))
 
+    def _stop_if_all_is_blocked(self) -> None:
+        if self._setting is Video.BLOCK:
+            self._stop(_ALL_BLOCKED)
+
     def _stop(self, decision: Decision) -> None:
         self._gate.activity.record(self._device.id, Kind.VIDEO, self._host, decision)
         raise VideoStopped(decision)
-
-
-def stream_name(target: str) -> str:
-    """What the addresses of one stream's segments have in common: all but their counters and tokens."""
-    path, _, query = target.partition("?")
-    folder, _, name = path.rpartition("/")
-    lasting = [each for each in query.split("&") if not _PER_SEGMENT.fullmatch(each.partition("=")[2])]
-    return f"{folder}/{_COUNTER.sub('#', name)}?{'&'.join(lasting)}"
 
 
 def _in_place_of(response: Response) -> Response:
@@ -253,11 +229,3 @@ def _in_place_of(response: Response) -> Response:
     headers["Cache-Control"] = "no-store"
     headers["Content-Type"] = "video/mp4"
     return Response(200, headers, PLACEHOLDER)
-
-
-async def _chain(opening: list[bytes], *rests: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    while opening:
-        yield opening.pop(0)
-    for rest in rests:
-        async for piece in rest:
-            yield piece

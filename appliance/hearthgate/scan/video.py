@@ -1,7 +1,9 @@
 """Asking the workers about video. These requests wait behind every picture."""
 
 import json
+import re
 import secrets
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from hearthgate.policy.scans import Unscanned
@@ -9,6 +11,8 @@ from hearthgate.policy.video import Sample
 from hearthgate.scan.pipes import VIDEO_REQUEST
 from hearthgate.scan.scanner import Scanner
 from hearthgate.scan.worker import VideoReply
+
+Parts = Sequence[bytes | memoryview]
 
 
 class UnreadableVideo(Exception):
@@ -38,31 +42,31 @@ class VideoReader:
     def __init__(self, scanner: Scanner, owner: int) -> None:
         self._scanner, self._owner = scanner, owner
 
-    async def layout(self, container: str, header: bytes) -> Layout:
-        reply = await self._ask("index", header, container=container)
-        has_units = container != "mp4" or b"mvex" in header
+    async def layout(self, container: str, header: bytes | memoryview) -> Layout:
+        reply = await self._ask("index", [header], container=container)
+        has_units = container != "mp4" or re.search(b"mvex", header)
         return Layout(
             container,
-            header if has_units else b"",
+            bytes(header) if has_units else b"",
             reply["tracks"],
             [KeyFrame(*key) for key in reply["keys"]],
         )
 
-    async def key_frame(self, layout: Layout, key: KeyFrame, packet: bytes) -> list[Sample]:
+    async def key_frame(self, layout: Layout, key: KeyFrame, packet: bytes | memoryview) -> list[Sample]:
         reply = await self._ask(
-            "frame", packet, track=layout.tracks[key.track], time=key.time, seconds=key.seconds
+            "frame", [packet], track=layout.tracks[key.track], time=key.time, seconds=key.seconds
         )
         return [Sample(*each) for each in reply["samples"]]
 
     async def unit(
-        self, container: str, data: bytes, after: float | None, *, cut: bool = False, strict: bool = False
+        self, container: str, parts: Parts, after: float | None, *, cut: bool = False, strict: bool = False
     ) -> list[Sample]:
         """`cut` means that it ends mid-frame, and `strict` that its header is a guess, which flaws refute."""
-        reply = await self._ask("unit", data, container=container, after=after, cut=cut, strict=strict)
+        reply = await self._ask("unit", parts, container=container, after=after, cut=cut, strict=strict)
         return [Sample(*each) for each in reply["samples"]]
 
-    async def _ask(self, job: str, data: bytes, **options: object) -> Any:
-        request = b"".join((VIDEO_REQUEST, json.dumps([job, options]).encode(), b"\n", data))
+    async def _ask(self, job: str, parts: Parts, **options: object) -> Any:
+        request = b"".join((VIDEO_REQUEST, json.dumps([job, options]).encode(), b"\n", *parts))
         reply = await self._scanner.scan(request, secrets.token_bytes(), self._owner)
         if not isinstance(reply, VideoReply):
             raise UnreadableVideo(reply.why if isinstance(reply, Unscanned) else "the scanner gave no answer")

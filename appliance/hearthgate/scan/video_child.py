@@ -35,8 +35,29 @@ class _Unreadable(Exception):
     pass
 
 
+class _File:
+    """`BytesIO` would copy the bytes."""
+
+    def __init__(self, data: bytes | memoryview) -> None:
+        self._data, self._position = data, 0
+
+    def read(self, size: int) -> bytes:
+        piece = bytes(self._data[self._position : self._position + size])
+        self._position += len(piece)
+        return piece
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        start = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: len(self._data)}[whence]
+        self._position = max(0, start + offset)
+        return self._position
+
+    def tell(self) -> int:
+        return self._position
+
+
 def answer(classifier: Classifier, request: bytes) -> dict[str, Any]:
-    line, _, data = request.removeprefix(VIDEO_REQUEST).partition(b"\n")
+    end = request.find(b"\n")
+    line, data = request[len(VIDEO_REQUEST) : end], memoryview(request)[end + 1 :]
     try:
         job, options = json.loads(line)
         if job == "index":
@@ -48,13 +69,14 @@ def answer(classifier: Classifier, request: bytes) -> dict[str, Any]:
         return {"error": "it is damaged or encrypted"}
 
 
-def _open(data: bytes, container: str) -> InputContainer:
+def _open(data: bytes | memoryview, container: str) -> InputContainer:
     # Probing would decode a frame only to learn what is not needed here.
     options = {
         "protocol_whitelist": "none",
         "codec_whitelist": "none" if container != "mpegts" else ",".join(CODECS),
     }
-    return av.open(io.BytesIO(data), "r", format=container, container_options=options)
+    # Titles are not always in UTF-8, and by default PyAV then refuses the file.
+    return av.open(_File(data), "r", container, container_options=options, metadata_errors="ignore")
 
 
 def _video_streams(opened: InputContainer) -> list[VideoStream]:
@@ -63,9 +85,9 @@ def _video_streams(opened: InputContainer) -> list[VideoStream]:
     ]
 
 
-def _index(data: bytes, container: str) -> dict[str, Any]:
+def _index(data: bytes | memoryview, container: str) -> dict[str, Any]:
     """The video tracks of a header, and for a plain MP4 where the key frames worth scoring are."""
-    with _open(data + _EMPTY_CLUSTER * (container == "matroska"), container) as opened:
+    with _open(b"".join((data, _EMPTY_CLUSTER)) if container == "matroska" else data, container) as opened:
         tracks, keys = [], []
         for number, stream in enumerate(_video_streams(opened)):
             if _ENCRYPTED.search(data):
@@ -85,14 +107,14 @@ def _index(data: bytes, container: str) -> dict[str, Any]:
         return {"tracks": tracks, "keys": sorted(keys)}
 
 
-def _track(stream: VideoStream, header: bytes) -> dict[str, Any]:
+def _track(stream: VideoStream, header: bytes | memoryview) -> dict[str, Any]:
     context = stream.codec_context
     if context is None or context.name not in CODECS:
         raise _Unreadable("its codec is not supported")
     return {"codec": context.name, "setup": (context.extradata or b"").hex(), "turn": _turn(header)}
 
 
-def _turn(header: bytes) -> int | None:
+def _turn(header: bytes | memoryview) -> int | None:
     """Phones store a frame lying down, with a matrix in its track's header (ISO 14496-12, 8.3.2)."""
     for found in re.finditer(rb"\0\0\0([\x5c\x68])tkhd", header):
         matrix = found.start() + found[1][0] - 44
@@ -114,7 +136,7 @@ def _spaced(times: list[float], end: float, after: float | None = None) -> list[
 
 def _key_frame(
     classifier: Classifier,
-    packet: bytes,
+    packet: bytes | memoryview,
     track: dict[str, Any],
     time: float,
     seconds: float,
@@ -144,7 +166,7 @@ def _key_frame(
 
 def samples_of(
     classifier: Classifier,
-    data: bytes,
+    data: bytes | memoryview,
     container: str,
     after: float | None = None,
     cut: bool = False,
@@ -153,14 +175,21 @@ def samples_of(
     """A header with a fragment or a cluster, or a stretch of a transport stream. `cut` ends mid-packet."""
     with _open(data, container) as opened:
         streams = _video_streams(opened)
-        packets = [packet for packet in opened.demux(streams) if packet.size] if streams else []
-        for stream in streams:
-            own = [packet for packet in packets if packet.stream.index == stream.index]
-            keys = [packet for packet in (own[:-1] if cut else own) if packet.is_keyframe]
-            tick = float(stream.time_base or 0)
-            times = [(packet.pts or 0) * tick for packet in keys]
-            end = max((((packet.pts or 0) + (packet.duration or 0)) * tick for packet in own), default=0)
-            for at, seconds in _spaced(times, end, after):
-                yield from _key_frame(
-                    classifier, bytes(keys[at]), _track(stream, data[: 2**16]), times[at], seconds, strict
+        keys: dict[int, list[Any]] = {stream.index: [] for stream in streams}
+        ends, last = dict.fromkeys(keys, 0), {}
+        for packet in opened.demux(streams) if streams else ():
+            if packet.size:
+                index = packet.stream.index
+                ends[index], last[index] = (
+                    max(ends[index], (packet.pts or 0) + (packet.duration or 0)),
+                    packet,
                 )
+                if packet.is_keyframe:
+                    keys[index].append(packet)
+        for stream in streams:
+            whole = [each for each in keys[stream.index] if not (cut and each is last[stream.index])]
+            tick = float(stream.time_base or 0)
+            times = [(packet.pts or 0) * tick for packet in whole]
+            for at, seconds in _spaced(times, ends[stream.index] * tick, after):
+                track = _track(stream, data[: 2**16])
+                yield from _key_frame(classifier, bytes(whole[at]), track, times[at], seconds, strict)
