@@ -76,7 +76,7 @@ def run(lab):
 def _embed(classifier, path, number):
     result = classifier.assess(path.read_bytes())
     seen = (f"{path.parent.name}.test", "clean", result.score, result.protected, time.time())
-    return Kept(f"{number:032x}", classifier.manifest.version, *seen, result.embedding)
+    return Kept(f"{number:032x}", classifier.manifest.first_version, *seen, result.embedding)
 
 
 def _time_jobs(lab, photos, athletes, dogs):

@@ -55,3 +55,8 @@ def test_the_version_follows_content_and_not_layout(default_folder, edited_model
     path.write_text(path.read_text(), encoding="utf-8-sig")
     assert load_manifest(path.parent).version == version
     assert load_manifest(edited_model(thresholds=ZONES)).version != version
+
+
+def test_examples_that_households_have_stored_still_belong_to_the_default_model(default_folder):
+    manifest = load_manifest(default_folder)
+    assert manifest.first_version == manifest.amended(thresholds=ZONES).first_version == "57413f25c74fd6ab"

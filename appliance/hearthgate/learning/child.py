@@ -46,7 +46,7 @@ def train_job(state_dir: Path, dry_run: bool = False) -> list[dict[str, Any]]:
         )
         categories, report = train(lessons, kept, cards, current, manifest.thresholds["untrusted"])
         if not dry_run:
-            promote(db, manifest.first_version, serialise_overlay(manifest.version, categories), report)
+            promote(db, manifest.first_version, serialise_overlay(manifest.first_version, categories), report)
     return report
 
 
