@@ -106,8 +106,15 @@ class LiveHousehold:
                 log.info("%s is now %s: %s", device.name, after.zone, after.why)
 
     async def judge_site(self, site: str, verdict: Verdict) -> None:
-        self.policy = replace(self.policy, sites={**self.policy.sites, site: verdict})  # in force at once
-        await self._attempt("save a site's verdict", lambda: save_verdict(self._db, site, verdict))
+        def enforce() -> None:
+            self.policy = replace(self.policy, sites={**self.policy.sites, site: verdict})
+
+        def save() -> None:
+            enforce()  # again, since a reload that was under way has not seen it
+            save_verdict(self._db, site, verdict)
+
+        enforce()
+        await self._attempt("save a site's verdict", save)
 
     async def refresh(self) -> None:
         """Pick up changed settings, and save a zone that has moved."""
