@@ -24,7 +24,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from hearthgate.errors import UserError
 from hearthgate.files import write_whole
-from hearthgate.policy.names import canonical_ip
+from hearthgate.policy.names import CHECK_NAME, canonical_ip
 
 EARLIEST = datetime(2026, 1, 1, tzinfo=UTC)
 CA_LIFETIME = timedelta(days=3650)
@@ -77,6 +77,25 @@ class Authority:
     def der(self) -> bytes:
         return self.certificate.public_bytes(Encoding.DER)
 
+    @property
+    def revocation_path(self) -> str:
+        """Differs for each authority, since Windows caches a list by its address."""
+        return f"/hearthgate-{self.certificate.serial_number:x}.crl"
+
+    def revocation_list(self) -> bytes:
+        """Always empty. Windows' own TLS library refuses a certificate for which it can fetch none."""
+        start = self._clock() - BACKDATE
+        return (
+            x509.CertificateRevocationListBuilder()
+            .issuer_name(self.certificate.subject)
+            .last_update(start)
+            .next_update(start + LEAF_LIFETIME)
+            .add_extension(self._key_identifier(), critical=False)
+            .add_extension(x509.CRLNumber(int(start.timestamp())), critical=False)
+            .sign(self._key, hashes.SHA256())
+            .public_bytes(Encoding.DER)
+        )
+
     def context_for(self, host: str, protocols: tuple[str, ...] = ("http/1.1",)) -> ssl.SSLContext:
         """A server context for a name or address. It is renewed when the clock moves on, or back."""
         now = self._clock()
@@ -94,16 +113,22 @@ class Authority:
 
     def issue(self, host: str) -> x509.Certificate:
         alternative = x509.IPAddress(ip_address(host)) if canonical_ip(host) else x509.DNSName(host)
-        issuer_id = self.certificate.extensions.get_extension_for_class(x509.SubjectKeyIdentifier).value
+        address = x509.UniformResourceIdentifier(f"http://{CHECK_NAME}{self.revocation_path}")
+        revocations = x509.DistributionPoint([address], relative_name=None, reasons=None, crl_issuer=None)
         subject = _name(host if len(host) <= MAX_COMMON_NAME else None)
         return (
             _builder(subject, self._leaf_key, self._clock(), LEAF_LIFETIME, is_ca=False)
             .issuer_name(self.certificate.subject)
             .add_extension(x509.SubjectAlternativeName([alternative]), critical=False)
             .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
-            .add_extension(x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(issuer_id), False)
+            .add_extension(self._key_identifier(), critical=False)
+            .add_extension(x509.CRLDistributionPoints([revocations]), critical=False)
             .sign(self._key, hashes.SHA256())
         )
+
+    def _key_identifier(self) -> x509.AuthorityKeyIdentifier:
+        own = self.certificate.extensions.get_extension_for_class(x509.SubjectKeyIdentifier).value
+        return x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(own)
 
 
 def rotate_authority(state_dir: Path) -> None:

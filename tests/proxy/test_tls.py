@@ -6,6 +6,7 @@ import pytest
 import trustme
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import AuthorityInformationAccessOID
 
 from tests.support.client import Client, is_placeholder, read_reply
@@ -145,3 +146,13 @@ def test_a_tunnel_to_the_proxy_itself_leads_nowhere(box, client):
         sock.sendall(b"CONNECT localhost:1 HTTP/1.1\r\n\r\n")
         assert read_reply(sock).status == 403
     assert client.get(f"https://127.0.0.1:{box.port}/").status == 502
+
+
+def test_a_client_that_insists_on_a_revocation_list_can_fetch_one(client, origin, tmp_path):
+    with client.secure(origin.base) as sock:
+        (address,) = sock.getpeercert()["crlDistributionPoints"]
+    revocations = x509.load_der_x509_crl(client.get(address).body)
+    (tmp_path / "list").write_bytes(revocations.public_bytes(Encoding.PEM))
+    client.context.load_verify_locations(tmp_path / "list")
+    client.context.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF | ssl.VERIFY_X509_STRICT
+    assert client.get(origin.serve(b"trusted")).body == b"trusted"

@@ -16,7 +16,7 @@ from hearthgate.proxy.dialer import Dialer, keep_alive
 from hearthgate.proxy.exchange import Exchanges
 from hearthgate.proxy.http1 import IDLE_SECONDS, serve_http1
 from hearthgate.proxy.http2 import serve_http2
-from hearthgate.proxy.messages import Client, Destination, Failure, Refusal
+from hearthgate.proxy.messages import Client, Destination, Failure, Front, Headers, Refusal, Request, Response
 from hearthgate.proxy.not_web import ProtocolGuess
 from hearthgate.proxy.opening import (
     Opening,
@@ -197,8 +197,18 @@ class Connection:
     async def _serve_requests(self, stream: Stream, hello: ClientHello | None) -> None:
         stream.on_hangup = self._task.cancel
         is_http2 = (await stream.peek(IDLE_SECONDS)).startswith(b"PRI * ") or stream.protocol == "h2"
-        handle = partial(self._shared.exchanges.handle, Client(self._peer[0], self._target, hello))
-        await (serve_http2 if is_http2 else serve_http1)(stream, handle)
+        serve = serve_http2 if is_http2 else serve_http1
+        handle = self._shared.exchanges.handle if hello else self._handle_plain
+        await serve(stream, partial(handle, Client(self._peer[0], self._target, hello)))
+
+    async def _handle_plain(self, client: Client, request: Request, front: Front) -> None:
+        """The revocation list comes before any rule, or a block page could not be trusted."""
+        authority = self._shared.authority
+        if request.target.endswith(authority.revocation_path):
+            headers = Headers({"Content-Type": "application/pkix-crl"})
+            await front.send(Response(200, headers, authority.revocation_list()))
+        else:
+            await self._shared.exchanges.handle(client, request, front)
 
     async def _tunnel(self, decision: Decision) -> None:
         destination = self._destination()
