@@ -15,8 +15,10 @@ import pytest
 from PIL import Image
 
 from hearthgate.content.codings import Decoder
+from tests.support.box import eventually
 from tests.support.carriers import CODINGS, ESCAPINGS, data_url, holds_part_of
 from tests.support.client import Client, is_placeholder
+from tests.support.kinds import dots
 from tests.support.pictures import CARD, PHOTO, between, encode, image
 
 
@@ -318,3 +320,14 @@ def test_a_camera_stream_is_known_by_its_last_content_type(client, origin):
     types = [("Content-Type", "image/png"), ("Content-Type", "multipart/x-mixed-replace; boundary=frame")]
     url = origin.script(lambda handler: handler.reply(b"--frame\r\n\r\n%s\r\n--frame--" % CARD, types))
     assert CARD not in client.get(url).body
+
+
+def test_what_was_harmless_is_judged_again_once_the_box_has_learnt_more(own_box, origin, tmp_path):
+    client, url = Client(own_box), origin.ranged(dots(20))
+    assert client.get(url, {"If-None-Match": '"v1"'}).status == 304
+    for number in range(6):
+        (tmp_path / f"{number}.png").write_bytes(dots(number))
+    own_box.run("learn", "teach", "unwanted", "Dots", tmp_path)
+    own_box.run("learn", "train")
+    eventually(lambda: is_placeholder(client.get(url)), 60)
+    assert is_placeholder(client.get(url, {"If-None-Match": '"v1"'}))
