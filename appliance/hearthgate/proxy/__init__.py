@@ -10,7 +10,8 @@
        |
     exchange     one request: admit, fetch, screen, send, record; the one failure handler
        |-- partial    ranges and 304s, which cannot be judged as they are
-       |-- screening  holds pictures until they are judged; everything else streams
+       |-- screening  holds pictures until they are judged, against the `budget`; everything else streams
+       |-- video      lets each stretch go once `video_walk` has had its key frames scored
        |
     origins      pooled HTTP/1.1 to the origin, over `dialer`, which guards the addresses
 
