@@ -98,7 +98,8 @@ def _template(
         wire = message.to_wire(max_size=65535, want_shuffle=False)
         pieces = wire[HEADER_BYTES + len(name.to_wire() or b"") + 4 :].split(marker.to_bytes(4))
         if len(pieces) == 1 + sum(map(len, (*answer, *authority))):
-            return Template(rcode, wire[6:10], pieces, flags)
+            # Plain integers: arithmetic on dnspython's enumerations would slow every cached query.
+            return Template(int(rcode), wire[6:10], pieces, int(flags))
 
 
 def _without_side_doors(rrset: dns.rrset.RRset) -> dns.rrset.RRset:
