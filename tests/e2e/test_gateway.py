@@ -65,18 +65,8 @@ class Home(Network):
             self.gateway.route_through(ROUTER)
         self.router.add_addresses("eth0", f"{ROUTER}/24", f"{SITE}/32")
         self._start_internet()
-        options = (
-            "--listen",
-            "::",
-            "--dns-port",
-            53,
-            "--proxy-port",
-            8080,
-            "--admin-port",
-            80,
-            "--admin-port",
-            443,
-        )
+        options = ("--listen", "::", "--dns-port", 53, "--proxy-port", 8080)
+        options += ("--admin-port", 80, "--admin-port", 443)
         options += ("--upstream-dns", ROUTER, "--gateway-dir", self.folder)
         self.box = self.enter_context(self._new_box(*options, prefix=self.gateway.prefix))
         self.box.run("setting", "set", "upstream-dns", ROUTER)
@@ -115,16 +105,8 @@ class Home(Network):
         self.switch.ip(f"link set {port} master bridge")
 
     def apply(self, check=True):
-        command = (
-            HEARTHGATE,
-            "--state-dir",
-            self.box.state,
-            "network",
-            "apply",
-            "--gateway-dir",
-            self.folder,
-        )
-        return self.gateway.run(*command, check=check, text=True)
+        command = (HEARTHGATE, "--state-dir", self.box.state, "network", "apply")
+        return self.gateway.run(*command, "--gateway-dir", self.folder, check=check, text=True)
 
     def dnsmasq(self, host, *options):
         command = [*host.prefix, "dnsmasq", "-d", "--no-ping", *map(str, options)]

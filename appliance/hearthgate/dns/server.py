@@ -19,6 +19,7 @@ MAX_QUERY_BYTES = 1500
 RECEIVE_BUFFER_BYTES = 2**22
 # Queries read in one go, before the rest of the process gets a turn.
 BATCH = 64
+# Above this many queries a second, averaged over LOAD_SECONDS, the server rests between batches.
 BUSY_RATE = 3000
 LOAD_SECONDS = 0.1
 REST_SECONDS = 0.002

@@ -12,10 +12,10 @@ DEFAULT_PORTS = (53, 80, 443, 5300, 8080, 8081)
 
 
 class Services(NamedTuple):
-    dns_port: int = 53
-    proxy_port: int = 8080
-    dns_up: bool = True
-    proxy_up: bool = True
+    dns_port: int
+    proxy_port: int
+    dns_up: bool
+    proxy_up: bool
 
 
 def firewall(
@@ -23,9 +23,9 @@ def firewall(
 ) -> str:
     """`spare_dns` answers the adults whenever nothing listens on the box."""
     box, lan, subnet = network.address.ip, f'"{network.lan}"', network.address.network
-    whole = services.dns_up and services.proxy_up
+    all_up = services.dns_up and services.proxy_up
     # When the filter is down, a parent may have chosen to treat everyone as an adult.
-    adults = "ether saddr != @cut_off" if fail_open and not whole else "ether saddr @unfiltered"
+    adults = "ether saddr != @cut_off" if fail_open and not all_up else "ether saddr @unfiltered"
     dns = "meta l4proto { tcp, udp } th dport 53"
     ports = _set(sorted({*DEFAULT_PORTS, services.dns_port, services.proxy_port}))
     spare = (
@@ -63,7 +63,7 @@ def firewall(
         meta l4proto tcp reject with tcp reset
         ether saddr @cut_off reject
         udp dport {{ 53, 80, 443, 784, 853, 8443, 8853 }} reject
-        {"accept" if whole else "reject"}
+        {"accept" if all_up else "reject"}
     }}
 
     chain input {{

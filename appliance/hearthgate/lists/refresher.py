@@ -10,6 +10,7 @@ from hearthgate.store.database import open_settings
 from hearthgate.store.subscriptions import RETRY_SECONDS, all_subscriptions, is_remote
 
 CHECK_SECONDS = 5
+_HEARTHGATE = ("nice", sys.executable, "-P", "-m", "hearthgate")
 
 
 class Refresher:
@@ -18,18 +19,9 @@ class Refresher:
 
     async def refresh_due(self) -> None:
         if due := await asyncio.to_thread(self._due):
-            command = (
-                "nice",
-                sys.executable,
-                "-P",
-                "-m",
-                "hearthgate",
-                "--state-dir",
-                self._state_dir,
-                "list",
-                "update",
+            process = await asyncio.create_subprocess_exec(
+                *_HEARTHGATE, "--state-dir", self._state_dir, "list", "update", *due, stdout=sys.stderr
             )
-            process = await asyncio.create_subprocess_exec(*command, *due, stdout=sys.stderr)
             try:
                 await process.wait()
             finally:
