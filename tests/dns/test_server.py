@@ -157,3 +157,9 @@ def test_dig_and_dnsperf_agree(box, upstream):
         command = ["dnsperf", "-s", "127.0.0.1", "-p", port, "-m", mode]
         report = subprocess.check_output(command, input="a.test A\nadult.test A\n" * 500, text=True)
         assert "NOERROR 1000 (100.00%)" in report
+
+
+def test_a_host_with_no_safe_mode_is_open_to_a_profile_without_safe_search(box, client, upstream):
+    upstream.add("noai.duckduckgo.com", "A", "10.0.0.1")
+    box.change("profile", "set", client.join("teen"), "--no-safe-search")
+    assert client.resolve("noai.duckduckgo.com") == ["10.0.0.1"]

@@ -10,7 +10,7 @@ from typing import NamedTuple, assert_never
 from hearthgate.policy.catalogue import KNOWN, Known
 from hearthgate.policy.household import Device, Mode, Policy, Profile, Rule, RuleKind
 from hearthgate.policy.names import BOX_NAME, with_parents
-from hearthgate.policy.safe_search import safe_server
+from hearthgate.policy.safe_search import WITHOUT_SAFE_MODE, safe_server
 from hearthgate.policy.scans import Scan, Scored, Tiny, Unscanned
 from hearthgate.policy.schedule import Period, period_at
 from hearthgate.policy.zones import Zone
@@ -44,6 +44,7 @@ PAUSED = Decision(Action.REFUSE, "the internet is paused", "pause")
 BEDTIME = Decision(Action.REFUSE, "it is bedtime", "schedule")
 ENCRYPTED_DNS = Decision(Action.REFUSE, "other DNS servers would go round the filter", SIDE_DOOR)
 ADULT_SITE = Decision(Action.REFUSE, "its words or pictures show it to be an adult site", "site score")
+_NO_SAFE_MODE = Decision(Action.REFUSE, "SafeSearch cannot be forced here, so use duckduckgo.com", SIDE_DOOR)
 _THE_BOX = Decision(Action.PASS, "this is the box itself", server=BOX_NAME)
 _UNFILTERED = Decision(Action.PASS, "the device is unfiltered")
 _USUAL = {
@@ -89,6 +90,8 @@ def admit(policy: Policy, device: Device, host: str, now: float) -> Decision:
         # Allowing icloud.com must not open Private Relay; allowing the relay's own name does.
         if facts.side_door and not (verdict and len(verdict.domain) >= len(domain)):
             return Decision(Action.REFUSE, facts.side_door, SIDE_DOOR)
+    if host in WITHOUT_SAFE_MODE and profile.safe_search and not (verdict and verdict.domain == host):
+        return _NO_SAFE_MODE
     if verdict is None:
         if known and (refusal := _blocked_service(policy, device, known, now)):
             return refusal

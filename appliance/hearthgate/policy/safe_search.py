@@ -15,6 +15,7 @@ _ENGINES = {
     r"www\.ecosia\.org": "strict-safe-search.ecosia.org",
     r"pixabay\.com": "safesearch.pixabay.com",
 }
+WITHOUT_SAFE_MODE = frozenset(("html.duckduckgo.com", "lite.duckduckgo.com", "noai.duckduckgo.com"))
 _YOUTUBE = r"(?:www|m)\.youtube\.com|youtubei?\.googleapis\.com|www\.youtube-nocookie\.com"
 _YOUTUBE_SERVERS = {YouTube.MODERATE: "restrictmoderate.youtube.com", YouTube.STRICT: "restrict.youtube.com"}
 
