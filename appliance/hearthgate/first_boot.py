@@ -11,13 +11,12 @@ from pathlib import Path
 import webencodings
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_ssh_public_key
-from sqlite_utils import Database
 
 from hearthgate.errors import UserError
 from hearthgate.files import write_whole
 from hearthgate.policy.network import parse_network
 from hearthgate.store.credentials import choose_setup_code, is_claimed, setup_code
-from hearthgate.store.database import state_dir_of
+from hearthgate.store.database import Database, state_dir_of
 from hearthgate.store.network import choose_network
 
 BOOT_FILE, CODE_FILE, PROBLEM_FILE = "hearthgate.txt", "hearthgate-code.txt", "hearthgate-problem.txt"

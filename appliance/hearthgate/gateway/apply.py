@@ -4,8 +4,6 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from sqlite_utils import Database
-
 from hearthgate.config import parse_upstream
 from hearthgate.control import ask
 from hearthgate.errors import UserError
@@ -18,7 +16,7 @@ from hearthgate.lan import is_loopback, system_nameservers
 from hearthgate.policy.household import Policy
 from hearthgate.policy.names import canonical_ip
 from hearthgate.policy.network import Network, Way, network_of, standings
-from hearthgate.store.database import state_dir_of
+from hearthgate.store.database import Database, state_dir_of
 from hearthgate.store.network import CONFIRM_SECONDS, note_problem, roll_back
 from hearthgate.store.snapshot import load_policy
 

@@ -16,12 +16,12 @@ import certifi
 import numpy as np
 import webencodings
 from numpy.typing import NDArray
-from sqlite_utils import Database
 
 from hearthgate.errors import UserError
 from hearthgate.files import write_whole
 from hearthgate.lists.syntax import Skip, read_list
 from hearthgate.store import subscriptions
+from hearthgate.store.database import Database
 from hearthgate.store.name_index import index_entry
 from hearthgate.store.subscriptions import Loaded, Subscription
 
