@@ -71,6 +71,10 @@ def is_public_suffix(host: str) -> bool:
     return not canonical_ip(host) and public_suffixes().privatesuffix(host) is None
 
 
+def is_top_level_domain(label: str) -> bool:
+    return public_suffixes().publicsuffix(f"a.{label}", accept_unknown=False) is not None
+
+
 def host_of(url: str) -> str:
     """Empty if it has none."""
     try:

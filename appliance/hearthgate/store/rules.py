@@ -1,13 +1,15 @@
 """The parents' rules about domains."""
 
+import re
 import time
 from typing import Any
 
 from sqlite_utils import Database
 
 from hearthgate.errors import UserError
+from hearthgate.policy.catalogue import SERVICES
 from hearthgate.policy.household import Rule, RuleKind
-from hearthgate.policy.names import domain_from_input, site_of
+from hearthgate.policy.names import BOX_NAME, domain_from_input, is_top_level_domain, site_of
 from hearthgate.policy.zones import Zone
 from hearthgate.store.database import change
 from hearthgate.store.profiles import find_scope
@@ -27,6 +29,9 @@ def add_rule(
     if (kind is RuleKind.ZONE) != (zone is not None):
         raise UserError("A zone rule needs a zone, and no other rule takes one.")
     domain, now = domain_from_input(site), time.time()
+    _insist_on_a_site(site.strip().lower())
+    if kind is RuleKind.BLOCK and domain == BOX_NAME:
+        raise UserError("The box itself cannot be blocked, or nobody could ask a parent.")
     # Someone who writes the www means the site, which may answer without it too.
     if domain.startswith("www.") and site_of(domain) != domain:
         domain = domain.removeprefix("www.")
@@ -43,6 +48,15 @@ def add_rule(
             "INSERT INTO rules VALUES (NULL, ?, ?, ?, ?, ?) RETURNING id", values
         ).fetchone()[0]
     return Rule(rule_id, kind, domain, profile_id, zone, expires)
+
+
+def _insist_on_a_site(text: str) -> None:
+    """A rule for `roblox` would be taken, and match nothing. One for `xxx` is meant for all of .xxx."""
+    if text in SERVICES:
+        domain = SERVICES[text].domains[0]
+        raise UserError(f"{text} is a service. Choose it under Services, or give a domain such as {domain}.")
+    if re.fullmatch(r"[\w-]+", text) and text != "localhost" and not is_top_level_domain(text):
+        raise UserError(f"Give the whole domain, such as {text}.com. For a local name, end it with a dot.")
 
 
 def remove_rules(db: Database, reference: str) -> int:
