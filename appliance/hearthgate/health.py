@@ -97,9 +97,13 @@ def _services(dns: dict[str, Any] | None, proxy: dict[str, Any] | None) -> Itera
 
 def _lists(db: Database) -> Iterator[Notice]:
     subscriptions = all_subscriptions(db)
-    if not any(each.loaded for each in subscriptions if each.kind == "block"):
+    blocking = [each for each in subscriptions if each.kind == "block"]
+    if not any(each.loaded for each in blocking):
         problem = "No block list has loaded yet, so adult sites are not blocked by name."
         yield Notice("lists", problem, "Check the box's internet connection, then update the lists.")
+    elif missing := [each.title for each in blocking if not each.loaded]:
+        problem = f"A block list has not loaded yet, so its sites are not blocked: {', '.join(missing)}."
+        yield Notice("lists", problem, "Update the lists, or remove that one.")
     for each in subscriptions:
         if each.error and time.time() - (each.updated or 0) > STALE_LIST_SECONDS:
             state = "is out of date" if each.loaded else "has not loaded"
@@ -111,6 +115,9 @@ def _network(policy: Policy) -> Iterator[Notice]:
     network = network_of(policy)
     if problem := policy.settings.get("network-problem"):
         yield Notice("network", problem["text"], "Choose the network again.", not problem["lasting"])
+    elif policy.settings.get("network-unapplied"):
+        fix = "The box does that by itself. Elsewhere, run `hearthgate network apply` as root."
+        yield Notice("network", "The network choice has not been applied yet.", fix, False)
     if policy.settings.get("network-trial"):
         yield Notice("network", "A network change will be taken back.", "Confirm it to keep it.", False)
     if network and has_ipv6_router(network.lan):

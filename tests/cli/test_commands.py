@@ -171,3 +171,23 @@ def test_what_a_server_said_does_not_drive_the_terminal(tmp_path):
     with closing(open_settings(tmp_path)) as db:
         record_failure(db, 1, "the server answered 404 \x1b]0;title\x07")
     assert "404 \\x1b" in invoke(tmp_path, "status").stdout
+
+
+@pytest.mark.parametrize(
+    ("site", "advice"),
+    [("Roblox", "such as roblox.com"), ("myspace", "myspace.com"), ("hearthgate.home.arpa", "box itself")],
+)
+def test_a_block_rule_that_would_block_nothing_is_refused(tmp_path, site, advice):
+    assert advice in invoke(tmp_path, "rule", "add", "block", site).stderr
+    assert json.loads(invoke(tmp_path, "rule", "list", "--json").stdout) == []
+
+
+@pytest.mark.parametrize(("site", "host"), [("xxx", "any.xxx"), ("nas.", "nas")])
+def test_a_top_level_domain_or_a_local_name_can_be_blocked(tmp_path, site, host):
+    invoke(tmp_path, "rule", "add", "block", site)
+    assert "a parent has blocked" in invoke(tmp_path, "explain", "192.168.1.9", host).stdout
+
+
+def test_a_network_choice_that_nothing_has_applied_says_so(tmp_path):
+    invoke(tmp_path, "network", "set", "inline")
+    assert "not been applied" in invoke(tmp_path, "status").stdout

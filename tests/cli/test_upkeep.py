@@ -89,6 +89,8 @@ def test_a_rotated_authority_reaches_the_running_proxy(own_box, origin):
 def test_doctor_gives_each_fault_with_its_fix(own_box, tmp_path):
     (tmp_path / "list").write_text("adult.test")
     own_box.run("list", "add", tmp_path / "list")
+    assert "not blocked: Adult sites" in own_box.run("status") and not own_box.json("status")["protecting"]
+    own_box.run("list", "remove", "Adult sites")
     assert "No fault found" in own_box.run("doctor") and own_box.json("status")["protecting"]
     (own_box.state / "ca.pem").chmod(0o644)
     own_box.stop()

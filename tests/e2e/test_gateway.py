@@ -232,6 +232,7 @@ def test_a_stranger_is_a_child_sent_to_set_up_until_a_parent_admits_it(home, cur
         >= {"profile": "New devices", "mode": "pictures", "floor": "neutral", "waiting": True}.items()
     )
     assert "new devices are waiting" in home.box.run("status")
+    assert "not been applied" not in home.box.run("status")
     assert b"Set up this device" in curl(guest, "http://captive.apple.com/photo", "-L")
     assert curl(guest, "https://site.test/card") == b""
     home.set("device", "set", "guest", "--mode", "names-only")

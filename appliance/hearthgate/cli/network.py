@@ -33,6 +33,7 @@ def set_network(rollback: bool, **fields: str | None) -> None:
     from hearthgate.store.network import choose_network
 
     choose_network(settings(), None if fields["way"] == "off" else parse_network(fields), rollback=rollback)
+    click.echo("Saved. The box applies it by itself; elsewhere, run `hearthgate network apply` as root.")
     if rollback:
         click.echo("Connect again, then run `hearthgate network confirm` within ten minutes to keep it.")
 

@@ -17,7 +17,7 @@ from hearthgate.policy.household import Policy
 from hearthgate.policy.names import canonical_ip
 from hearthgate.policy.network import Network, Way, network_of, standings
 from hearthgate.store.database import Database, state_dir_of
-from hearthgate.store.network import CONFIRM_SECONDS, note_problem, roll_back
+from hearthgate.store.network import CONFIRM_SECONDS, note_applied, note_problem, roll_back
 from hearthgate.store.snapshot import load_policy
 
 _UNITS = {"dnsmasq.conf": "hearthgate-dhcp.service", "hostapd.conf": "hearthgate-hotspot.service"}
@@ -62,7 +62,7 @@ def apply_network(db: Database, folder: Path) -> None:
         else:
             note_problem(db, str(error))
         raise
-    note_problem(db, None)
+    note_applied(db)
 
 
 def _carry_out(plan: Plan, folder: Path) -> None:

@@ -22,6 +22,7 @@ def choose_network(db: Database, network: Network | None, *, rollback: bool = Tr
             db, "network-trial", {"previous": confirmed, "since": time.time()} if rollback else None
         )
         store_setting(db, "network-problem", None)
+        store_setting(db, "network-unapplied", network is not None or bool(settings.get("network")))
     announce_change(state_dir_of(db))
 
 
@@ -47,6 +48,13 @@ def note_problem(db: Database, text: str | None) -> None:
     if text != problem.get("text") and (text or not problem.get("lasting")):
         with change(db):
             store_setting(db, "network-problem", text and {"text": text, "lasting": False})
+
+
+def note_applied(db: Database) -> None:
+    note_problem(db, None)
+    if load_settings(db).get("network-unapplied"):
+        with change(db):
+            store_setting(db, "network-unapplied", False)
 
 
 def announce_change(state_dir: Path) -> None:
