@@ -83,10 +83,12 @@ def test_first_run(page, own_box):
     page.get_by_label("Name", exact=True).fill("Sam")
     tap(page, "Add person")
     expect(page.locator(".tag")).to_have_text("Sam")
-    page.get_by_label("This device").fill("Phone")
+    page.get_by_label("This device").fill("Mobile")
     page.get_by_label("Belongs to").select_option("Sam")
     with page.expect_navigation():
         tap(page, "Save")
+    expect(page.get_by_label("Belongs to")).to_have_value("Sam")
+    page.get_by_label("This device").fill("Phone")
     tap(page, "Finish")
     expect(page.get_by_role("status")).to_contain_text("All set")
     assert own_box.device(THIS_DEVICE).items() >= {"name": "Phone", "profile": "Sam"}.items()

@@ -9,7 +9,7 @@ from hearthgate.errors import UserError
 from hearthgate.store import credentials
 from hearthgate.store.database import change
 from hearthgate.store.device_states import describe_devices
-from hearthgate.store.devices import lookup_device
+from hearthgate.store.devices import lookup_device, update_device
 from hearthgate.store.settings import change_settings
 from hearthgate_admin.routes import Access, Done, Page, Visit, get, post
 
@@ -51,8 +51,20 @@ def welcome(visit: Visit) -> Page:
 
 
 @post("/welcome")
-def finish(visit: Visit) -> Done:
-    change_settings(visit.db, {"set-up-finished": "yes"})
+def save_owners(visit: Visit) -> Done:
+    with change(visit.db):
+        for device in visit.policy.devices.values():
+            shown = {"name": device.name, "profile": device.profile.name}
+            edits = {
+                field: visit.text(key)
+                for field, value in shown.items()
+                if (key := f"{field}-{device.id}") in visit.fields and visit.text(key) != value
+            }
+            if edits:
+                update_device(visit.db, device.id, edits)
+        if "finish" not in visit.fields:
+            return Done("Saved.")
+        change_settings(visit.db, {"set-up-finished": "yes"})
     return Done("All set. To protect pictures on a device, open the set-up page on it.", "/devices")
 
 
