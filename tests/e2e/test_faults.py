@@ -95,3 +95,13 @@ def test_systemd_hears_of_readiness_and_of_a_live_event_loop(new_box, tmp_path):
         systemd.settimeout(10)
         with new_box("--only", "dns", env=os.environ | {"NOTIFY_SOCKET": f"@hearthgate-test-{os.getpid()}"}):
             assert {systemd.recv(100) for _ in range(3)} == {b"READY=1", b"WATCHDOG=1"}
+
+
+def test_stopping_the_whole_group_is_not_taken_for_a_crash(own_box, origin):
+    workers = own_box.workers()
+    for worker in workers:
+        worker.terminate()
+    assert Client(own_box).get(origin.serve(PHOTO)).body == PHOTO
+    own_box.stop()
+    assert "crashed" not in own_box.stderr.read_text()
+    assert not any(worker.is_running() for worker in workers)

@@ -23,7 +23,8 @@ class Option(IntFlag):
 
 class Parent:
     def __init__(self) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends its children
+        for stop in (signal.SIGINT, signal.SIGTERM):  # these reach a whole group, but are for the parent
+            signal.signal(stop, signal.SIG_IGN)
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # if the parent has been killed, follow it quietly
         self._replies = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)  # whatever a C library prints must not be taken for a reply
