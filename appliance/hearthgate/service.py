@@ -19,7 +19,7 @@ from hearthgate.control import answering
 from hearthgate.dns.resolver import Resolver
 from hearthgate.dns.system import system_upstreams
 from hearthgate.errors import UserError
-from hearthgate.lan import HomeNetwork
+from hearthgate.lan import HomeNetwork, is_loopback
 from hearthgate.neighbours import Neighbours
 from hearthgate.sockets import accept_forever, authority, listening_socket
 from hearthgate.store.activity import ActivityLog
@@ -164,7 +164,9 @@ class Service(AsyncExitStack):
         self._every(UPKEEP_SECONDS, recent.expire)
         await self._answer_as(
             "proxy",
-            lambda: scanners.status() | {"port": sock.getsockname()[1]},
+            lambda: (
+                scanners.status() | {"port": sock.getsockname()[1], "local_only": is_loopback(config.listen)}
+            ),
             blocked=recent.blocked,
             thumbnail=recent.thumbnail,
             forget=lambda: [forget() for forget in (recent.clear, sites.forget, keeper.forget)],

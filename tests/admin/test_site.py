@@ -204,3 +204,8 @@ def test_sites_show_their_evidence_past_the_limit_and_only_rules_in_force(box, p
     assert "Your rule" not in parent.get("/sites?q=second").text.partition('class="rows')[2]
     box.run("rule", "add", "block", "second.test")
     assert "Your rule for everyone: block" in parent.get("/sites?q=second").text
+
+
+def test_a_box_on_loopback_offers_no_address_that_it_does_not_listen_on(box):
+    page = Visitor(box).get("/setup").body
+    assert b"--listen ::" in page and b"QR code" not in page

@@ -1,5 +1,6 @@
 """`hearthgate audit`: measure how steady, fair and accurate a model is."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -60,7 +61,7 @@ def audit(
         from hearthgate_models.audit import report, study
     except ModuleNotFoundError as error:
         raise click.ClickException(
-            f"The audit needs {error.name}. In Hearthgate's folder, run: .venv/bin/pip install -e '.[audit]'"
+            f"The audit needs {error.name}. Run: {sys.executable} -m pip install matplotlib scipy"
         ) from error
     from hearthgate_models.audit.changes import FAMILIES
     from hearthgate_models.audit.invariance import over_limit

@@ -32,7 +32,7 @@ class Coral:
         self._requests: asyncio.Queue[tuple[bytes, asyncio.Future[bytes]]] = asyncio.Queue()
         self._waiting: set[asyncio.Future[bytes]] = set()
         self.is_working = False
-        self.notice: Notice | None = ("model", ON_CPU, "That works; a Coral would be faster.", False)
+        self.notice: Notice | None = ("backend", ON_CPU, "That works; a Coral would be faster.", False)
         self.failures = self.inferences = self.input_bytes = 0
         self.inference_ms = 0.0
 
@@ -78,7 +78,7 @@ class Coral:
         self.notice = ("coral", f"The Coral is not in use: {cause}.", fix, True)
 
     async def _own(self, compiled: Path, forget_scores: Callable[[], None]) -> None:
-        if self.notice and self.notice[0] == "model":
+        if self.notice and self.notice[0] != "coral":
             self.notice = ("model", ON_CPU, "The Coral is starting.", False)
         child = await Child.start("hearthgate.scan.coral_child", self._model, compiled, self._device)
         self.input_bytes, self.inference_ms = child.greeting["input_bytes"], child.greeting["inference_ms"]

@@ -106,7 +106,9 @@ def test_without_the_extra_only_the_quick_audit_runs(tmp_path, default_folder):
     )
     command = [sys.executable, "-c", f"{script}; cli.main()", "--state-dir", tmp_path]
     assert "padding 0%" in subprocess.check_output([*command, "model", "use", default_folder], text=True)
-    assert ".[audit]" in subprocess.run([*command, "audit", tmp_path], capture_output=True, text=True).stderr
+    assert (
+        "pip install" in subprocess.run([*command, "audit", tmp_path], capture_output=True, text=True).stderr
+    )
 
 
 def test_a_model_that_blocks_everything_needs_force(tmp_path, edited_model, default_folder):

@@ -44,9 +44,10 @@ def _shareable(url: URL) -> URL:
 
 @get("/setup", Access.PUBLIC)
 def setup(visit: Visit) -> Page:
-    agent, address = visit.headers.get("User-Agent", ""), _shareable(visit.url)
+    agent, proxy = visit.headers.get("User-Agent", ""), ask(visit.state_dir, "proxy", "status")
+    local_only = proxy and proxy["local_only"]
+    address = visit.url.with_scheme("http").with_path("/setup") if local_only else _shareable(visit.url)
     detected = next(name for name, (_, *signs) in PLATFORMS.items() if any(sign in agent for sign in signs))
-    proxy = ask(visit.state_dir, "proxy", "status")
     return Page(
         "setup.html",
         {
@@ -60,6 +61,7 @@ def setup(visit: Visit) -> Page:
             "check_url": f"https://{CHECK_NAME}/setup",
             "fingerprint": visit.ca.fingerprint,
             "claimed": is_claimed(visit.db),
+            "local_only": local_only,
             "proxy_port": proxy and proxy["port"],
         },
     )
