@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Playwright and what it needs differ by Python; see pyproject.toml.
+UNPINNED := pip setuptools playwright greenlet pyee
 
 .PHONY: soak run test lint bench constraints image image-test
 
@@ -29,7 +31,7 @@ soak: $(VENV)/.dev ## needs root and libfaketime
 	SOAK_SECONDS=1200 $(BIN)/pytest --capture=no tests/e2e/test_soak.py
 
 constraints: ## pin what the environment holds now
-	$(BIN)/pip list --format=freeze --exclude-editable --exclude pip --exclude setuptools > constraints.txt
+	$(BIN)/pip list --format=freeze --exclude-editable $(addprefix --exclude=,$(UNPINNED)) > constraints.txt
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit("Hearthgate needs Python 3.11 or later." * (sys.version_info < (3, 11)) or 0)'
