@@ -66,7 +66,7 @@ def test_a_cluster_is_marked_unwanted_on_the_admin_site(own_box, plain_origin, m
     assert parent.post("/learn/mark", {"cluster": 2, "name": "Dots", "kind": "unwanted"}).status == 400
     parent.post("/learn/mark", {"cluster": 1, "name": "Dots", "kind": "unwanted"})
     eventually(lambda: parent.post("/learn/train").status == 303)
-    eventually(lambda: "Knows 6 of its 6" in parent.get("/learn").text, SWITCH_SECONDS)
+    eventually(lambda: "6 of its 6 examples" in parent.get("/learn").text, SWITCH_SECONDS)
 
     unseen = plain_origin.serve(dots(20))
     eventually(lambda: b"unwanted" in client.get(unseen).body, SWITCH_SECONDS)
