@@ -1,9 +1,11 @@
+import csv
 import json
 import os
 import sqlite3
 import ssl
 import subprocess
 from contextlib import closing, suppress
+from functools import partial
 
 import pytest
 
@@ -100,16 +102,17 @@ def test_doctor_gives_each_fault_with_its_fix(own_box, tmp_path):
     assert "not fully protecting" in own_box.run("status")
 
 
-@pytest.mark.parametrize("form", ["--json", "--csv"])
-def test_log_follows_new_lines(box, client, form):
+@pytest.mark.parametrize(("form", "parse"), [("--json", partial(map, json.loads)), ("--csv", csv.DictReader)])
+def test_log_follows_new_lines(box, client, form, parse):
     client.resolve("first.test")
     client.logged(host="first.test")
     command = [HEARTHGATE, "--state-dir", box.state, "log", "--follow", form, "--device", client.address]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as following:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8-sig") as following:
         try:
-            assert any(b'"first.test"' in line for line in following.stdout)
+            rows = parse(following.stdout)
+            assert next(rows)["host"] == "first.test"
             client.resolve("second.test")
-            assert b'"second.test"' in following.stdout.readline()
+            assert next(rows)["host"] == "second.test"
         finally:
             following.terminate()
 

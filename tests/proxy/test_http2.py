@@ -91,8 +91,9 @@ def test_streams_and_resets_are_limited(http2, origin):
     url = origin.serve(b"")
     http2.get(url)
     assert http2.h2.remote_settings.max_concurrent_streams == MAX_STREAMS
-    fields = [(":method", "GET"), (":scheme", "https"), (":authority", "localhost"), (":path", "/")]
-    for _ in range(MAX_RESETS + 20):  # a few may be answered before their resets arrive
+    origin.script(lambda handler: handler.rfile.read(1), "/held")  # only an unanswered stream's reset counts
+    fields = [(":method", "GET"), (":scheme", "https"), (":authority", "localhost"), (":path", "/held")]
+    for _ in range(MAX_RESETS + 1):
         http2.h2.send_headers(number := http2.h2.get_next_available_stream_id(), fields, end_stream=True)
         http2.h2.reset_stream(number)
     http2.flush()

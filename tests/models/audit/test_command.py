@@ -106,9 +106,8 @@ def test_without_the_extra_only_the_quick_audit_runs(tmp_path, default_folder):
     )
     command = [sys.executable, "-c", f"{script}; cli.main()", "--state-dir", tmp_path]
     assert "padding 0%" in subprocess.check_output([*command, "model", "use", default_folder], text=True)
-    assert (
-        "pip install" in subprocess.run([*command, "audit", tmp_path], capture_output=True, text=True).stderr
-    )
+    refusal = subprocess.run([*command, "audit", tmp_path], capture_output=True, text=True).stderr
+    assert f"{sys.executable} -m pip install matplotlib scipy" in refusal
 
 
 def test_a_model_that_blocks_everything_needs_force(tmp_path, edited_model, default_folder):
