@@ -37,6 +37,13 @@ def upstream():
         yield server
 
 
+@pytest.fixture
+def own_upstream():
+    """For a test that counts its queries or changes how it answers."""
+    with DnsUpstream() as server:
+        yield server
+
+
 @pytest.fixture(scope="session")
 def new_box(model, internet_root, upstream, tmp_path_factory):
     def start(*options, **keywords):

@@ -1,10 +1,10 @@
 """The proxy by each way in: explicit and transparent, HTTP/1.1 and HTTP/2, beside mitmproxy. Needs root."""
 
 import itertools
-import random
 from functools import partial
 
 from tests.benchmarks.lab import cpu_seconds, install_peer, medians
+from tests.benchmarks.traffic import SMALL_PAGE, large_file
 from tests.support.network import Network
 from tests.support.nginx import nginx
 
@@ -41,8 +41,8 @@ def cost(device, proxy, port, explicit, protocol, paths, *options):
 
 def measure(lab, device, gateway):
     files, numbers = lab.new_folder(), itertools.count()
-    (files / "small.html").write_bytes(b"<p>Two kilobytes of ordinary text.</p>\n" * 52)
-    (files / "large").write_bytes(random.Random(1).randbytes(25 * 10**6))
+    (files / "small.html").write_bytes(SMALL_PAGE)
+    (files / "large").write_bytes(large_file())
     listens = "".join(f"listen {SITE}:{port} ssl http2;" for port in (OUR_PORT, PEER_PORT))
     lab.enter_context(nginx(lab.new_folder(), lab.ca.issue_cert("site.test"), f"{listens} root {files};"))
     ours = lab.hearthgate("--listen", "0.0.0.0")

@@ -13,12 +13,17 @@ BROWSER = {
     "Referer": "https://localhost/",
     "Cookie": "session=0123456789abcdef",
 }
+SMALL_PAGE = b"<p>Two kilobytes of ordinary text.</p>\n" * 52
+
+
+def large_file():
+    return random.Random(1).randbytes(25 * 10**6)
 
 
 def run(lab):
     proxies = lab.hearthgate(), lab.mitmproxy(), lab.squid()
-    small = [lab.publish(b"<p>Two kilobytes of ordinary text.</p>\n" * 52, ".html")] * 1000
-    large = [lab.publish(random.Random(1).randbytes(25 * 10**6))] * 8
+    small = [lab.publish(SMALL_PAGE, ".html")] * 1000
+    large = [lab.publish(large_file())] * 8
     for name, urls, scale, times_less in (
         ("CPU us, 2 KB request", small, 1000, 4),
         ("CPU s a gigabyte", large, 5, 2.5),

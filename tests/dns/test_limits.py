@@ -17,20 +17,13 @@ from hearthgate.neighbours import Neighbours
 from hearthgate.sockets import listening_socket
 from hearthgate.store.activity import ActivityLog
 from hearthgate.store.live import LiveHousehold
-from tests.support.dns_upstream import DnsUpstream
 
 HERE = "127.0.0.1"
 
 
 @pytest.fixture
-def upstream():
-    with DnsUpstream() as running:
-        yield running
-
-
-@pytest.fixture
-async def port(tmp_path, upstream):
-    neighbours, resolver = Neighbours(), Resolver(lambda: [parse_upstream(upstream.address)])
+async def port(tmp_path, own_upstream):
+    neighbours, resolver = Neighbours(), Resolver(lambda: [parse_upstream(own_upstream.address)])
     household = LiveHousehold(tmp_path, neighbours)
     names = NameFilter(household, resolver, ActivityLog(tmp_path, lambda: 7))
     with (
@@ -57,9 +50,9 @@ async def is_answered(reader, writer):
     return False
 
 
-async def test_a_query_past_those_that_wait_fails_at_once(port, upstream, monkeypatch):
+async def test_a_query_past_those_that_wait_fails_at_once(port, own_upstream, monkeypatch):
     monkeypatch.setattr(server, "MAX_WAITING", 3)
-    upstream.silent = True
+    own_upstream.silent = True
     reader, writer = await asyncio.open_connection(HERE, port)
     writer.write(b"".join(framed(f"{number}.test") for number in range(4)))
     reply = dns.message.from_wire(await reader.readexactly(int.from_bytes(await reader.readexactly(2))))
@@ -78,16 +71,16 @@ async def test_connections_are_limited_for_each_address_and_in_all(port, monkeyp
         writer.close()
 
 
-async def test_a_client_that_never_reads_is_owed_little_and_dropped(port, upstream, monkeypatch):
+async def test_a_client_that_never_reads_is_owed_little_and_dropped(port, own_upstream, monkeypatch):
     monkeypatch.setattr(server, "TCP_IDLE_SECONDS", 0.2)
-    upstream.add("big.test", "TXT", *(f'"{number:0250}"' for number in range(200)))
+    own_upstream.add("big.test", "TXT", *(f'"{number:0250}"' for number in range(200)))
     with socket.create_connection((HERE, port)) as sock:
         sock.sendall(framed("big.test", "TXT") * 200 + framed("last.test"))
         while sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1) == b"\1":  # established
             await asyncio.sleep(0.05)
             with suppress(ConnectionError):
                 sock.send(b"\0")  # a closed socket answers with a reset
-    assert not upstream.asked["last.test"]
+    assert not own_upstream.asked["last.test"]
 
 
 async def test_a_client_that_stops_sending_still_gets_its_answers(port):

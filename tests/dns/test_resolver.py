@@ -26,12 +26,6 @@ def key(name):
 
 
 @pytest.fixture
-def upstream():
-    with DnsUpstream() as server:
-        yield server
-
-
-@pytest.fixture
 async def resolver_for(internet_root, monkeypatch):
     monkeypatch.setattr(upstream_module, "ANSWER_SECONDS", 0.3)
     made = []
@@ -45,66 +39,66 @@ async def resolver_for(internet_root, monkeypatch):
         await resolver.close()
 
 
-async def test_answers_are_kept_for_their_ttl_and_count_down(upstream, resolver_for):
-    resolver = resolver_for(upstream.address)
+async def test_answers_are_kept_for_their_ttl_and_count_down(own_upstream, resolver_for):
+    resolver = resolver_for(own_upstream.address)
     await resolver.lookup(key("a.test"))
     resolver.clock.now += 299
     answer = await resolver.lookup(key("a.test"))
     assert answer.records(resolver.clock.now, False).body[6:10] == (1).to_bytes(4)
-    assert upstream.asked["a.test"] == 1
+    assert own_upstream.asked["a.test"] == 1
     resolver.clock.now += 2
     await resolver.lookup(key("a.test"))
-    assert upstream.asked["a.test"] == 2
+    assert own_upstream.asked["a.test"] == 2
 
 
-async def test_negative_answers_are_kept_for_the_soas_minimum(upstream, resolver_for):
-    resolver = resolver_for(upstream.address)
-    upstream.missing.add("gone.test")
+async def test_negative_answers_are_kept_for_the_soas_minimum(own_upstream, resolver_for):
+    resolver = resolver_for(own_upstream.address)
+    own_upstream.missing.add("gone.test")
     for seconds, asked in ((0, 1), (59, 1), (2, 2)):
         resolver.clock.now += seconds
         assert (await resolver.lookup(key("gone.test"))).plain.rcode == NXDOMAIN
-        assert upstream.asked["gone.test"] == asked
+        assert own_upstream.asked["gone.test"] == asked
 
 
-async def test_identical_lookups_are_merged(upstream, resolver_for):
-    resolver, upstream.delay = resolver_for(upstream.address), 0.1
+async def test_identical_lookups_are_merged(own_upstream, resolver_for):
+    resolver, own_upstream.delay = resolver_for(own_upstream.address), 0.1
     assert all(await asyncio.gather(*(resolver.lookup(key("a.test")) for _ in range(50))))
-    assert upstream.asked["a.test"] == 1
+    assert own_upstream.asked["a.test"] == 1
 
 
-async def test_a_stale_answer_stands_in_while_upstreams_are_down(upstream, resolver_for):
-    resolver = resolver_for(upstream.address)
+async def test_a_stale_answer_stands_in_while_upstreams_are_down(own_upstream, resolver_for):
+    resolver = resolver_for(own_upstream.address)
     await resolver.lookup(key("a.test"))
-    upstream.silent = True
+    own_upstream.silent = True
     resolver.clock.now += 86400
     stale = await resolver.lookup(key("a.test"))
     assert stale.records(resolver.clock.now, False).body[6:10] == (30).to_bytes(4)
     assert await resolver.lookup(key("never-seen.test")) is None
 
 
-async def test_an_answer_with_no_ttl_is_never_served_again(upstream, resolver_for):
-    resolver = resolver_for(upstream.address)
+async def test_an_answer_with_no_ttl_is_never_served_again(own_upstream, resolver_for):
+    resolver = resolver_for(own_upstream.address)
     for ttl in (300, 0):
-        upstream.add("a.test", "A", "10.0.0.1", ttl=ttl)
+        own_upstream.add("a.test", "A", "10.0.0.1", ttl=ttl)
         assert await resolver.lookup(key("a.test"))
         resolver.clock.now += 301
-    upstream.silent = True
+    own_upstream.silent = True
     assert await resolver.lookup(key("a.test")) is None
 
 
-async def test_a_burst_shares_a_few_connections(upstream, resolver_for, monkeypatch):
+async def test_a_burst_shares_a_few_connections(own_upstream, resolver_for, monkeypatch):
     monkeypatch.setattr(upstream_module, "MAX_STREAMS", 2)
     monkeypatch.setattr(upstream_module, "ANSWER_SECONDS", 10)
-    resolver = resolver_for(f"tcp://{upstream.address}")
+    resolver = resolver_for(f"tcp://{own_upstream.address}")
     assert all(await asyncio.gather(*(resolver.lookup(key(f"{number}.test")) for number in range(20))))
-    assert upstream.connections == 2
+    assert own_upstream.connections == 2
 
 
-async def test_connections_that_died_in_silence_cost_one_try(upstream, resolver_for):
-    resolver = resolver_for(f"tcp://{upstream.address}")
+async def test_connections_that_died_in_silence_cost_one_try(own_upstream, resolver_for):
+    resolver = resolver_for(f"tcp://{own_upstream.address}")
     await asyncio.gather(*(resolver.lookup(key(f"{number}.test")) for number in range(3)))
-    old = upstream.connections
-    upstream.tamper = lambda reply: [reply] * (upstream.connections > old)
+    old = own_upstream.connections
+    own_upstream.tamper = lambda reply: [reply] * (own_upstream.connections > old)
     assert await resolver.lookup(key("a.test"))
 
 
@@ -118,33 +112,33 @@ def forgery(reply, **changes):
 
 
 @pytest.mark.parametrize("scheme", ["udp", "tcp"])
-async def test_replies_that_do_not_match_never_enter_the_cache(upstream, resolver_for, scheme):
-    resolver = resolver_for(f"{scheme}://{upstream.address}")
+async def test_replies_that_do_not_match_never_enter_the_cache(own_upstream, resolver_for, scheme):
+    resolver = resolver_for(f"{scheme}://{own_upstream.address}")
     other = dns.message.make_query("other.test", "A").question
-    upstream.tamper = lambda reply: [forgery(reply, id=reply.id ^ 1), forgery(reply, question=other)]
+    own_upstream.tamper = lambda reply: [forgery(reply, id=reply.id ^ 1), forgery(reply, question=other)]
     assert await resolver.lookup(key("a.test")) is None
     assert resolver.cache.get(key("a.test")) is None
 
 
-async def test_records_about_other_names_are_dropped(upstream, resolver_for):
+async def test_records_about_other_names_are_dropped(own_upstream, resolver_for):
     def add_stowaway(reply):
         reply.answer.append(dns.rrset.from_text("bank.test.", 300, "IN", "A", "10.6.6.6"))
         return [reply]
 
-    upstream.tamper = add_stowaway
-    assert (await resolver_for(upstream.address).lookup(key("a.test"))).plain.counts == b"\0\1\0\0"
+    own_upstream.tamper = add_stowaway
+    assert (await resolver_for(own_upstream.address).lookup(key("a.test"))).plain.counts == b"\0\1\0\0"
 
 
-async def test_a_failed_server_is_passed_over(upstream, resolver_for):
+async def test_a_failed_server_is_passed_over(own_upstream, resolver_for):
     with DnsUpstream() as dead:
         dead.silent = True
-        resolver = resolver_for(dead.address, upstream.address)
+        resolver = resolver_for(dead.address, own_upstream.address)
         assert all([await resolver.lookup(key(f"{number}.test")) for number in range(3)])
         assert dead.asked.total() == 1
 
 
-async def test_a_mistyped_server_is_passed_over(upstream):
-    resolver = Resolver(lambda: [Upstream("udp", "127.0.0,1", 53), parse_upstream(upstream.address)])
+async def test_a_mistyped_server_is_passed_over(own_upstream):
+    resolver = Resolver(lambda: [Upstream("udp", "127.0.0,1", 53), parse_upstream(own_upstream.address)])
     assert await resolver.lookup(key("a.test"))
 
 
@@ -158,10 +152,10 @@ async def test_dns_over_tls_is_verified_and_keeps_its_connection(internet_ca, re
         assert upstream.connections == 1 or not believed
 
 
-async def test_dns_over_https(upstream, origin, resolver_for, monkeypatch):
+async def test_dns_over_https(own_upstream, origin, resolver_for, monkeypatch):
     monkeypatch.setattr(upstream_module, "ANSWER_SECONDS", 10)
     url = origin.script(
-        lambda handler: handler.reply(*upstream.replies(b"".join(handler.body_chunks()), 65535))
+        lambda handler: handler.reply(*own_upstream.replies(b"".join(handler.body_chunks()), 65535))
     )
     assert (await resolver_for(url).lookup(key("a.test"))).addresses == ("127.0.0.1",)
     assert origin.seen[0][1]["Content-Type"] == "application/dns-message"
@@ -174,8 +168,8 @@ async def test_a_download_is_not_taken_for_an_answer_over_https(origin, resolver
     assert "does not respond to the question" in caplog.text
 
 
-async def test_the_cache_is_bounded(upstream, resolver_for):
-    answer = await resolver_for(upstream.address).lookup(key("a.test"))
+async def test_the_cache_is_bounded(own_upstream, resolver_for):
+    answer = await resolver_for(own_upstream.address).lookup(key("a.test"))
     cache = Cache(max_bytes=10 * answer.size)
     for number in range(100):
         cache.put(key(f"{number}.test"), answer)

@@ -16,7 +16,7 @@ from hearthgate.errors import UserError
 from tests.support.box import Box, eventually, invoke
 from tests.support.client import Client, is_placeholder
 from tests.support.pictures import CARD, PHOTO
-from tests.support.system import needs
+from tests.support.system import needs, small_disk
 
 SAVE_FOREVER = """
 import sys
@@ -38,27 +38,22 @@ def test_no_authority_is_made_before_the_clock_is_set(tmp_path):
 
 @needs("mount", root=True)
 def test_filtering_carries_on_when_the_disk_is_full(tmp_path, model, internet_root, origin, upstream):
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", tmp_path], check=True)
-    try:
-        with Box(
-            tmp_path / "state", "--upstream-ca", internet_root, "--upstream-dns", upstream.address
-        ) as box:
-            box.change("rule", "add", "block", "adult.test")
-            with suppress(OSError):
-                (tmp_path / "filler").write_bytes(bytes(5 * 2**20))
-            for client in (Client(box) for _ in range(3)):
-                assert (
-                    is_placeholder(client.get(origin.serve(CARD)))
-                    and client.get(origin.serve(PHOTO)).body == PHOTO
-                )
-                assert client.resolve("adult.test") == ["0.0.0.0"]
-            eventually(lambda: "not being recorded" in box.run("status"))
-            assert "full" in invoke(box.state, "profile", "add", "Sam").stderr
-            (tmp_path / "filler").unlink()
-            assert [rule["domain"] for rule in box.json("rule", "list")] == ["adult.test"]
-            eventually(lambda: "not being recorded" not in box.run("status"))
-    finally:
-        subprocess.run(["umount", "--lazy", tmp_path], check=True)
+    options = ("--upstream-ca", internet_root, "--upstream-dns", upstream.address)
+    with small_disk(tmp_path, 4), Box(tmp_path / "state", *options) as box:
+        box.change("rule", "add", "block", "adult.test")
+        with suppress(OSError):
+            (tmp_path / "filler").write_bytes(bytes(5 * 2**20))
+        for client in (Client(box) for _ in range(3)):
+            assert (
+                is_placeholder(client.get(origin.serve(CARD)))
+                and client.get(origin.serve(PHOTO)).body == PHOTO
+            )
+            assert client.resolve("adult.test") == ["0.0.0.0"]
+        eventually(lambda: "not being recorded" in box.run("status"))
+        assert "full" in invoke(box.state, "profile", "add", "Sam").stderr
+        (tmp_path / "filler").unlink()
+        assert [rule["domain"] for rule in box.json("rule", "list")] == ["adult.test"]
+        eventually(lambda: "not being recorded" not in box.run("status"))
 
 
 def test_a_damaged_log_is_replaced_and_the_parent_is_told(own_box, origin):

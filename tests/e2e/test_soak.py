@@ -7,7 +7,6 @@ import random
 import re
 import socket
 import struct
-import subprocess
 import threading
 import time
 from base64 import b64decode
@@ -28,7 +27,7 @@ from tests.support.client import Client, is_placeholder
 from tests.support.clips import clip, story
 from tests.support.dns_upstream import DnsUpstream
 from tests.support.pictures import CARD, PHOTO, fresh
-from tests.support.system import needs
+from tests.support.system import needs, small_disk
 
 SECONDS = int(os.environ.get("SOAK_SECONDS", "60"))
 DEVICES, THREADS, SECONDS_A_FAULT = 50, 8, 2.5
@@ -186,8 +185,7 @@ def test_nothing_unsafe_passes_and_nothing_is_lost(tmp_path, model, internet_roo
     }
     env |= os.environ | {"FAKETIME_DONT_FAKE_MONOTONIC": "1", "FAKETIME_FORCE_MONOTONIC_FIX": "0"}
     with ExitStack() as stack:
-        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", card], check=True)
-        stack.callback(subprocess.run, ["umount", "--lazy", card])
+        stack.enter_context(small_disk(card, 32))
         upstream = stack.enter_context(DnsUpstream())
         options = ("--upstream-ca", internet_root, "--upstream-dns", upstream.address, "--workers", 2)
         box = stack.enter_context(Box(card / "state", *options, env=env))

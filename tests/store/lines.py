@@ -1,7 +1,7 @@
 import time
 from contextlib import closing
 
-from hearthgate.store.activity import open_activity
+from hearthgate.store.database import open_activity
 
 
 def add_lines(state, *hosts, device_id=1, days_ago=0):

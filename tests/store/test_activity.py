@@ -1,4 +1,3 @@
-import subprocess
 import time
 from contextlib import closing, suppress
 
@@ -8,7 +7,7 @@ from hearthgate.store.activity import ActivityLog, Kind
 from hearthgate.store.database import open_activity
 from tests.store.lines import add_lines
 from tests.support.box import invoke
-from tests.support.system import needs
+from tests.support.system import needs, small_disk
 
 PASSED = Decision(Action.PASS, "fine")
 
@@ -66,8 +65,7 @@ def test_a_damaged_log_can_be_cleared(tmp_path):
 
 @needs("mount", root=True)
 async def test_clearing_the_history_makes_room_on_a_full_disk(tmp_path):
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", tmp_path], check=True)
-    try:
+    with small_disk(tmp_path, 4):
         add_lines(tmp_path, *(f"{number}.test" for number in range(20_000)))
         await log_hosts(activity := ActivityLog(tmp_path, lambda: 7), "before.test")
         with suppress(OSError):
@@ -75,8 +73,6 @@ async def test_clearing_the_history_makes_room_on_a_full_disk(tmp_path):
         history.clear_history(tmp_path)
         await log_hosts(activity, "after.test")
         assert logged(tmp_path) == [("after.test", 1)]
-    finally:
-        subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
 
 def test_a_line_from_a_wrong_clock_does_not_keep_later_ones_for_ever(tmp_path):
