@@ -5,6 +5,8 @@ from datetime import datetime, tzinfo
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from hearthgate.policy.names import BOX_NAME
+
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 
 
@@ -30,6 +32,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+_templates.globals["box_name"] = BOX_NAME
 _templates.filters |= {
     "ago": ago,
     "clock": clock,

@@ -13,6 +13,7 @@ from hearthgate.errors import UserError
 from hearthgate.store.database import change, open_settings
 
 KEPT_OVERLAYS = 5
+_DROP_LATEST = "DELETE FROM overlays WHERE id = (SELECT max(id) FROM overlays)"
 
 
 def promoted_overlay(db: Database) -> bytes:
@@ -30,7 +31,7 @@ def overlay_in(state_dir: Path) -> bytes:
 def promote(db: Database, model: str, content: bytes, report: Sequence[Mapping[str, Any]]) -> None:
     with change(db):
         if content == promoted_overlay(db):  # so that going back always changes something
-            db.execute("DELETE FROM overlays WHERE id = (SELECT max(id) FROM overlays)")
+            db.execute(_DROP_LATEST)
         db.execute(
             "INSERT INTO overlays VALUES (NULL, ?, ?, ?, ?)",
             [time.time(), model, json.dumps(report), content],
@@ -44,7 +45,7 @@ def promote(db: Database, model: str, content: bytes, report: Sequence[Mapping[s
 
 def roll_back(db: Database) -> None:
     with change(db):
-        if not db.execute("DELETE FROM overlays WHERE id = (SELECT max(id) FROM overlays)").rowcount:
+        if not db.execute(_DROP_LATEST).rowcount:
             raise UserError("There is no training to undo.")
 
 

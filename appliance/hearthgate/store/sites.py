@@ -44,8 +44,7 @@ def save_evidence(state_dir: Path, sites: Mapping[str, Evidence], kept_seconds: 
     now = time.time()
     with closing(open_activity(state_dir)) as db, exclusive(db):
         for site, evidence in sites.items():
-            text, pictures = evidence.text_score(now), evidence.picture_score(now)
-            gap = 0 if text is None or pictures is None else abs(text - pictures)
+            gap = _gap(evidence.text_score(now), evidence.picture_score(now))
             rank = evidence.score(now) + (1 + gap) * (gap >= DISAGREEMENT)
             db.execute(
                 "REPLACE INTO sites VALUES (?, ?, ?, ?)",
@@ -92,8 +91,12 @@ def _describe(site: str, evidence: Evidence, verdict: Verdict, now: float) -> di
         "phrases": pages[0].phrases if pages else (),
         "picture_score": pictures,
         "pictures": len(evidence.pictures),
-        "disagree": text is not None and pictures is not None and abs(text - pictures) >= DISAGREEMENT,
+        "disagree": _gap(text, pictures) >= DISAGREEMENT,
     }
+
+
+def _gap(text: float | None, pictures: float | None) -> float:
+    return 0 if text is None or pictures is None else abs(text - pictures)
 
 
 def _decode(stored: str) -> Evidence:

@@ -1,3 +1,4 @@
+from hearthgate.policy.names import BOX_NAME
 from hearthgate.policy.network import Way, network_of, parse_network
 from hearthgate.store.network import choose_network, confirm_network
 from hearthgate_admin.routes import Done, Page, Visit, get, post
@@ -18,9 +19,7 @@ def choose(visit: Visit) -> Done:
         name: visit.text(name) if name == "passphrase" else visit.text(name).strip() for name in _FIELDS
     }
     choose_network(visit.db, None if is_off else parse_network(fields))
-    return Done(
-        "Join the new network, open hearthgate.home.arpa, and confirm within ten minutes.", "/network"
-    )
+    return Done(f"Join the new network, open {BOX_NAME}, and confirm within ten minutes.", "/network")
 
 
 @post("/network/confirm")
