@@ -2,10 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hearthgate_models.manifest import ZONES, Manifest, PictureClass
 
@@ -14,7 +12,6 @@ MIN_PROBABILITY = 1e-12
 # Log-odds taken from a view each time that its share of the picture halves, and the most that is taken.
 DISCOUNT_PER_HALVING = 0.5
 MAX_DISCOUNT = 2.0
-REMEMBERED_SIZES = 1024
 
 
 def raw_log_odds(classes: Sequence[PictureClass], probabilities: Sequence[float]) -> float:
@@ -50,15 +47,10 @@ class Scale:
         self._log_sides = np.log(list(by_size))
         self._raw_anchors = np.array([_rising_log_odds(row) for row in by_size.values()]).T
         self._anchors = np.array(_rising_log_odds(manifest.thresholds))
-        self._shifts_at = lru_cache(REMEMBERED_SIZES)(self._shifts)
 
     def score(self, log_odds: float, longer_side: int) -> float:
-        return to_score(log_odds + float(np.interp(log_odds, *self._shifts_at(longer_side))))
-
-    def _shifts(self, longer_side: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """Return the raw thresholds at this size, and how far each is moved."""
-        raw = np.array([np.interp(math.log(longer_side), self._log_sides, row) for row in self._raw_anchors])
-        return raw, self._anchors - raw
+        raw_anchors = [np.interp(math.log(longer_side), self._log_sides, row) for row in self._raw_anchors]
+        return to_score(log_odds + float(np.interp(log_odds, raw_anchors, self._anchors - raw_anchors)))
 
 
 def grade(manifest: Manifest, score: float, probabilities: Sequence[float]) -> str:
