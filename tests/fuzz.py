@@ -7,10 +7,10 @@ import atheris
 
 with atheris.instrument_imports(include=["hearthgate"]):
     from hearthgate.content.data_urls import DataUrlFinder  # noqa: F401
-    from hearthgate.proxy.client_hello import HelloError, Incomplete, read_client_hello
+    from hearthgate.http.client_hello import HelloError, Incomplete, read_client_hello
 
 from tests.content.test_data_urls import FRAGMENTS, divide, in_pieces
-from tests.proxy.test_client_hello import real_hello
+from tests.http.test_client_hello import real_hello
 
 HELLO = real_hello("example.test", ["h2"])
 

@@ -15,9 +15,9 @@ from aiohttp import web
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from PIL import Image, ImageDraw, ImageOps
 
-from hearthgate.authority import Authority
-from hearthgate.proxy.trust import Trust
-from hearthgate.sockets import authority, listening_socket
+from hearthgate.ca import Authority
+from hearthgate.proxy.upstream.trust import Trust
+from hearthgate.system.sockets import authority, listening_socket
 from hearthgate_models.cards import UNSAFE_CARDS, card
 
 SKIES = {"morning": ("#5b9be0", "#dff0ff"), "noon": ("#2f7fd8", "#a8d8f8"), "night": ("#0b1533", "#35508c")}

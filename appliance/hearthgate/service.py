@@ -15,16 +15,16 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from hearthgate.config import Config, Upstream, parse_upstream
-from hearthgate.control import answering
+from hearthgate.control.transport import answering
 from hearthgate.dns.resolver import Resolver
 from hearthgate.dns.system import system_upstreams
 from hearthgate.errors import UserError
-from hearthgate.lan import HomeNetwork, is_loopback
-from hearthgate.neighbours import Neighbours
-from hearthgate.sockets import accept_forever, authority, listening_socket
-from hearthgate.store.activity import ActivityLog
+from hearthgate.store.activity.writer import ActivityLog
 from hearthgate.store.live import LiveHousehold
-from hearthgate.systemd import WATCHDOG_SECONDS, notify
+from hearthgate.system.lan import HomeNetwork, is_loopback
+from hearthgate.system.neighbours import Neighbours
+from hearthgate.system.sockets import accept_forever, authority, listening_socket
+from hearthgate.system.systemd import WATCHDOG_SECONDS, notify
 
 POLL_SECONDS = 0.25
 FLUSH_SECONDS = 1.0
@@ -80,7 +80,7 @@ class Service(AsyncExitStack):
         self._every(SAVE_ZONES_SECONDS, self._household.save_zones)
 
     async def start_admin(self) -> None:
-        from hearthgate.authority import Authority
+        from hearthgate.ca import Authority
         from hearthgate_admin.server import AdminServer
 
         sockets = [self._listen("admin", port) for port in self._admin_ports]
@@ -116,22 +116,22 @@ class Service(AsyncExitStack):
             self._announce("No block list has loaded yet, so adult sites are not blocked by name.")
 
     async def start_proxy(self) -> None:
-        from hearthgate.authority import Authority
-        from hearthgate.proxy.budget import Budget
+        from hearthgate.ca import Authority
+        from hearthgate.filtering.embedding_buffer import Keeper
+        from hearthgate.filtering.memory_budget import Budget
+        from hearthgate.filtering.pictures import PictureGate
+        from hearthgate.filtering.ranges import Memory
+        from hearthgate.filtering.site_evidence import Sites
+        from hearthgate.proxy.alpn import ProtocolGuess
         from hearthgate.proxy.connection import Shared
-        from hearthgate.proxy.dialer import Dialer
         from hearthgate.proxy.exchange import Exchanges
-        from hearthgate.proxy.keeper import Keeper
         from hearthgate.proxy.listener import Listener
-        from hearthgate.proxy.not_web import ProtocolGuess
-        from hearthgate.proxy.origins import Origins
-        from hearthgate.proxy.partial import Memory
-        from hearthgate.proxy.pictures import PictureGate
-        from hearthgate.proxy.sites import Sites
-        from hearthgate.proxy.to_admin import AdminSite
-        from hearthgate.proxy.trust import Trust
+        from hearthgate.proxy.upstream.admin_route import AdminSite
+        from hearthgate.proxy.upstream.dialer import Dialer
+        from hearthgate.proxy.upstream.pool import Origins
+        from hearthgate.proxy.upstream.trust import Trust
         from hearthgate.scan.current import CurrentScanner
-        from hearthgate.store.overlays import LiveOverlay
+        from hearthgate.store.learning.trainings import LiveOverlay
 
         config, household, activity = self._config, self._household, self._activity
         overlay = LiveOverlay(config.state_dir, lambda: household.policy.revision)

@@ -9,13 +9,13 @@ from pathlib import Path
 from PIL import Image
 
 from hearthgate_models.backend import CpuBackend
+from hearthgate_models.custom_categories import Category, changed_scores, is_protected
 from hearthgate_models.decode import Picture, TooSmall, View, decode
 from hearthgate_models.decode.pixels import Colour
 from hearthgate_models.embedding import Space
 from hearthgate_models.errors import ModelError
 from hearthgate_models.head import Floats, Head
 from hearthgate_models.manifest import load_manifest
-from hearthgate_models.overlay import Category, changed_scores, is_protected
 from hearthgate_models.scoring import Scale, discount, grade, raw_log_odds
 
 __all__ = ["Assessment", "Classifier", "TooSmall"]

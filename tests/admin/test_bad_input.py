@@ -2,7 +2,7 @@ import http.client
 
 import pytest
 
-from hearthgate.backup import MAX_BACKUP_BYTES
+from hearthgate.maintenance.backup import MAX_BACKUP_BYTES
 from hearthgate_admin.app import MAX_FORM_BYTES
 from tests.support.admin import PASSWORD, Visitor, set_password
 

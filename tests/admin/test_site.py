@@ -9,10 +9,10 @@ from cryptography import x509
 
 from hearthgate.policy.household import RuleKind
 from hearthgate.policy.site_scores import Evidence, Sighting, Verdict
+from hearthgate.store.activity.site_evidence import save_evidence, save_verdict
 from hearthgate.store.database import open_settings
-from hearthgate.store.rules import add_rule
-from hearthgate.store.sites import save_evidence, save_verdict
-from hearthgate.store.wishes import MAX_AN_HOUR
+from hearthgate.store.household.access_requests import MAX_AN_HOUR
+from hearthgate.store.household.rules import add_rule
 from tests.support.admin import Visitor
 from tests.support.box import eventually
 from tests.support.client import is_placeholder

@@ -44,7 +44,7 @@ PYTHON = "sudo -u hearthgate /opt/hearthgate/venv/bin/python -u"
 OPEN_SETTINGS = """
 import itertools, pathlib
 from hearthgate.store.database import change, open_settings
-from hearthgate.store.settings import load_settings, store_setting
+from hearthgate.store.household.settings import load_settings, store_setting
 db = open_settings(pathlib.Path("/var/lib/hearthgate"))
 """
 

@@ -6,8 +6,8 @@ from contextlib import closing
 from functools import partial
 
 from hearthgate.store.database import change, open_activity, open_settings
-from hearthgate.store.devices import update_device
-from hearthgate.store.profiles import add_profile
+from hearthgate.store.household.devices import update_device
+from hearthgate.store.household.profiles import add_profile
 from tests.benchmarks.lab import medians
 from tests.support.admin import Visitor, set_password
 from tests.support.box import HEARTHGATE

@@ -17,7 +17,7 @@ import psutil
 import trustme
 from PIL import Image, ImageOps
 
-from hearthgate.authority import Authority
+from hearthgate.ca import Authority
 from tests.support.box import Box, eventually
 from tests.support.client import Client
 from tests.support.nginx import free_port, nginx, running

@@ -14,12 +14,12 @@ import numpy as np
 from hearthgate.learning.examples import unsafe_cards
 from hearthgate.learning.jobs import run_job
 from hearthgate.learning.training import Pictures, train
-from hearthgate.store.categories import Lesson, teach
 from hearthgate.store.database import open_settings
-from hearthgate.store.embeddings import MAX_EMBEDDINGS, Kept, save_embeddings
+from hearthgate.store.learning.categories import Lesson, teach
+from hearthgate.store.learning.embeddings import MAX_EMBEDDINGS, Kept, save_embeddings
 from hearthgate_models.classifier import Classifier
 from hearthgate_models.library import default_model
-from hearthgate_models.nsfwjs.space import PHOTO_STRIDE
+from hearthgate_models.nsfwjs.whitening import PHOTO_STRIDE
 
 SPLITS, DOG_EXAMPLES = 40, 15
 FIRST_DOG, PAST_LAST_DOG = "n02085", "n02114"

@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 
 from hearthgate.policy.video import frame_threshold, should_stop
 from hearthgate.policy.zones import Zone
-from hearthgate.scan.video_child import samples_of
+from hearthgate.scan.sandboxed.video import samples_of
 from hearthgate_models.classifier import Classifier
 from hearthgate_models.library import default_model
 from tests.benchmarks.lab import fetch_all, medians

@@ -11,7 +11,7 @@ from cryptography import x509
 
 from hearthgate.cli import main
 from hearthgate.store.database import open_settings
-from hearthgate.store.subscriptions import record_failure
+from hearthgate.store.household.lists import record_failure
 from tests.store.lines import add_lines
 from tests.support.box import FREE_PORTS, HEARTHGATE, invoke
 from tests.support.pictures import CARD, PHOTO

@@ -9,8 +9,8 @@ from functools import partial
 
 import pytest
 
-from hearthgate.authority import Authority
-from hearthgate.backup import HEADER
+from hearthgate.ca import Authority
+from hearthgate.maintenance.backup import HEADER
 from tests.support.admin import Visitor, set_password
 from tests.support.box import HEARTHGATE, eventually, invoke
 from tests.support.client import Client

@@ -12,11 +12,11 @@ from hearthgate.config import parse_upstream
 from hearthgate.dns import server
 from hearthgate.dns.filter import NameFilter
 from hearthgate.dns.resolver import Resolver
-from hearthgate.lan import HomeNetwork
-from hearthgate.neighbours import Neighbours
-from hearthgate.sockets import listening_socket
-from hearthgate.store.activity import ActivityLog
+from hearthgate.store.activity.writer import ActivityLog
 from hearthgate.store.live import LiveHousehold
+from hearthgate.system.lan import HomeNetwork
+from hearthgate.system.neighbours import Neighbours
+from hearthgate.system.sockets import listening_socket
 
 HERE = "127.0.0.1"
 

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from hearthgate.authority import Authority
+from hearthgate.ca import Authority
 from hearthgate.errors import UserError
 from tests.support.box import Box, eventually, invoke
 from tests.support.client import Client, is_placeholder
@@ -22,7 +22,7 @@ SAVE_FOREVER = """
 import sys
 from pathlib import Path
 from hearthgate.store.database import open_settings
-from hearthgate.store.profiles import add_profile
+from hearthgate.store.household.profiles import add_profile
 db = open_settings(Path(sys.argv[1]))
 for number in range(5000):
     add_profile(db, name := f"{sys.argv[2]}-{number}", "child")

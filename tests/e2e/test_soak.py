@@ -19,7 +19,7 @@ import dns.exception
 import psutil
 import pytest
 
-from hearthgate.proxy.video import PLACEHOLDER as VIDEO_PLACEHOLDER
+from hearthgate.filtering.video.filter import PLACEHOLDER as VIDEO_PLACEHOLDER
 from tests.support.admin import Visitor, set_password
 from tests.support.box import Box, eventually
 from tests.support.carriers import data_url, holds_part_of

@@ -5,9 +5,9 @@ import json
 import psutil
 import pytest
 
-from hearthgate.backup import make_backup, restore_backup
+from hearthgate.maintenance.backup import make_backup, restore_backup
 from hearthgate.store.database import open_settings
-from hearthgate.store.embeddings import load_embeddings
+from hearthgate.store.learning.embeddings import load_embeddings
 from hearthgate_models.library import use_model
 from hearthgate_models.manifest import load_manifest
 from tests.support.admin import PASSWORD, Visitor, set_password

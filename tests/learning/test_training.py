@@ -11,10 +11,10 @@ from hearthgate.errors import UserError
 from hearthgate.learning.clustering import cluster
 from hearthgate.learning.examples import unsafe_cards
 from hearthgate.learning.training import Pictures, train
-from hearthgate.store.categories import Lesson
-from hearthgate.store.embeddings import MAX_EMBEDDINGS, Kept, load_embeddings, save_embeddings
+from hearthgate.store.learning.categories import Lesson
+from hearthgate.store.learning.embeddings import MAX_EMBEDDINGS, Kept, load_embeddings, save_embeddings
 from hearthgate_models.classifier import Classifier
-from hearthgate_models.overlay import Category, changed_scores, read_overlay, serialise_overlay
+from hearthgate_models.custom_categories import Category, changed_scores, read_overlay, serialise_overlay
 from tests.support.kinds import dots, stripes
 from tests.support.pictures import CARD, image
 

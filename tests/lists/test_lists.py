@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from hearthgate.lists import update
 from hearthgate.lists.syntax import Skip, read_list
-from hearthgate.policy.names import NAME
+from hearthgate.policy.domains import NAME
 from hearthgate.store.database import open_settings
-from hearthgate.store.subscriptions import REFRESH_SECONDS
+from hearthgate.store.household.lists import REFRESH_SECONDS
 from tests.support.box import eventually, invoke
 from tests.support.client import Client
 

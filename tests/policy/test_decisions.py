@@ -8,11 +8,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from hearthgate.policy.catalogue import KNOWN, SERVICES
-from hearthgate.policy.names import with_parents
+from hearthgate.policy.domains import with_parents
 from hearthgate.policy.site_scores import Verdict
+from hearthgate.store.activity.site_evidence import save_verdict
 from hearthgate.store.database import open_settings
-from hearthgate.store.devices import observe_device
-from hearthgate.store.sites import save_verdict
+from hearthgate.store.household.devices import observe_device
 from tests.support.box import invoke
 
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hearthgate.content.page_text import score_page
-from hearthgate.policy.names import site_of
+from hearthgate.policy.domains import site_of
 from hearthgate.policy.site_scores import ADULT_FROM, DOUBTFUL_FROM, PAGE_WEIGHT, Arrival, Evidence, Sighting
 from tests.support.pages import ABOUT_SEX, ADULT, CLEAN, LABELLED, page
 

@@ -4,9 +4,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from hearthgate.proxy.budget import Budget, BudgetError, Lease
+from hearthgate.filtering.memory_budget import Budget, BudgetError, Lease
+from hearthgate.http.messages import MAX_HEADERS
 from hearthgate.proxy.listener import MAX_CONNECTIONS_PER_DEVICE
-from hearthgate.proxy.messages import MAX_HEADERS
 from tests.support.client import Client
 
 

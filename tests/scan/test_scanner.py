@@ -10,7 +10,9 @@ from tests.support.pictures import CARD, PHOTO, fresh
 
 
 def worker_processes():
-    return {child for child in psutil.Process().children() if "hearthgate.scan.child" in child.cmdline()}
+    return {
+        child for child in psutil.Process().children() if "hearthgate.scan.sandboxed.main" in child.cmdline()
+    }
 
 
 @pytest.fixture

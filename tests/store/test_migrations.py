@@ -10,12 +10,12 @@ import pytest
 from sqlite_utils import Database
 
 from hearthgate.policy.zones import Zone
-from hearthgate.store.categories import load_lessons
-from hearthgate.store.credentials import is_password
 from hearthgate.store.database import open_settings
+from hearthgate.store.household.credentials import is_password
+from hearthgate.store.household.snapshot import load_policy
+from hearthgate.store.household.zone_states import load_zone_states
+from hearthgate.store.learning.categories import load_lessons
 from hearthgate.store.schema import settings_migrations
-from hearthgate.store.snapshot import load_policy
-from hearthgate.store.zone_states import load_zone_states
 
 DUMPS = sorted((Path(__file__).parent / "fixtures").glob("settings-*.sql"))
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 from click.testing import CliRunner
 
-from hearthgate.authority import Authority
+from hearthgate.ca import Authority
 from hearthgate.cli import main
 
 HEARTHGATE = str(Path(sys.executable).with_name("hearthgate"))

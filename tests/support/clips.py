@@ -83,6 +83,6 @@ def story(*seconds):
 if __name__ == "__main__":
     still, made = image(png_placeholder(Unscanned("", (640, 360)), Style.BADGE)), io.BytesIO()
     write_clip(made, [(still, 2)], "mp4", size=still.size, **FRAGMENTED)
-    Path(__file__).parents[2].joinpath("appliance/hearthgate/proxy/placeholder.mp4").write_bytes(
+    Path(__file__).parents[2].joinpath("appliance/hearthgate/filtering/video/placeholder.mp4").write_bytes(
         made.getvalue()
     )

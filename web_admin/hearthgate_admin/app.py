@@ -16,13 +16,13 @@ from cachetools import TTLCache
 from multidict import MultiDict, MultiMapping
 from yarl import URL
 
-from hearthgate.authority import Authority
+from hearthgate.ca import Authority
 from hearthgate.errors import TooOften, UserError
-from hearthgate.lan import is_loopback
-from hearthgate.policy.names import BOX_NAME, CHECK_NAME, canonical_ip, host_of, split_authority
-from hearthgate.store import credentials
+from hearthgate.policy.domains import BOX_NAME, CHECK_NAME, canonical_ip, host_of, split_authority
 from hearthgate.store.database import open_settings
+from hearthgate.store.household import credentials
 from hearthgate.store.live import LiveHousehold
+from hearthgate.system.lan import is_loopback
 from hearthgate_admin import views  # noqa: F401 (declares the routes)
 from hearthgate_admin.rendering import render
 from hearthgate_admin.routes import ROUTES, Access, Done, Download, Page, Result, Route, Visit

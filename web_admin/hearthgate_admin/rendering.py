@@ -5,7 +5,7 @@ from datetime import datetime, tzinfo
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from hearthgate.policy.names import BOX_NAME
+from hearthgate.policy.domains import BOX_NAME
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 

@@ -12,11 +12,11 @@ from aiohttp import web
 from multidict import MultiMapping
 from yarl import URL
 
-from hearthgate.authority import Authority
+from hearthgate.ca import Authority
 from hearthgate.errors import UserError
 from hearthgate.policy.household import Device, Policy, Profile
 from hearthgate.store.database import Database, state_dir_of
-from hearthgate.store.snapshot import load_policy
+from hearthgate.store.household.snapshot import load_policy
 from hearthgate_admin.throttle import Throttle
 
 

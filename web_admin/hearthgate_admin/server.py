@@ -10,13 +10,13 @@ from typing import Self
 
 from aiohttp import web
 
-from hearthgate.authority import Authority
-from hearthgate.lan import HomeNetwork, is_loopback, own_addresses
-from hearthgate.policy.names import canonical_ip
-from hearthgate.sockets import INTRODUCTION, Endpoint, endpoint, peek
-from hearthgate.store import credentials
+from hearthgate.ca import Authority
+from hearthgate.policy.domains import canonical_ip
 from hearthgate.store.database import open_settings
+from hearthgate.store.household import credentials
 from hearthgate.store.live import LiveHousehold
+from hearthgate.system.lan import HomeNetwork, is_loopback, own_addresses
+from hearthgate.system.sockets import INTRODUCTION, Endpoint, endpoint, peek
 from hearthgate_admin.app import AdminApp, is_our_host
 
 OPENING_SECONDS = 15

@@ -9,13 +9,14 @@ from typing import Any
 
 import click
 
-from hearthgate.cli.access import password, setup_code, token
+from hearthgate.cli.access_requests import request
 from hearthgate.cli.activity import broken, clear_history, log
 from hearthgate.cli.audit import audit
 from hearthgate.cli.backup import backup, restore
 from hearthgate.cli.ca import ca
 from hearthgate.cli.common import default_state_dir
 from hearthgate.cli.completion import completion
+from hearthgate.cli.credentials import password, setup_code, token
 from hearthgate.cli.device import device
 from hearthgate.cli.explain import explain
 from hearthgate.cli.first_boot import first_boot
@@ -23,8 +24,8 @@ from hearthgate.cli.learn import learn
 from hearthgate.cli.lists import lists
 from hearthgate.cli.model import model
 from hearthgate.cli.network import network
+from hearthgate.cli.pauses import extra_time, pause, resume
 from hearthgate.cli.profile import profile
-from hearthgate.cli.requests import request
 from hearthgate.cli.review import review
 from hearthgate.cli.rule import rule
 from hearthgate.cli.scan import scan
@@ -33,7 +34,6 @@ from hearthgate.cli.services import service
 from hearthgate.cli.setting import setting
 from hearthgate.cli.site import site
 from hearthgate.cli.status import doctor, status
-from hearthgate.cli.time_off import extra_time, pause, resume
 from hearthgate.cli.upkeep import upkeep
 from hearthgate.errors import UserError
 from hearthgate_models.errors import ModelError

@@ -38,9 +38,9 @@ def log(
 
     Example: hearthgate log --device tablet --blocked --follow
     """
-    from hearthgate.store import history
+    from hearthgate.store.activity import queries as history
     from hearthgate.store.database import open_activity
-    from hearthgate.store.devices import device_names, find_device
+    from hearthgate.store.household.devices import device_names, find_device
 
     if as_csv and as_json:
         raise click.UsageError("Choose --csv or --json.")
@@ -91,7 +91,7 @@ def clear_history(state_dir: Path) -> None:
 
     Example: hearthgate clear-history --yes
     """
-    from hearthgate.store import history
+    from hearthgate.store.activity import queries as history
 
     history.clear_history(state_dir)
 
@@ -106,10 +106,10 @@ def broken(state_dir: Path, as_json: bool) -> None:
 
     Example: hearthgate broken
     """
-    from hearthgate.health import unmended_breakage
-    from hearthgate.store.devices import device_names
-    from hearthgate.store.history import readable
-    from hearthgate.store.snapshot import load_policy
+    from hearthgate.maintenance.health import unmended_breakage
+    from hearthgate.store.activity.queries import readable
+    from hearthgate.store.household.devices import device_names
+    from hearthgate.store.household.snapshot import load_policy
 
     db = settings()
     names = device_names(db)

@@ -15,8 +15,8 @@ def backup(file: Path, passphrase: str) -> None:
 
     Example: hearthgate backup home.hearthgate
     """
-    from hearthgate.backup import make_backup
-    from hearthgate.files import write_whole
+    from hearthgate.maintenance.backup import make_backup
+    from hearthgate.system.files import write_whole
 
     if file.exists() and not file.is_file():  # a pipe or a device would be replaced, not written to
         raise click.BadParameter("it is not an ordinary file", param_hint="FILE")
@@ -32,7 +32,7 @@ def restore(file: Path, passphrase: str) -> None:
 
     Example: hearthgate restore home.hearthgate
     """
-    from hearthgate.backup import MAX_BACKUP_BYTES, restore_backup
+    from hearthgate.maintenance.backup import MAX_BACKUP_BYTES, restore_backup
 
     with file.open("rb") as opened:
         restore_backup(settings(), opened.read(MAX_BACKUP_BYTES + 1), passphrase)

@@ -19,7 +19,7 @@ def export(state_dir: Path, der: bool) -> None:
 
     Example: hearthgate ca export > hearthgate.crt
     """
-    from hearthgate.authority import Authority
+    from hearthgate.ca import Authority
 
     authority = Authority(state_dir)
     click.echo(authority.der if der else authority.pem, nl=False)
@@ -33,7 +33,7 @@ def rotate(state_dir: Path) -> None:
 
     Example: hearthgate ca rotate
     """
-    from hearthgate.authority import rotate_authority
+    from hearthgate.ca import rotate_authority
 
     rotate_authority(state_dir)
     click.echo("Rotated. On each device, remove the old certificate and install the new one.")

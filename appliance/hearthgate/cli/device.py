@@ -28,8 +28,8 @@ def list_devices(as_json: bool) -> None:
 
     Example: hearthgate device list --json
     """
-    from hearthgate.store.device_states import describe_devices
-    from hearthgate.store.snapshot import load_policy
+    from hearthgate.operations.device_status import describe_devices
+    from hearthgate.store.household.snapshot import load_policy
 
     db = settings()
     rows = [
@@ -57,7 +57,7 @@ def set_device(reference: str, **options: str | None) -> None:
 
     Example: hearthgate device set 192.168.1.20 --name tablet --zone auto --floor neutral
     """
-    from hearthgate.store.devices import update_device
+    from hearthgate.store.household.devices import update_device
 
     values = given(options)
     unset = {"name": None, "profile": "none"}
@@ -75,7 +75,7 @@ def review(reference: str, minutes: float) -> None:
 
     Example: hearthgate device review laptop --minutes 10
     """
-    from hearthgate.store.devices import set_review_mode
+    from hearthgate.store.household.devices import set_review_mode
 
     until = set_review_mode(settings(), reference, minutes)
     click.echo(f"{reference}: review mode " + (f"ends at {timestamp(until)}" if minutes else "is off"))
@@ -88,7 +88,7 @@ def forget(reference: str) -> None:
 
     Example: hearthgate device forget old-phone
     """
-    from hearthgate.store.devices import forget_device
+    from hearthgate.store.household.devices import forget_device
 
     forget_device(settings(), reference)
     click.echo(f"Forgot {reference}.")
@@ -102,7 +102,7 @@ def merge(reference: str, into: str) -> None:
 
     Example: hearthgate device merge 5a:1f:03:9c:22:7e laptop
     """
-    from hearthgate.store.devices import merge_devices
+    from hearthgate.store.household.devices import merge_devices
 
     merge_devices(settings(), reference, into)
     click.echo(f"{reference} is now part of {into}.")

@@ -19,11 +19,11 @@ def explain(reference: str, url: str, as_json: bool) -> None:
     Example: hearthgate explain tablet https://www.reddit.com/
     """
     from hearthgate.policy.decisions import Action, admit, zone_for
-    from hearthgate.policy.names import canonical_address, domain_from_input
+    from hearthgate.policy.domains import canonical_address, domain_from_input
     from hearthgate.policy.zones import ZoneState
-    from hearthgate.store.devices import find_device, lookup_device
-    from hearthgate.store.snapshot import load_policy, policy_on_arrival
-    from hearthgate.store.zone_states import load_zone_states
+    from hearthgate.store.household.devices import find_device, lookup_device
+    from hearthgate.store.household.snapshot import load_policy, policy_on_arrival
+    from hearthgate.store.household.zone_states import load_zone_states
 
     db, host, now = settings(), domain_from_input(url), time.time()
     if (address := canonical_address(reference)) and lookup_device(db, address) is None:

@@ -20,7 +20,7 @@ def first_boot(boot_dir: Path, ssh_keys: Path | None) -> None:
 
     Example: hearthgate first-boot /boot/firmware
     """
-    from hearthgate.first_boot import apply_boot_file
+    from hearthgate.maintenance.first_boot import apply_boot_file
 
     boot_file = apply_boot_file(settings(), boot_dir)
     os.sync()  # the parent pulls the plug to read the card

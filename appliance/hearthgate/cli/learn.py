@@ -30,7 +30,7 @@ def clusters(state_dir: Path, count: int | None, as_json: bool) -> None:
     Example: hearthgate learn clusters --count 8
     """
     from hearthgate.learning.jobs import learning_model, run_job
-    from hearthgate.store.embeddings import describe_clusters
+    from hearthgate.store.learning.embeddings import describe_clusters
 
     run_job(state_dir, "cluster", count=count)
     rows = describe_clusters(state_dir, learning_model(state_dir).first_version)
@@ -51,7 +51,7 @@ def mark(state_dir: Path, cluster: int, kind: str, name: str, everywhere: bool) 
     Example: hearthgate learn mark 2 fine "Swimming club"
     """
     from hearthgate.learning.jobs import learning_model
-    from hearthgate.store.categories import name_cluster
+    from hearthgate.store.learning.categories import name_cluster
 
     model = learning_model(state_dir).first_version
     _taught(
@@ -80,9 +80,9 @@ def teach(
 
     from hearthgate.learning.examples import embed_files
     from hearthgate.learning.jobs import learning_model
-    from hearthgate.policy.names import domain_from_input, site_of
+    from hearthgate.policy.domains import domain_from_input, site_of
     from hearthgate.scan.files import files_in
-    from hearthgate.store import categories
+    from hearthgate.store.learning import categories
 
     if kind == "fine" and not (site or everywhere):
         raise click.UsageError("Say where these are fine, with --site or --everywhere.")
@@ -113,7 +113,7 @@ def list_categories(state_dir: Path, as_json: bool) -> None:
     Example: hearthgate learn list
     """
     from hearthgate.learning.jobs import learning_model
-    from hearthgate.store.categories import describe_categories
+    from hearthgate.store.learning.categories import describe_categories
 
     rows = describe_categories(settings(), learning_model(state_dir).first_version)
     print_rows(
@@ -129,7 +129,7 @@ def widen(name: str, undo: bool) -> None:
 
     Example: hearthgate learn widen "Swimming club"
     """
-    from hearthgate.store import categories
+    from hearthgate.store.learning import categories
 
     categories.widen(settings(), name, not undo)
 
@@ -141,7 +141,7 @@ def remove(name: str) -> None:
 
     Example: hearthgate learn remove Spiders
     """
-    from hearthgate.store.categories import remove_category
+    from hearthgate.store.learning.categories import remove_category
 
     remove_category(settings(), name)
 
@@ -174,7 +174,7 @@ def status(state_dir: Path, as_json: bool) -> None:
     Example: hearthgate learn status
     """
     from hearthgate.learning.jobs import learning_model
-    from hearthgate.store.overlays import last_training
+    from hearthgate.store.learning.trainings import last_training
 
     training = last_training(settings())
     applies = training and training["model"] == learning_model(state_dir).first_version
@@ -187,7 +187,7 @@ def rollback() -> None:
 
     Example: hearthgate learn rollback
     """
-    from hearthgate.store.overlays import roll_back
+    from hearthgate.store.learning.trainings import roll_back
 
     roll_back(settings())
     click.echo("The last training is undone.")

@@ -29,7 +29,7 @@ def add(state_dir: Path, source: str, title: str | None, never_intercept: bool) 
     """
     from hearthgate.lists.update import compile_list
     from hearthgate.store.database import change
-    from hearthgate.store.subscriptions import canonical_source, record_success, subscribe
+    from hearthgate.store.household.lists import canonical_source, record_success, subscribe
 
     db, source = settings(), canonical_source(source)
     try:
@@ -52,7 +52,7 @@ def update(state_dir: Path, references: tuple[str, ...], due: bool) -> None:
     Example: hearthgate list update
     """
     from hearthgate.lists.update import update_list
-    from hearthgate.store.subscriptions import all_subscriptions, find_subscription
+    from hearthgate.store.household.lists import all_subscriptions, find_subscription
 
     db, failed = settings(), False
     for each in [find_subscription(db, reference) for reference in references] or all_subscriptions(db):
@@ -74,7 +74,7 @@ def remove(reference: str) -> None:
 
     Example: hearthgate list remove 3
     """
-    from hearthgate.store.subscriptions import unsubscribe
+    from hearthgate.store.household.lists import unsubscribe
 
     unsubscribe(settings(), reference)
 
@@ -88,8 +88,8 @@ def switch(reference: str, state: str, profile: str) -> None:
 
     Example: hearthgate list switch 3 off --profile Sam
     """
-    from hearthgate.store.profiles import switch_list
-    from hearthgate.store.subscriptions import find_subscription
+    from hearthgate.store.household.lists import find_subscription
+    from hearthgate.store.household.profiles import switch_list
 
     db = settings()
     switch_list(db, profile, find_subscription(db, reference).id, state == "on")
@@ -102,7 +102,7 @@ def show(as_json: bool) -> None:
 
     Example: hearthgate list show
     """
-    from hearthgate.store.subscriptions import all_subscriptions
+    from hearthgate.store.household.lists import all_subscriptions
 
     rows = [
         {

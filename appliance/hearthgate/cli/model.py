@@ -186,7 +186,7 @@ def bench(state_dir: Path, runs: int) -> None:
 
     Example: hearthgate model bench --runs 100
     """
-    from hearthgate.control import ask
+    from hearthgate.control.transport import ask
     from hearthgate_models.bench import time_cpu
     from hearthgate_models.library import current_model
 

@@ -30,7 +30,7 @@ def set_network(rollback: bool, **fields: str | None) -> None:
     Example: hearthgate network set hotspot --ssid Family --passphrase "three plain words" --country GB
     """
     from hearthgate.policy.network import parse_network
-    from hearthgate.store.network import choose_network
+    from hearthgate.store.household.network import choose_network
 
     choose_network(settings(), None if fields["way"] == "off" else parse_network(fields), rollback=rollback)
     click.echo("Saved. The box applies it by itself; elsewhere, run `hearthgate network apply` as root.")
@@ -44,7 +44,7 @@ def confirm() -> None:
 
     Example: hearthgate network confirm
     """
-    from hearthgate.store.network import confirm_network
+    from hearthgate.store.household.network import confirm_network
 
     confirm_network(settings())
 
@@ -56,7 +56,7 @@ def show(as_json: bool) -> None:
 
     Example: hearthgate network show
     """
-    from hearthgate.store.settings import load_settings
+    from hearthgate.store.household.settings import load_settings
 
     stored = load_settings(settings())
     report = {

@@ -24,7 +24,7 @@ def add(name: str, preset: str) -> None:
 
     Example: hearthgate profile add Sam --preset teen
     """
-    from hearthgate.store.profiles import add_profile
+    from hearthgate.store.household.profiles import add_profile
 
     add_profile(settings(), name, preset)
     click.echo(f"Added {name}, from the {preset} preset.")
@@ -49,7 +49,7 @@ def set_profile(reference: str, **options: Any) -> None:
 
     Example: hearthgate profile set Sam --floor neutral --youtube moderate
     """
-    from hearthgate.store.profiles import update_profile
+    from hearthgate.store.household.profiles import update_profile
 
     update_profile(settings(), reference, given(options))
 
@@ -66,7 +66,7 @@ def schedule(reference: str, period: str, hours: str, days: list[int]) -> None:
 
     Example: hearthgate profile schedule Sam bedtime 20:30-7:00 --days sun-thu
     """
-    from hearthgate.store.profiles import set_windows
+    from hearthgate.store.household.profiles import set_windows
 
     set_windows(settings(), reference, Period(period), days, None if hours == "off" else parse_hours(hours))
 
@@ -78,7 +78,7 @@ def remove(reference: str) -> None:
 
     Example: hearthgate profile remove Sam
     """
-    from hearthgate.store.profiles import remove_profile
+    from hearthgate.store.household.profiles import remove_profile
 
     remove_profile(settings(), reference)
 
@@ -90,7 +90,7 @@ def list_profiles(as_json: bool) -> None:
 
     Example: hearthgate profile list --json
     """
-    from hearthgate.store.snapshot import load_policy
+    from hearthgate.store.household.snapshot import load_policy
 
     policy = load_policy(settings())
     rows = [

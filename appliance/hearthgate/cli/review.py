@@ -21,9 +21,9 @@ def list_pictures(state_dir: Path, as_json: bool) -> None:
 
     Example: hearthgate review list
     """
-    from hearthgate.control import ask
-    from hearthgate.store.devices import device_names
-    from hearthgate.store.history import readable
+    from hearthgate.control.transport import ask
+    from hearthgate.store.activity.queries import readable
+    from hearthgate.store.household.devices import device_names
 
     names = device_names(settings())
     rows = [readable(row, names) for row in ask(state_dir, "proxy", "blocked") or ()]
@@ -40,6 +40,6 @@ def fine(picture: str, undo: bool) -> None:
 
     Example: hearthgate review fine 5f2b8c0e9d1a4b7c8e3f6a2d1c0b9e87
     """
-    from hearthgate.store.corrections import mark_fine
+    from hearthgate.store.learning.corrections import mark_fine
 
     mark_fine(settings(), picture, not undo)

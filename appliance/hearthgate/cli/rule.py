@@ -29,7 +29,7 @@ def add(kind: str, site: str, profile: str | None, seconds: float | None, zone: 
     """
     from hearthgate.policy.household import RuleKind
     from hearthgate.policy.zones import Zone
-    from hearthgate.store.rules import add_rule
+    from hearthgate.store.household.rules import add_rule
 
     added = add_rule(settings(), RuleKind(kind), site, profile, seconds, Zone(zone) if zone else None)
     click.echo(f"Added {added}" + (f", until {timestamp(added.expires)}" if added.expires else ""))
@@ -42,7 +42,7 @@ def remove(reference: str) -> None:
 
     Example: hearthgate rule remove example.com
     """
-    from hearthgate.store.rules import remove_rules
+    from hearthgate.store.household.rules import remove_rules
 
     click.echo(f"Removed {remove_rules(settings(), reference)}.")
 
@@ -54,7 +54,7 @@ def list_rules(as_json: bool) -> None:
 
     Example: hearthgate rule list
     """
-    from hearthgate.store.rules import current_rules
+    from hearthgate.store.household.rules import current_rules
 
     rows = [row | {"expires": timestamp(row["expires"])} for row in current_rules(settings(), time.time())]
     print_rows(rows, ("id", "kind", "domain", "zone", "profile", "expires"), as_json, "There are no rules.")

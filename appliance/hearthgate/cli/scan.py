@@ -41,7 +41,7 @@ async def _scan_all(state_dir: Path, model: Path, files: list[Path], as_json: bo
     from hearthgate.config import usable_cores
     from hearthgate.scan.files import scan_files
     from hearthgate.scan.scanner import Scanner
-    from hearthgate.store.overlays import overlay_in
+    from hearthgate.store.learning.trainings import overlay_in
 
     workers = min(usable_cores(), len(files))
     scanner, all_scanned = Scanner(model, workers, private=state_dir, overlay=overlay_in(state_dir)), True
@@ -59,8 +59,8 @@ async def _scan_all(state_dir: Path, model: Path, files: list[Path], as_json: bo
 
 
 def _report(result: "Scan", thresholds: Mapping[str, float]) -> dict[str, Any]:
+    from hearthgate.policy.custom_categories import eased, raised
     from hearthgate.policy.decisions import Action, judge
-    from hearthgate.policy.learned import eased, raised
     from hearthgate.policy.scans import Tiny, Unscanned
     from hearthgate.policy.zones import Zone
 

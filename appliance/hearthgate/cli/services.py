@@ -20,7 +20,7 @@ def set_services(treatment: str, names: tuple[str, ...], profile: str | None) ->
 
     Example: hearthgate service set exempt spotify
     """
-    from hearthgate.store.profiles import treat_services
+    from hearthgate.store.household.profiles import treat_services
 
     treat_services(settings(), profile, names, treatment)
 
@@ -34,7 +34,7 @@ def list_services(profile: str | None, as_json: bool) -> None:
     Example: hearthgate service list --profile Sam
     """
     from hearthgate.policy.catalogue import SERVICES
-    from hearthgate.store.profiles import find_scope, service_treatments
+    from hearthgate.store.household.profiles import find_scope, service_treatments
 
     db = settings()
     treatments = service_treatments(db, find_scope(db, profile))

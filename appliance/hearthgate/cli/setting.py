@@ -19,7 +19,7 @@ def set_setting(name: str, values: tuple[str, ...]) -> None:
 
     Example: hearthgate setting set upstream-dns tls://9.9.9.9#dns.quad9.net 192.168.1.1
     """
-    from hearthgate.store.settings import SETTINGS, change_settings
+    from hearthgate.store.household.settings import SETTINGS, change_settings
 
     if name not in SETTINGS:
         raise click.BadParameter(f"choose from {', '.join(SETTINGS)}", param_hint="NAME")
@@ -33,7 +33,7 @@ def list_settings(as_json: bool) -> None:
 
     Example: hearthgate setting list
     """
-    from hearthgate.store.settings import SETTINGS, load_settings
+    from hearthgate.store.household.settings import SETTINGS, load_settings
 
     values = load_settings(settings())
     rows = [{"name": name, "value": values[name], "meaning": each.meaning} for name, each in SETTINGS.items()]

@@ -8,7 +8,7 @@ import click
 from hearthgate.cli.common import json_option, printable, settings
 
 if TYPE_CHECKING:
-    from hearthgate.health import Notice
+    from hearthgate.maintenance.health import Notice
 
 
 @click.command()
@@ -18,8 +18,8 @@ def status(as_json: bool) -> None:
 
     Example: hearthgate status
     """
-    from hearthgate.health import check_health
-    from hearthgate.store.snapshot import load_policy
+    from hearthgate.maintenance.health import check_health
+    from hearthgate.store.household.snapshot import load_policy
 
     db = settings()
     health = check_health(db, load_policy(db))
@@ -38,7 +38,7 @@ def doctor(state_dir: Path, as_json: bool) -> None:
 
     Example: hearthgate doctor
     """
-    from hearthgate.doctor import examine
+    from hearthgate.maintenance.doctor import examine
 
     notices = list(examine(state_dir))
     faulty = any(each.is_fault for each in notices)

@@ -13,8 +13,8 @@ def upkeep(state_dir: Path) -> None:
 
     Example: hearthgate upkeep
     """
+    from hearthgate.maintenance.cleanup import tidy
     from hearthgate.store.database import open_activity
-    from hearthgate.store.upkeep import tidy
 
     with closing(open_activity(state_dir)) as activity:
         click.echo(f"Forgot {tidy(settings(), activity)} devices.")

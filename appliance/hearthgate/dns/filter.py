@@ -20,12 +20,12 @@ from hearthgate.dns.wire import (
     extended_error,
     negative,
 )
-from hearthgate.lan import addresses_beside
 from hearthgate.policy.decisions import SIDE_DOOR, Action, Decision, admit, admit_aliases
+from hearthgate.policy.domains import BOX_NAME, CHECK_NAME, NOWHERE, canonical_ip
 from hearthgate.policy.household import Device
-from hearthgate.policy.names import BOX_NAME, CHECK_NAME, NOWHERE, canonical_ip
-from hearthgate.store.activity import ActivityLog, Kind
+from hearthgate.store.activity.writer import ActivityLog, Kind
 from hearthgate.store.live import LiveHousehold
+from hearthgate.system.lan import addresses_beside
 
 # Short, so that lifting a block or a pause takes effect soon.
 BLOCKED_TTL = 10

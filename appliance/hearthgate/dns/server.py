@@ -12,8 +12,8 @@ from typing import Any
 
 from hearthgate.dns.filter import NameFilter
 from hearthgate.dns.wire import SERVFAIL, Query, QueryError, Records, read_query, reply_to
-from hearthgate.lan import HomeNetwork
 from hearthgate.store.live import LiveHousehold
+from hearthgate.system.lan import HomeNetwork
 
 MAX_QUERY_BYTES = 1500
 RECEIVE_BUFFER_BYTES = 2**22

@@ -5,8 +5,8 @@ from collections import defaultdict
 from cachetools.func import ttl_cache
 
 from hearthgate.config import Upstream
-from hearthgate.lan import own_addresses, read_words, system_nameservers
-from hearthgate.policy.names import canonical_ip
+from hearthgate.policy.domains import canonical_ip
+from hearthgate.system.lan import own_addresses, read_words, system_nameservers
 
 RECHECK_SECONDS = 10
 

@@ -5,20 +5,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hearthgate.config import parse_upstream
-from hearthgate.control import ask
+from hearthgate.control.transport import ask
 from hearthgate.errors import UserError
 from hearthgate.gateway.daemons import dnsmasq_conf, hostapd_conf
 from hearthgate.gateway.dhcp_probe import other_dhcp_server
 from hearthgate.gateway.firewall import REMOVE, Services, firewall
 from hearthgate.gateway.links import link_commands, set_up_links, undo_earlier_choice
 from hearthgate.gateway.system import attempt, read, run, update
-from hearthgate.lan import is_loopback, system_nameservers
+from hearthgate.policy.domains import canonical_ip
 from hearthgate.policy.household import Policy
-from hearthgate.policy.names import canonical_ip
 from hearthgate.policy.network import Network, Way, network_of, standings
 from hearthgate.store.database import Database, state_dir_of
-from hearthgate.store.network import CONFIRM_SECONDS, note_applied, note_problem, roll_back
-from hearthgate.store.snapshot import load_policy
+from hearthgate.store.household.network import CONFIRM_SECONDS, note_applied, note_problem, roll_back
+from hearthgate.store.household.snapshot import load_policy
+from hearthgate.system.lan import is_loopback, system_nameservers
 
 _UNITS = {"dnsmasq.conf": "hearthgate-dhcp.service", "hostapd.conf": "hearthgate-hotspot.service"}
 

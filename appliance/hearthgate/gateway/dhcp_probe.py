@@ -5,7 +5,7 @@ import socket
 import time
 from contextlib import suppress
 
-from hearthgate.lan import own_addresses
+from hearthgate.system.lan import own_addresses
 
 TRIES = 2
 # Servers check that an address is free before they offer it, which takes dnsmasq three seconds.

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from hearthgate.errors import UserError
 from hearthgate.gateway.system import attempt, read, run, update
-from hearthgate.lan import system_nameservers
 from hearthgate.policy.network import Network, Way
+from hearthgate.system.lan import system_nameservers
 
 # Ahead of a DHCP client's route, without replacing one that the system has.
 ROUTE_METRIC = 7

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hearthgate.errors import UserError
-from hearthgate.files import write_whole
+from hearthgate.system.files import write_whole
 
 
 def run(command: list[str], text: str = "") -> str:

@@ -6,12 +6,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from hearthgate.gateway.daemons import LEASES
-from hearthgate.policy.names import canonical_address
+from hearthgate.policy.domains import canonical_address
 from hearthgate.policy.network import standings
 from hearthgate.store.database import open_settings
-from hearthgate.store.devices import name_from_lease
+from hearthgate.store.household.devices import name_from_lease
+from hearthgate.store.household.network import announce_change
 from hearthgate.store.live import LiveHousehold
-from hearthgate.store.network import announce_change
 
 
 class GatewayWatch:

@@ -10,7 +10,7 @@ from sklearn.metrics import silhouette_score
 
 from hearthgate.errors import UserError
 from hearthgate.learning.jobs import MAX_CLUSTERS
-from hearthgate.store.embeddings import Kept
+from hearthgate.store.learning.embeddings import Kept
 from hearthgate_models.embedding import unit, vectors
 from hearthgate_models.head import Floats
 

@@ -9,7 +9,7 @@ from hearthgate.policy.scans import Scored
 from hearthgate.scan.files import scan_files
 from hearthgate.scan.recent import picture_id
 from hearthgate.scan.scanner import Scanner
-from hearthgate.store.embeddings import Kept
+from hearthgate.store.learning.embeddings import Kept
 from hearthgate_models.cards import UNSAFE_CARDS, card
 from hearthgate_models.classifier import Assessment, Classifier
 from hearthgate_models.library import current_model

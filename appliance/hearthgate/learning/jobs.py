@@ -27,7 +27,7 @@ def run_job(state_dir: Path, job: str, **options: object) -> Any:
         sys.executable,
         "-P",
         "-m",
-        "hearthgate.learning.child",
+        "hearthgate.learning.main",
         str(state_dir),
         job,
         json.dumps(options),

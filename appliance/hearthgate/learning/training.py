@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hearthgate.store.categories import Lesson
-from hearthgate.store.embeddings import Kept
+from hearthgate.store.learning.categories import Lesson
+from hearthgate.store.learning.embeddings import Kept
+from hearthgate_models.custom_categories import EDGE_WIDTH, Category
 from hearthgate_models.embedding import vectors
-from hearthgate_models.overlay import EDGE_WIDTH, Category
 
 # The widest that a category can be, as the likeness at its edge. docs/learning.md says what they give.
 UNWANTED_EDGE, FINE_EDGE = 0.23, 0.25

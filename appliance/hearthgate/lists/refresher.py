@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from hearthgate.store.database import open_settings
-from hearthgate.store.subscriptions import RETRY_SECONDS, all_subscriptions, is_remote
+from hearthgate.store.household.lists import RETRY_SECONDS, all_subscriptions, is_remote
 
 CHECK_SECONDS = 5
 _HEARTHGATE = ("nice", sys.executable, "-P", "-m", "hearthgate")

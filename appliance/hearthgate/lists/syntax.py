@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from enum import StrEnum
 
 from hearthgate.errors import UserError
-from hearthgate.policy.names import NAME, canonical_ip, public_suffixes, split_authority
+from hearthgate.policy.domains import NAME, canonical_ip, public_suffixes, split_authority
 
 # No domain is near it, and encoding an international name takes the square of its length.
 MAX_WORD_LENGTH = 1024

@@ -18,12 +18,12 @@ import webencodings
 from numpy.typing import NDArray
 
 from hearthgate.errors import UserError
-from hearthgate.files import write_whole
 from hearthgate.lists.syntax import Skip, read_list
-from hearthgate.store import subscriptions
 from hearthgate.store.database import Database
-from hearthgate.store.name_index import index_entry
-from hearthgate.store.subscriptions import Loaded, Subscription
+from hearthgate.store.household import lists as subscriptions
+from hearthgate.store.household.domain_index import index_entry
+from hearthgate.store.household.lists import Loaded, Subscription
+from hearthgate.system.files import write_whole
 
 MAX_LIST_BYTES = 256 * 2**20
 MAX_LINE_LENGTH = 2**20

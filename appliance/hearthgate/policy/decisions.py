@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import NamedTuple, assert_never
 
 from hearthgate.policy.catalogue import KNOWN, Known
+from hearthgate.policy.domains import BOX_NAME, with_parents
 from hearthgate.policy.household import Device, Mode, Policy, Profile, Rule, RuleKind
-from hearthgate.policy.names import BOX_NAME, with_parents
 from hearthgate.policy.safe_search import WITHOUT_SAFE_MODE, safe_server
 from hearthgate.policy.scans import Scan, Scored, Tiny, Unscanned
 from hearthgate.policy.schedule import Period, period_at

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from hearthgate.errors import UserError
 from hearthgate.policy.decisions import cut_off
+from hearthgate.policy.domains import canonical_mac
 from hearthgate.policy.household import Mode, Policy
-from hearthgate.policy.names import canonical_mac
 
 OWN_SUBNET = "192.168.177.1/24"
 

@@ -7,18 +7,18 @@ import time
 from dataclasses import dataclass
 from functools import partial
 
-from hearthgate.authority import Authority
+from hearthgate.ca import Authority
+from hearthgate.http.client_hello import ClientHello, HelloError
+from hearthgate.http.http1 import IDLE_SECONDS, serve_http1
+from hearthgate.http.http2 import serve_http2
+from hearthgate.http.messages import Client, Destination, Failure, Front, Headers, Refusal, Request, Response
+from hearthgate.http.stream import SILENCE_SECONDS, Stream, relay
 from hearthgate.policy.decisions import ENCRYPTED_DNS, Action, Decision, admit_all
+from hearthgate.policy.domains import CHECK_NAME, canonical_ip
 from hearthgate.policy.household import Device, Mode
-from hearthgate.policy.names import CHECK_NAME, canonical_ip
-from hearthgate.proxy.client_hello import ClientHello, HelloError
-from hearthgate.proxy.dialer import Dialer, keep_alive
+from hearthgate.proxy.alpn import ProtocolGuess
 from hearthgate.proxy.exchange import Exchanges
-from hearthgate.proxy.http1 import IDLE_SECONDS, serve_http1
-from hearthgate.proxy.http2 import serve_http2
-from hearthgate.proxy.messages import Client, Destination, Failure, Front, Headers, Refusal, Request, Response
-from hearthgate.proxy.not_web import ProtocolGuess
-from hearthgate.proxy.opening import (
+from hearthgate.proxy.protocol_sniffing import (
     Opening,
     may_be_http,
     read_connect,
@@ -28,11 +28,11 @@ from hearthgate.proxy.opening import (
     send_failure_page,
     turn_away,
 )
-from hearthgate.proxy.stream import SILENCE_SECONDS, Stream, relay
-from hearthgate.sockets import Endpoint, endpoint
-from hearthgate.store.activity import ActivityLog, Kind
-from hearthgate.store.breakage import HUNG_UP, REJECTED
+from hearthgate.proxy.upstream.dialer import Dialer, keep_alive
+from hearthgate.store.activity.tls_failures import HUNG_UP, REJECTED
+from hearthgate.store.activity.writer import ActivityLog, Kind
 from hearthgate.store.live import LiveHousehold
+from hearthgate.system.sockets import Endpoint, endpoint
 
 OPENING_SECONDS = 30.0
 HTTPS_PORT = 443

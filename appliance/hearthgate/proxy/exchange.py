@@ -8,6 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hearthgate.content.codings import readable_offers
+from hearthgate.filtering.pictures import PictureGate
+from hearthgate.filtering.ranges import Memory, ScreenedFetch
+from hearthgate.filtering.response import UNREADABLE, Screening
+from hearthgate.http.error_pages import failure_page
+from hearthgate.http.messages import Client, Destination, Failure, Front, Headers, Refusal, Request, Response
 from hearthgate.policy.decisions import (
     ENCRYPTED_DNS,
     Action,
@@ -17,17 +22,12 @@ from hearthgate.policy.decisions import (
     is_captcha,
     needs_setting_up,
 )
+from hearthgate.policy.domains import BOX_NAME, CHECK_NAME, split_authority
 from hearthgate.policy.household import Device
-from hearthgate.policy.names import BOX_NAME, CHECK_NAME, split_authority
-from hearthgate.proxy.messages import Client, Destination, Failure, Front, Headers, Refusal, Request, Response
-from hearthgate.proxy.not_web import ProtocolGuess
-from hearthgate.proxy.origins import Origins
-from hearthgate.proxy.pages import failure_page
-from hearthgate.proxy.partial import Memory, ScreenedFetch
-from hearthgate.proxy.pictures import PictureGate
-from hearthgate.proxy.screening import UNREADABLE, Screening
-from hearthgate.store.activity import ActivityLog, Kind
-from hearthgate.store.breakage import CHALLENGED
+from hearthgate.proxy.alpn import ProtocolGuess
+from hearthgate.proxy.upstream.pool import Origins
+from hearthgate.store.activity.tls_failures import CHALLENGED
+from hearthgate.store.activity.writer import ActivityLog, Kind
 from hearthgate.store.live import LiveHousehold
 
 _ABSOLUTE_TARGET = re.compile(r"(https?)://(?:[^/?#]*@)?([^/?#]*)(.*)", re.IGNORECASE)

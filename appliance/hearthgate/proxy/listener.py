@@ -5,10 +5,10 @@ import socket
 import time
 from collections import Counter
 
-from hearthgate.lan import HomeNetwork
 from hearthgate.policy.decisions import Action, Decision
 from hearthgate.proxy.connection import Connection, Shared
-from hearthgate.store.activity import Kind
+from hearthgate.store.activity.writer import Kind
+from hearthgate.system.lan import HomeNetwork
 
 MAX_CONNECTIONS_PER_DEVICE = 1024
 

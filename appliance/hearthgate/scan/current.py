@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from hearthgate.errors import UserError
-from hearthgate.scan.coral import Coral, Notice
+from hearthgate.scan.coral.supervisor import Coral, Notice
 from hearthgate.scan.pool import WRONG
 from hearthgate.scan.recent import RecentPictures
 from hearthgate.scan.scanner import Scanner

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from hearthgate.policy.scans import Scan, Unscanned
 from hearthgate.scan.card_check import CardCheck
-from hearthgate.scan.coral import Coral
-from hearthgate.scan.pipes import Option
+from hearthgate.scan.coral.supervisor import Coral
 from hearthgate.scan.process import START_SECONDS, ChildError
+from hearthgate.scan.protocol import Option
 from hearthgate.scan.queue import FairQueue
 from hearthgate.scan.worker import Reply, Worker
 
@@ -78,7 +78,7 @@ class Pool:
         await asyncio.gather(*self._supervisors, return_exceptions=True)
 
     async def _start_worker(self) -> Worker:
-        worker = await Worker.start("hearthgate.scan.child", *self.arguments)
+        worker = await Worker.start("hearthgate.scan.sandboxed.main", *self.arguments)
         self.is_confined &= worker.greeting["confined"]
         try:
             async with asyncio.timeout(START_SECONDS):

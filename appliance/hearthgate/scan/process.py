@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from hearthgate.scan.pipes import REQUEST_HEAD, Option
+from hearthgate.scan.protocol import REQUEST_HEAD, Option
 
 # Opening a Coral alone can take 25 s.
 START_SECONDS = 60

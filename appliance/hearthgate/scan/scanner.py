@@ -8,10 +8,10 @@ from cachetools import LRUCache
 
 from hearthgate.errors import UserError
 from hearthgate.policy.scans import Scan, Unscanned
-from hearthgate.scan.coral import Coral
-from hearthgate.scan.pipes import VIDEO_REQUEST, Option
+from hearthgate.scan.coral.supervisor import Coral
 from hearthgate.scan.pool import Job, Pool
 from hearthgate.scan.process import ChildError
+from hearthgate.scan.protocol import VIDEO_REQUEST, Option
 from hearthgate.scan.recent import RecentPictures
 from hearthgate.scan.worker import Reply, VideoReply
 from hearthgate_models.manifest import load_manifest

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from hearthgate.policy.scans import Unscanned
 from hearthgate.policy.video import Sample
-from hearthgate.scan.pipes import VIDEO_REQUEST
+from hearthgate.scan.protocol import VIDEO_REQUEST
 from hearthgate.scan.scanner import Scanner
 from hearthgate.scan.worker import VideoReply
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from hearthgate.policy.scans import Match, Scan, Scored, Tiny, Unscanned
-from hearthgate.scan.coral import Coral
-from hearthgate.scan.pipes import Option
+from hearthgate.scan.coral.supervisor import Coral
 from hearthgate.scan.process import Child, ChildError
+from hearthgate.scan.protocol import Option
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,8 +10,8 @@ from sqlite_utils import Database as Database  # for use outside the store; see 
 from sqlite_utils import Migrations
 
 from hearthgate.errors import UserError
-from hearthgate.files import descriptor_of
 from hearthgate.store.schema import activity_migrations, settings_migrations
+from hearthgate.system.files import descriptor_of
 
 BUSY_SECONDS = 10
 DAMAGED_LOG = "activity.damaged"

@@ -12,15 +12,15 @@ from pathlib import Path
 from cachetools import TTLCache
 
 from hearthgate.errors import UserError
-from hearthgate.neighbours import Neighbours
 from hearthgate.policy.household import Device
 from hearthgate.policy.site_scores import Verdict
 from hearthgate.policy.zones import Zone, ZoneState, observe
+from hearthgate.store.activity.site_evidence import save_verdict
 from hearthgate.store.database import open_settings, revision
-from hearthgate.store.devices import observe_device
-from hearthgate.store.sites import save_verdict
-from hearthgate.store.snapshot import load_policy
-from hearthgate.store.zone_states import load_zone_states, save_zone_states
+from hearthgate.store.household.devices import observe_device
+from hearthgate.store.household.snapshot import load_policy
+from hearthgate.store.household.zone_states import load_zone_states, save_zone_states
+from hearthgate.system.neighbours import Neighbours
 
 STRANGER_SECONDS = 2
 MAX_STRANGERS = 4096

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from hearthgate_models.audit.inference import corrected, rate, rates_differ
 from hearthgate_models.audit.labels import Labels
+from hearthgate_models.audit.statistics import corrected, rate, rates_differ
 from hearthgate_models.calibrate import Rate
 
 # A group is too small with fewer pictures, or when fewer events are expected in it at the overall rate.

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hearthgate_models.audit.changes import FAMILY_OF
-from hearthgate_models.audit.inference import corrected, rate, signed_rank
+from hearthgate_models.audit.statistics import corrected, rate, signed_rank
 from hearthgate_models.audit.trials import Trial
 from hearthgate_models.calibrate import Rate
 

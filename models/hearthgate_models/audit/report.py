@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 
 from hearthgate_models.audit import plots
-from hearthgate_models.audit.inference import SIGNIFICANCE
+from hearthgate_models.audit.statistics import SIGNIFICANCE
 from hearthgate_models.audit.study import Audit
 
 # A spreadsheet would run a cell that starts with one of these.

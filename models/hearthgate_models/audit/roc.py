@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hearthgate_models.audit.graded import GRADES, UNSAFE_GRADES
-from hearthgate_models.audit.inference import area_under_curve, rate
+from hearthgate_models.audit.statistics import area_under_curve, rate
 from hearthgate_models.calibrate import Rate, balanced_precision
 from hearthgate_models.errors import ModelError
 

@@ -12,11 +12,11 @@ from hearthgate_models.audit.changes import FAMILIES
 from hearthgate_models.audit.examine import Cost, Examined, Job, examine
 from hearthgate_models.audit.graded import find_graded
 from hearthgate_models.audit.groups import Comparison, compare_groups
-from hearthgate_models.audit.inference import rate
 from hearthgate_models.audit.invariance import Effect, effects_of
 from hearthgate_models.audit.labels import read_labels
 from hearthgate_models.audit.roc import Accuracy, Graded, accuracy_of
 from hearthgate_models.audit.skin import MIN_SKIN_SHARE
+from hearthgate_models.audit.statistics import rate
 from hearthgate_models.calibrate import Rate
 from hearthgate_models.errors import ModelError
 from hearthgate_models.manifest import load_manifest

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hearthgate_models.audit.inference import SIGNIFICANCE
+from hearthgate_models.audit.statistics import SIGNIFICANCE
 from hearthgate_models.audit.study import Audit
 
 

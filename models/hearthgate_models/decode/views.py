@@ -10,9 +10,9 @@ from PIL import Image, UnidentifiedImageError
 from hearthgate_models.decode import damage
 from hearthgate_models.decode.formats import open_frames
 from hearthgate_models.decode.limits import TOO_LARGE, Size, area, is_too_small
+from hearthgate_models.decode.orientation import turned, turned_size, turns_of
 from hearthgate_models.decode.pixels import Colour, colours_of_halves, normalise, on_pages, on_white
 from hearthgate_models.decode.regions import find_regions
-from hearthgate_models.decode.turns import turned, turned_size, turns_of
 from hearthgate_models.errors import PictureError
 
 # The headers of a GIF and its first frame, with no room for pixels.

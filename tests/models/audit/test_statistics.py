@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from hearthgate_models.audit.groups import compare_groups
-from hearthgate_models.audit.inference import signed_rank
 from hearthgate_models.audit.invariance import effects_of, over_limit
 from hearthgate_models.audit.roc import Graded, accuracy_of
+from hearthgate_models.audit.statistics import signed_rank
 from hearthgate_models.audit.trials import Trial
 from hearthgate_models.calibrate import with_measured_precisions
 from hearthgate_models.errors import ModelError

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 
-from hearthgate.health import unmended_breakage
-from hearthgate.store import history
+from hearthgate.maintenance.health import unmended_breakage
+from hearthgate.store.activity import queries as history
 from hearthgate.store.database import open_activity
-from hearthgate.store.devices import device_names
+from hearthgate.store.household.devices import device_names
 from hearthgate_admin.routes import Download, Page, Visit, get
 
 LINES_A_PAGE = 100

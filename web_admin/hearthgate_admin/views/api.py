@@ -4,12 +4,12 @@ from collections import Counter
 
 from aiohttp import web
 
-from hearthgate.health import check_health
+from hearthgate.maintenance.health import check_health
+from hearthgate.operations.device_status import describe_devices
 from hearthgate.policy.zones import Zone
-from hearthgate.store import time_off
-from hearthgate.store.device_states import describe_devices
-from hearthgate.store.devices import lookup_device, update_device
-from hearthgate.store.snapshot import load_policy
+from hearthgate.store.household import pauses as time_off
+from hearthgate.store.household.devices import lookup_device, update_device
+from hearthgate.store.household.snapshot import load_policy
 from hearthgate_admin.routes import Access, Visit, get, post
 
 

@@ -1,10 +1,10 @@
 from typing import Any
 
+from hearthgate.operations.device_status import describe_devices
 from hearthgate.policy.household import Mode, Style
 from hearthgate.policy.zones import Zone
-from hearthgate.store import time_off
-from hearthgate.store.device_states import describe_devices
-from hearthgate.store.devices import forget_device, merge_devices, update_device
+from hearthgate.store.household import pauses as time_off
+from hearthgate.store.household.devices import forget_device, merge_devices, update_device
 from hearthgate_admin.rendering import clock
 from hearthgate_admin.routes import Done, Page, Visit, get, post
 

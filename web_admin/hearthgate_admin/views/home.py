@@ -6,11 +6,11 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 
-from hearthgate.health import check_health
-from hearthgate.store.activity import Kind
+from hearthgate.maintenance.health import check_health
+from hearthgate.store.activity.queries import hourly_totals
+from hearthgate.store.activity.writer import Kind
 from hearthgate.store.database import open_activity
-from hearthgate.store.history import hourly_totals
-from hearthgate.store.wishes import decline_wish, grant_wish, waiting_wishes
+from hearthgate.store.household.access_requests import decline_wish, grant_wish, waiting_wishes
 from hearthgate_admin.routes import Done, Page, Visit, get, post
 
 

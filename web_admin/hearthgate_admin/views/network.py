@@ -1,6 +1,6 @@
-from hearthgate.policy.names import BOX_NAME
+from hearthgate.policy.domains import BOX_NAME
 from hearthgate.policy.network import Way, network_of, parse_network
-from hearthgate.store.network import choose_network, confirm_network
+from hearthgate.store.household.network import choose_network, confirm_network
 from hearthgate_admin.routes import Done, Page, Visit, get, post
 
 _FIELDS = ("way", "lan", "uplink", "address", "router", "ssid", "passphrase", "country")

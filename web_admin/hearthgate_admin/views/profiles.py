@@ -4,10 +4,10 @@ from hearthgate.policy.household import Style, YouTube
 from hearthgate.policy.schedule import DAYS, Period, parse_clock
 from hearthgate.policy.video import Video
 from hearthgate.policy.zones import Zone
-from hearthgate.store import profiles as store
 from hearthgate.store.database import change
-from hearthgate.store.subscriptions import all_subscriptions
-from hearthgate.store.time_off import devices_of_profile
+from hearthgate.store.household import profiles as store
+from hearthgate.store.household.lists import all_subscriptions
+from hearthgate.store.household.pauses import devices_of_profile
 from hearthgate_admin.routes import Done, Page, Visit, get, post
 from hearthgate_admin.views.devices import change_time
 

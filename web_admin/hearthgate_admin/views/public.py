@@ -9,16 +9,16 @@ import segno
 from aiohttp import web
 from yarl import URL
 
-from hearthgate.control import ask
+from hearthgate.control.transport import ask
 from hearthgate.errors import UserError
-from hearthgate.lan import is_loopback, own_addresses
 from hearthgate.policy.decisions import Action, admit
+from hearthgate.policy.domains import BOX_NAME, CHECK_NAME, domain_from_input
 from hearthgate.policy.household import Mode
-from hearthgate.policy.names import BOX_NAME, CHECK_NAME, domain_from_input
-from hearthgate.sockets import authority
-from hearthgate.store.credentials import is_claimed
-from hearthgate.store.devices import enrol_device
-from hearthgate.store.wishes import add_wish
+from hearthgate.store.household.access_requests import add_wish
+from hearthgate.store.household.credentials import is_claimed
+from hearthgate.store.household.devices import enrol_device
+from hearthgate.system.lan import is_loopback, own_addresses
+from hearthgate.system.sockets import authority
 from hearthgate_admin.routes import Access, Done, Page, Visit, get, post
 from hearthgate_models.cards import card
 

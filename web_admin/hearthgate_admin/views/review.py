@@ -2,10 +2,10 @@ from base64 import b64decode
 
 from aiohttp import web
 
-from hearthgate.control import ask
-from hearthgate.store.corrections import mark_fine
-from hearthgate.store.device_states import describe_devices
-from hearthgate.store.devices import set_review_mode
+from hearthgate.control.transport import ask
+from hearthgate.operations.device_status import describe_devices
+from hearthgate.store.household.devices import set_review_mode
+from hearthgate.store.learning.corrections import mark_fine
 from hearthgate_admin.routes import Done, Page, Visit, get, post
 
 

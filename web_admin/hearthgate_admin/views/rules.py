@@ -7,10 +7,10 @@ from hearthgate.policy.catalogue import SERVICES
 from hearthgate.policy.household import RuleKind
 from hearthgate.policy.schedule import parse_duration
 from hearthgate.policy.zones import Zone
-from hearthgate.store import subscriptions
 from hearthgate.store.database import change
-from hearthgate.store.profiles import find_scope, service_treatments, treat_services
-from hearthgate.store.rules import add_rule, current_rules, remove_rules
+from hearthgate.store.household import lists as subscriptions
+from hearthgate.store.household.profiles import find_scope, service_treatments, treat_services
+from hearthgate.store.household.rules import add_rule, current_rules, remove_rules
 from hearthgate_admin.routes import Done, Page, Visit, get, post
 
 RULES_A_PAGE = 200

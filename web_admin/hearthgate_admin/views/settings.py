@@ -3,11 +3,11 @@ from functools import partial
 
 from aiohttp import web
 
-from hearthgate.backup import MAX_BACKUP_BYTES, make_backup, restore_backup
 from hearthgate.errors import UserError
-from hearthgate.store import credentials
-from hearthgate.store.history import clear_history
-from hearthgate.store.settings import SETTINGS, change_settings
+from hearthgate.maintenance.backup import MAX_BACKUP_BYTES, make_backup, restore_backup
+from hearthgate.store.activity.queries import clear_history
+from hearthgate.store.household import credentials
+from hearthgate.store.household.settings import SETTINGS, change_settings
 from hearthgate_admin.routes import Done, Download, Page, Visit, get, post
 from hearthgate_admin.views.sign_in import new_password, time_zones
 

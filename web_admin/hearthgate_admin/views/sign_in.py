@@ -6,11 +6,11 @@ from zoneinfo import available_timezones
 from aiohttp import web
 
 from hearthgate.errors import UserError
-from hearthgate.store import credentials
+from hearthgate.operations.device_status import describe_devices
 from hearthgate.store.database import change
-from hearthgate.store.device_states import describe_devices
-from hearthgate.store.devices import lookup_device, update_device
-from hearthgate.store.settings import change_settings
+from hearthgate.store.household import credentials
+from hearthgate.store.household.devices import lookup_device, update_device
+from hearthgate.store.household.settings import change_settings
 from hearthgate_admin.routes import Access, Done, Page, Visit, get, post
 
 

@@ -2,8 +2,8 @@ import time
 from itertools import groupby
 from operator import itemgetter
 
-from hearthgate.store.rules import current_rules
-from hearthgate.store.sites import describe_sites, forget_site
+from hearthgate.store.activity.site_evidence import describe_sites, forget_site
+from hearthgate.store.household.rules import current_rules
 from hearthgate_admin.routes import Done, Page, Visit, get, post
 
 SITES_A_PAGE = 100

@@ -1,0 +1,192 @@
+"""The box's certificate authority, and the certificates it issues."""
+
+import os
+import secrets
+import ssl
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
+from pathlib import Path
+
+from cachetools import LRUCache
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    load_pem_private_key,
+)
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from hearthgate.errors import UserError
+from hearthgate.policy.domains import CHECK_NAME, canonical_ip
+from hearthgate.system.files import write_whole
+
+EARLIEST = datetime(2026, 1, 1, tzinfo=UTC)
+CA_LIFETIME = timedelta(days=3650)
+LEAF_LIFETIME = timedelta(days=45)
+BACKDATE = timedelta(days=2)  # for devices whose clocks run behind
+RENEW_AFTER = timedelta(days=30)
+CACHED_LEAVES = 512
+MAX_COMMON_NAME = 63
+# Neither wears the card nor fails when it is full.
+_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+
+
+def _utc_now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Authority:
+    def __init__(self, state_dir: Path, clock: Callable[[], datetime] = _utc_now) -> None:
+        self._clock, self.path = clock, state_dir / "ca.pem"
+        self._leaf_key = ec.generate_private_key(ec.SECP256R1())
+        self._contexts: LRUCache[tuple[str, Sequence[str]], tuple[datetime, ssl.SSLContext]] = LRUCache(
+            CACHED_LEAVES
+        )
+        self._loaded = b""
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Take up an authority that was rotated or restored."""
+        try:
+            if not self._loaded and not self.path.exists():
+                _create_once(self.path, _new_authority(self._clock()))
+            pem = self.path.read_bytes()
+            if pem != self._loaded:
+                certificate, key = x509.load_pem_x509_certificate(pem), load_pem_private_key(pem, None)
+                assert isinstance(key, ec.EllipticCurvePrivateKey)
+                self.certificate, self._key, self._loaded = certificate, key, pem
+                self._contexts.clear()
+        except (OSError, ValueError) as error:
+            raise UserError(f"Cannot use the certificate authority in {self.path}: {error}") from error
+
+    @property
+    def fingerprint(self) -> str:
+        return self.certificate.fingerprint(hashes.SHA256()).hex(" ").upper()
+
+    @property
+    def pem(self) -> bytes:
+        return self.certificate.public_bytes(Encoding.PEM)
+
+    @property
+    def der(self) -> bytes:
+        return self.certificate.public_bytes(Encoding.DER)
+
+    @property
+    def revocation_path(self) -> str:
+        """Differs for each authority, since Windows caches a list by its address."""
+        return f"/hearthgate-{self.certificate.serial_number:x}.crl"
+
+    def revocation_list(self) -> bytes:
+        """Always empty. Windows' own TLS library refuses a certificate for which it can fetch none."""
+        start = self._clock() - BACKDATE
+        return (
+            x509.CertificateRevocationListBuilder()
+            .issuer_name(self.certificate.subject)
+            .last_update(start)
+            .next_update(start + LEAF_LIFETIME)
+            .add_extension(self._key_identifier(), critical=False)
+            .add_extension(x509.CRLNumber(int(start.timestamp())), critical=False)
+            .sign(self._key, hashes.SHA256())
+            .public_bytes(Encoding.DER)
+        )
+
+    def context_for(self, host: str, protocols: tuple[str, ...] = ("http/1.1",)) -> ssl.SSLContext:
+        """A server context for a name or address. It is renewed when the clock moves on, or back."""
+        now = self._clock()
+        cached = self._contexts.get((host, protocols))
+        if cached and cached[0] <= now < cached[0] + RENEW_AFTER:
+            return cached[1]
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.set_alpn_protocols(protocols)
+        with tempfile.NamedTemporaryFile(dir=_MEMORY) as chain:  # ssl reads keys only from files
+            chain.write(_key_pem(self._leaf_key) + self.issue(host).public_bytes(Encoding.PEM) + self.pem)
+            chain.flush()
+            context.load_cert_chain(chain.name)
+        self._contexts[host, protocols] = now, context
+        return context
+
+    def issue(self, host: str) -> x509.Certificate:
+        alternative = x509.IPAddress(ip_address(host)) if canonical_ip(host) else x509.DNSName(host)
+        address = x509.UniformResourceIdentifier(f"http://{CHECK_NAME}{self.revocation_path}")
+        revocations = x509.DistributionPoint([address], relative_name=None, reasons=None, crl_issuer=None)
+        subject = _name(host if len(host) <= MAX_COMMON_NAME else None)
+        return (
+            _builder(subject, self._leaf_key, self._clock(), LEAF_LIFETIME, is_ca=False)
+            .issuer_name(self.certificate.subject)
+            .add_extension(x509.SubjectAlternativeName([alternative]), critical=False)
+            .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+            .add_extension(self._key_identifier(), critical=False)
+            .add_extension(x509.CRLDistributionPoints([revocations]), critical=False)
+            .sign(self._key, hashes.SHA256())
+        )
+
+    def _key_identifier(self) -> x509.AuthorityKeyIdentifier:
+        own = self.certificate.extensions.get_extension_for_class(x509.SubjectKeyIdentifier).value
+        return x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(own)
+
+
+def rotate_authority(state_dir: Path) -> None:
+    write_whole(state_dir / "ca.pem", _new_authority(_utc_now()))
+
+
+def _new_authority(now: datetime) -> bytes:
+    if now < EARLIEST:  # a Pi has no clock battery, and its authority would be born expired
+        raise UserError(
+            f"The clock says {now:%Y-%m-%d}. It must be set before a certificate authority is made."
+        )
+    key = ec.generate_private_key(ec.SECP256R1())
+    subject = _name(f"Hearthgate CA {secrets.token_hex(3)}")
+    certificate = _builder(subject, key, now, CA_LIFETIME, is_ca=True).issuer_name(subject)
+    return _key_pem(key) + certificate.sign(key, hashes.SHA256()).public_bytes(Encoding.PEM)
+
+
+def _create_once(path: Path, pem: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent) as draft:  # mode 0600
+        draft.write(pem)
+        draft.flush()
+        os.fsync(draft.fileno())
+        with suppress(FileExistsError):  # another process was first; everyone uses its authority
+            os.link(draft.name, path)
+
+
+def _builder(
+    subject: x509.Name, key: ec.EllipticCurvePrivateKey, now: datetime, lifetime: timedelta, *, is_ca: bool
+) -> x509.CertificateBuilder:
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        key_cert_sign=is_ca,
+        crl_sign=is_ca,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
+    return (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - BACKDATE)
+        .not_valid_after(now - BACKDATE + lifetime)
+        .add_extension(x509.BasicConstraints(is_ca, 0 if is_ca else None), critical=True)
+        .add_extension(usage, critical=True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+    )
+
+
+def _name(common_name: str | None) -> x509.Name:
+    parts = [(NameOID.ORGANIZATION_NAME, "Hearthgate"), (NameOID.COMMON_NAME, common_name)]
+    return x509.Name([x509.NameAttribute(oid, value) for oid, value in parts if value])
+
+
+def _key_pem(key: ec.EllipticCurvePrivateKey) -> bytes:
+    return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())

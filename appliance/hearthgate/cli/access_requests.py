@@ -1,0 +1,60 @@
+import click
+
+from hearthgate.cli.common import json_option, print_rows, settings, timestamp
+from hearthgate.policy.schedule import parse_duration
+
+
+@click.group()
+def request() -> None:
+    """What children have asked for from the block page.
+
+    Example: hearthgate request grant 3 --for 1h
+    """
+
+
+@request.command("list")
+@json_option
+def list_requests(as_json: bool) -> None:
+    """Show the requests that are waiting.
+
+    Example: hearthgate request list
+    """
+    from hearthgate.store.household.access_requests import waiting_wishes
+    from hearthgate.store.household.snapshot import load_policy
+
+    db = settings()
+    rows = [
+        each._asdict() | {"device": each.device.name, "time": timestamp(each.time)}
+        for each in waiting_wishes(db, load_policy(db))
+    ]
+    print_rows(rows, ("id", "device", "host", "time", "reason", "note"), as_json, "No request is waiting.")
+
+
+@request.command()
+@click.argument("number", type=int)
+@click.option("--for", "seconds", type=parse_duration, metavar="TIME", help="For good if left out.")
+def grant(number: int, seconds: float | None) -> None:
+    """Allow the site for the device's profile, or give more time if that is what was asked for.
+
+    Example: hearthgate request grant 3 --for 1h
+    """
+    from hearthgate.store.household.access_requests import grant_wish
+
+    wish = grant_wish(settings(), number, seconds)
+    click.echo(
+        f"{wish.device.name} has more time."
+        if wish.for_time
+        else f"{wish.host} is allowed for {wish.device.profile.name or 'everyone'}."
+    )
+
+
+@request.command()
+@click.argument("number", type=int)
+def decline(number: int) -> None:
+    """Say no.
+
+    Example: hearthgate request decline 3
+    """
+    from hearthgate.store.household.access_requests import decline_wish
+
+    decline_wish(settings(), number)

@@ -1,0 +1,28 @@
+"""The pages that the proxy itself serves."""
+
+from html import escape
+from importlib.resources import files
+from string import Template
+from urllib.parse import quote
+
+from hearthgate.http.messages import Failure, Headers, Refusal, Response
+from hearthgate.policy.domains import BOX_NAME
+
+_PAGE = Template(files(__package__).joinpath("page.html").read_text())
+
+
+def failure_page(failure: Failure) -> Response:
+    headers = Headers(
+        {
+            "Content-Type": "text/html; charset=utf-8",
+            "Cache-Control": "no-store",
+            # A player that can read a refusal stops; one that cannot takes it for a bad network, and retries.
+            "Access-Control-Allow-Origin": "*",
+            "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'",
+        }
+    )
+    more = ""
+    if isinstance(failure, Refusal):
+        more = f'<p><a href="http://{BOX_NAME}/ask?site={quote(failure.host)}">Ask a parent</a></p>'
+    page = _PAGE.substitute(title=escape(failure.title), detail=escape(failure.detail), more=more)
+    return Response(failure.status, headers, page.encode(errors="replace"))

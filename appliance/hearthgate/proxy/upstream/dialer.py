@@ -1,0 +1,110 @@
+"""Opening connections on a device's behalf, only to addresses that it may reach."""
+
+import asyncio
+import os
+import socket
+import ssl
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from weakref import WeakValueDictionary
+
+from aiohappyeyeballs import start_connection
+
+from hearthgate.http.messages import Destination, Failure, Refusal
+from hearthgate.http.stream import Stream
+from hearthgate.policy.decisions import admit, admit_aliases
+from hearthgate.policy.domains import NOWHERE, canonical_ip
+from hearthgate.proxy.upstream.admin_route import AdminSite
+from hearthgate.store.live import LiveHousehold
+from hearthgate.system.lan import is_box_only, is_loopback
+from hearthgate.system.sockets import Endpoint, endpoint, introduction
+
+CONNECT_SECONDS = 15.0
+NEXT_ADDRESS_SECONDS = 0.25  # RFC 8305
+
+Resolve = Callable[[str], Awaitable[tuple[Sequence[str], Sequence[str]]]]
+"""A name's addresses, and the aliases that led to them."""
+
+
+class Dialer:
+    def __init__(self, resolve: Resolve, household: LiveHousehold, admin: AdminSite) -> None:
+        self._resolve, self._household, self._admin = resolve, household, admin
+        self._open: WeakValueDictionary[tuple[Endpoint, Endpoint], Stream] = WeakValueDictionary()
+
+    def made(self, source: Endpoint, target: Endpoint) -> bool:
+        """True if a connection that arrived is one of our own, however it found its way back."""
+        return (source, target) in self._open
+
+    async def connect(self, client: str, destination: Destination, context: ssl.SSLContext | None) -> Stream:
+        """Raises `Failure`, or `SSLCertVerificationError` for the caller to look into."""
+        name = destination.name
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                if self._admin.is_named(destination.address):
+                    addresses, port = [self._admin.address], self._admin.ports[0]
+                else:
+                    addresses, port = (
+                        await self.permitted_addresses(client, destination.address),
+                        destination.port,
+                    )
+                sock = await start_connection(
+                    [_address_info(address, port) for address in addresses],
+                    happy_eyeballs_delay=NEXT_ADDRESS_SECONDS if len(addresses) > 1 else None,
+                )
+                if port in self._admin.ports and self._admin.is_at(*endpoint(sock.getpeername())):
+                    sock.send(introduction(client))
+                return await self._wrap(sock, destination, context)
+        except ssl.SSLCertVerificationError:
+            raise
+        except TimeoutError:
+            raise Failure(504, "The site did not answer", f"Connecting to {name} timed out.") from None
+        except ssl.SSLError as error:
+            detail = f"The secure connection to {name} failed: {str(error.reason).lower().replace('_', ' ')}."
+            raise Failure(502, "No secure connection to the site", detail) from None
+        except OSError as error:
+            cause = os.strerror(error.errno).lower() if error.errno else "the connection failed"
+            raise Failure(502, "The site cannot be reached", f"{name}: {cause}.") from None
+
+    async def permitted_addresses(self, client: str, host: str) -> list[str]:
+        if host == NOWHERE:
+            raise Failure(503, "The site was blocked a moment ago", "Try again in a minute.")
+        found, aliases = ([host], []) if canonical_ip(host) else await self._resolve(host)
+        if aliases:
+            policy, device, now = self._household.policy, await self._household.identify(client), time.time()
+            refusal = admit_aliases(policy, device, aliases, now)
+            if refusal and not admit(policy, device, host, now).allowed:
+                raise Refusal(host, refusal)
+        addresses = [address for address in map(canonical_ip, found) if address]
+        if not addresses:
+            raise Failure(502, "The site was not found", f"The name {host} could not be resolved.")
+        # The check is on the addresses that get dialled, so no spelling or DNS answer gets round it.
+        permitted = [address for address in addresses if is_loopback(client) or not is_box_only(address)]
+        if not permitted:
+            raise Failure(403, "This address is not reachable", f"{host} is private to the Hearthgate box.")
+        return permitted
+
+    async def _wrap(
+        self, sock: socket.socket, destination: Destination, context: ssl.SSLContext | None
+    ) -> Stream:
+        stream = Stream(half_close=context is None)
+        try:
+            keep_alive(sock)
+            self._open[endpoint(sock.getsockname()), endpoint(sock.getpeername())] = stream
+            await asyncio.get_running_loop().create_connection(
+                lambda: stream, sock=sock, ssl=context, server_hostname=destination.name if context else None
+            )
+        except BaseException:
+            sock.close()
+            raise
+        return stream
+
+
+def keep_alive(sock: socket.socket) -> None:
+    """Tunnels have no idle limit, so the kernel has to notice a peer that vanished."""
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
+def _address_info(address: str, port: int) -> tuple[int, int, int, str, Endpoint]:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    return family, socket.SOCK_STREAM, socket.IPPROTO_TCP, "", (address, port)

@@ -1,0 +1,174 @@
+"""Devices and their addresses. A device is its MAC where one is known; IP addresses are only observations."""
+
+import sqlite3
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from sqlite_utils import Database
+
+from hearthgate.errors import UserError
+from hearthgate.policy.domains import canonical_address, canonical_mac, checked_name
+from hearthgate.store.database import change
+from hearthgate.store.household.profiles import add_profile, find_scope
+from hearthgate.store.household.settings import load_settings
+
+NEW_DEVICES = "New devices"
+MAX_DEVICES = 2000
+MAX_REVIEW_MINUTES = 240
+# Phones take a new IPv6 address every day or so.
+MAX_IPS_PER_DEVICE = 12
+
+
+def find_device(db: Database, reference: str | int) -> int:
+    """The id of the device with this id, name, IP address or MAC."""
+    device_id = lookup_device(db, reference)
+    if device_id is None:
+        raise UserError(f"There is no device {reference!r}. `hearthgate device list` shows them all.")
+    return device_id
+
+
+def device_names(db: Database) -> dict[int, str]:
+    return dict(db.execute("SELECT id, name FROM devices").fetchall())
+
+
+def lookup_device(db: Database, reference: str | int) -> int | None:
+    reference = reference if isinstance(reference, int) else reference.strip()
+    if isinstance(reference, int):
+        row = db.execute("SELECT id FROM devices WHERE id = ?", [reference]).fetchone()
+    elif address := canonical_address(reference):
+        row = db.execute("SELECT device_id FROM addresses WHERE address = ?", [address]).fetchone()
+    else:
+        row = db.execute("SELECT id FROM devices WHERE name = ?", [reference]).fetchone()
+    return int(row[0]) if row else None
+
+
+def observe_device(db: Database, ip: str, mac: str | None) -> None:
+    """Record that an address is in use, by this MAC if the neighbour table gave one."""
+    with change(db):
+        device_id = lookup_device(db, mac) if mac else None
+        if device_id is None:
+            device_id = lookup_device(db, ip)
+            # Trust never follows an IP address from one MAC to another. A record that a parent made by
+            # IP address has no MAC yet, and takes the first that it is seen with.
+            if device_id is None or _has_mac(db, device_id):
+                device_id = _add(db, mac or ip)
+                _welcome(db, device_id)
+        for address in filter(None, (mac, ip)):
+            _attach(db, device_id, address)
+        db.execute(
+            """DELETE FROM addresses WHERE rowid IN (SELECT rowid FROM addresses
+            WHERE device_id = ? AND NOT is_mac ORDER BY rowid DESC LIMIT -1 OFFSET ?)""",
+            [device_id, MAX_IPS_PER_DEVICE],
+        )
+
+
+def update_device(db: Database, reference: str | int, values: Mapping[str, Any]) -> int:
+    """Set columns of a device, and its `profile` by name. An address not seen yet becomes a new device."""
+    values = dict(values)
+    if "name" in values:
+        values["name"] = checked_name(values["name"])
+    with change(db):
+        address = canonical_address(str(reference).strip())
+        if address and lookup_device(db, address) is None:
+            _attach(db, _add(db, address), address)
+        device_id = find_device(db, reference)
+        if values.keys() & {"profile", "mode", "zone"}:
+            values["waiting"] = False
+        if "profile" in values:
+            values["profile_id"] = find_scope(db, values.pop("profile"))
+            _drop_overrides_on_move(db, device_id, values["profile_id"])
+        try:
+            db.table("devices").update(device_id, values)
+        except sqlite3.IntegrityError:
+            raise UserError(f"Another device is already called {values['name']!r}.") from None
+    return device_id
+
+
+def name_from_lease(db: Database, ip: str, mac: str, name: str | None) -> None:
+    """What a device calls itself is only ever a label, and only until a parent gives it another."""
+    with suppress(UserError), change(db):
+        observe_device(db, ip, mac)
+        device = db.table("devices").get(find_device(db, mac))
+        if name and canonical_address(device["name"]):
+            # A stranger must not be able to appear under a trusted device's name, or a person's.
+            taken = (
+                lookup_device(db, name)
+                or db.execute("SELECT 1 FROM profiles WHERE name = ?", [name]).fetchone()
+            )
+            label = f"{name[:50]} ({mac[-8:]})" if taken else name
+            db.execute(
+                "UPDATE OR IGNORE devices SET name = ? WHERE id = ?", [checked_name(label), device["id"]]
+            )
+
+
+def enrol_device(db: Database, device_id: int) -> None:
+    """The device trusts the box. This is its own doing, so it can only become stricter."""
+    with change(db):
+        db.execute(
+            "UPDATE devices SET enrolled = 1, mode = iif(mode = 'names-only', 'pictures', mode) WHERE id = ?",
+            [device_id],
+        )
+
+
+def set_review_mode(db: Database, reference: str | int, minutes: float) -> float:
+    """Returns when it ends."""
+    if not 0 <= minutes <= MAX_REVIEW_MINUTES:
+        raise UserError(f"Review mode lasts {MAX_REVIEW_MINUTES} minutes at most.")
+    until = time.time() + 60 * minutes
+    update_device(db, reference, {"review_until": until})
+    return until
+
+
+def merge_devices(db: Database, reference: str | int, into: str | int) -> None:
+    """Two records are one device, such as a laptop's cable and its Wi-Fi. The second's settings stay."""
+    with change(db):
+        source, target = find_device(db, reference), find_device(db, into)
+        if source == target:
+            raise UserError("Those are the same device already.")
+        db.execute("UPDATE addresses SET device_id = ? WHERE device_id = ?", [target, source])
+        db.table("devices").delete(source)
+
+
+def forget_device(db: Database, reference: str | int) -> None:
+    with change(db):
+        db.table("devices").delete(find_device(db, reference))
+
+
+def _welcome(db: Database, device_id: int) -> None:
+    """During set-up, nothing in the house should break. After it, a new MAC should gain nothing."""
+    settings = load_settings(db)
+    if settings["set-up-finished"]:
+        if not db.execute("SELECT 1 FROM profiles WHERE name = ?", [NEW_DEVICES]).fetchone():
+            add_profile(db, NEW_DEVICES, "child")
+        db.table("devices").update(device_id, {"profile_id": find_scope(db, NEW_DEVICES), "mode": "pictures"})
+    elif settings.get("network"):
+        db.table("devices").update(device_id, {"mode": "names-only"})
+
+
+def _drop_overrides_on_move(db: Database, device_id: int, profile_id: int | None) -> None:
+    """A handed-down tablet must not keep its last owner's zone. Names-only is about the device, and stays."""
+    db.execute(
+        """UPDATE devices SET zone = NULL, floor = NULL, style = NULL, extra_until = 0, mode = CASE
+            WHEN mode != 'unfiltered' AND coalesce((SELECT filtered FROM profiles WHERE id = ?1), 1)
+            THEN mode END
+        WHERE id = ?2 AND profile_id IS NOT ?1""",
+        [profile_id, device_id],
+    )
+
+
+def _has_mac(db: Database, device_id: int) -> bool:
+    return bool(db.execute("SELECT 1 FROM addresses WHERE device_id = ? AND is_mac", [device_id]).fetchone())
+
+
+def _attach(db: Database, device_id: int, address: str) -> None:
+    db.execute("REPLACE INTO addresses VALUES (?, ?, ?)", [address, device_id, bool(canonical_mac(address))])
+
+
+def _add(db: Database, address: str) -> int:
+    if db.table("devices").count >= MAX_DEVICES:
+        raise UserError(f"There are {MAX_DEVICES} devices already. Remove some with `device forget`.")
+    # An earlier holder of the address may still bear it as its name.
+    db.execute("UPDATE devices SET name = 'device ' || id WHERE name = ?", [address])
+    return int(db.execute("INSERT INTO devices (name) VALUES (?) RETURNING id", [address]).fetchone()[0])

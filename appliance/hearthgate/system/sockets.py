@@ -1,0 +1,86 @@
+"""Listening, accepting and peeking, for the services that handle their own sockets."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from hearthgate.policy.domains import canonical_ip
+
+BACKLOG = 1024
+PEEK_BYTES = 2**16
+ACCEPT_RETRY_SECONDS = 0.1
+INTRODUCTION = b"ON-BEHALF-OF "
+
+Endpoint = tuple[str, int]
+
+log = logging.getLogger(__name__)
+
+
+def endpoint(address: tuple[str, int]) -> Endpoint:
+    return canonical_ip(address[0]) or address[0], address[1]
+
+
+def introduction(client: str) -> bytes:
+    """The first line of a connection from the proxy to the admin site, which would otherwise see the box."""
+    return INTRODUCTION + client.encode() + b"\n"
+
+
+def listening_socket(address: str, port: int, kind: socket.SocketKind = socket.SOCK_STREAM) -> socket.socket:
+    """A bound, non-blocking socket. `::` takes IPv4 as well."""
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    sock = socket.socket(family, kind)
+    try:
+        if family == socket.AF_INET6:
+            sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+        if kind == socket.SOCK_STREAM:
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        sock.bind((address, port))
+        if kind == socket.SOCK_STREAM:
+            sock.listen(BACKLOG)
+    except OSError:
+        sock.close()
+        raise
+    sock.setblocking(False)
+    return sock
+
+
+def authority(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+async def accept_forever(
+    listening: socket.socket, serve: Callable[[socket.socket, Endpoint], Coroutine[Any, Any, None]]
+) -> None:
+    loop, tasks = asyncio.get_running_loop(), set[asyncio.Task[None]]()
+    try:
+        while True:
+            try:
+                sock, peer = await loop.sock_accept(listening)
+            except OSError as error:
+                log.warning("Cannot accept a connection: %s", error)
+                await asyncio.sleep(ACCEPT_RETRY_SECONDS)
+                continue
+            tasks.add(task := asyncio.create_task(serve(sock, endpoint(peer))))
+            task.add_done_callback(tasks.discard)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def peek(sock: socket.socket, at_least: int) -> bytes:
+    loop = asyncio.get_running_loop()
+    readable = asyncio.Event()
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, at_least)
+    loop.add_reader(sock.fileno(), readable.set)
+    try:
+        await readable.wait()
+    finally:
+        loop.remove_reader(sock.fileno())
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)
+    data = sock.recv(PEEK_BYTES, socket.MSG_PEEK)
+    if len(data) < at_least:
+        raise EOFError
+    return data

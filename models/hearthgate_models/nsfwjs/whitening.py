@@ -1,0 +1,39 @@
+"""The statistics of ordinary photos in the pooled middle layers, against which embeddings are measured.
+
+To derive them again: python -m hearthgate_models.nsfwjs.whitening PHOTO_FOLDER
+"""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hearthgate_models.backend import CpuBackend
+from hearthgate_models.decode import Picture, decode
+from hearthgate_models.embedding import derive_space
+from hearthgate_models.library import DEFAULT_RECIPE, weights_folder
+from hearthgate_models.manifest import load_manifest
+from hearthgate_models.nsfwjs.build import SPACE_FILE, int8_backbone
+from hearthgate_models.nsfwjs.fetch import fetch_weights
+from hearthgate_models.nsfwjs.network import read_network
+from hearthgate_models.photos import find_photos
+
+# The photos in between are left for measuring.
+PHOTO_STRIDE = 3
+
+
+def photos_for_space(folder: Path) -> Sequence[Path]:
+    return find_photos(folder)[::PHOTO_STRIDE]
+
+
+def main(folder: Path) -> None:
+    network = read_network(fetch_weights(weights_folder()))
+    backend = CpuBackend(int8_backbone(network), load_manifest(DEFAULT_RECIPE).input)
+    pictures = (decode(path.read_bytes(), backend.size) for path in photos_for_space(folder))
+    outputs = (backend.outputs(each.views[0].pixels) for each in pictures if isinstance(each, Picture))
+    SPACE_FILE.write_bytes(derive_space(np.stack([np.concatenate(pooled) for _, *pooled in outputs])))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

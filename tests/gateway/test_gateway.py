@@ -1,0 +1,406 @@
+"""The box as the gateway: real clients, the real firewall and dnsmasq, and a mock internet in namespaces."""
+
+import os
+import socket
+import socketserver
+import subprocess
+import threading
+import time
+from contextlib import closing
+
+import pytest
+
+from hearthgate.gateway import apply, dhcp_probe, links
+from hearthgate.store.database import change, open_settings
+from hearthgate.store.household.settings import load_settings, store_setting
+from tests.support.box import HEARTHGATE, eventually, invoke
+from tests.support.browser import QUIET, needs_chromium, trust_in_chromium
+from tests.support.dns_upstream import DnsUpstream
+from tests.support.network import Network, needs_namespaces
+from tests.support.origin import Origin
+from tests.support.pictures import CARD, PHOTO
+from tests.support.system import needs
+
+pytestmark = [needs_namespaces, needs("dnsmasq", "busybox", "dig")]
+
+ROUTER, SITE, SITE_V6 = "192.168.1.1", "203.0.113.2", "2001:db8:9::2"
+LEASE_SCRIPT = """#!/bin/sh
+[ "$1" = bound ] && ip address add "$ip/$mask" dev eth0 && ip route add default via "$router" &&
+    echo "nameserver $dns" > /etc/resolv.conf
+true
+"""
+HOTSPOT = ("hotspot", "--ssid", 'Our "home"', "--passphrase", "three plain words", "--country", "uk")
+
+
+class Greeter(socketserver.BaseRequestHandler):
+    def handle(self):
+        self.request.sendall(b"220 hello\r\n")
+        while data := self.request.recv(100):
+            self.request.sendall(data)
+
+
+class Echo(socketserver.BaseRequestHandler):
+    def handle(self):
+        self.request[1].sendto(self.request[0], self.client_address)
+
+
+class Home(Network):
+    """The router is also the whole internet."""
+
+    def __init__(self, way, new_box, internet_ca, folder):
+        super().__init__()
+        self.folder, self.way = folder, way
+        self._new_box, self._ca = new_box, internet_ca
+
+    def build(self):
+        self.router, self.gateway, self.switch = map(self.host, ("router", "box", "switch"))
+        self.switch.ip("link add name bridge up type bridge")
+        if self.way == "beside":
+            self.plug(self.router, "eth0")
+            self.plug(self.gateway, "eth0")
+        else:
+            self.link(self.router, "eth0", self.gateway, "eth0")
+            self.plug(self.gateway, "eth1")
+            self.gateway.add_addresses("eth0", "192.168.1.2/24")
+            self.gateway.route_through(ROUTER)
+        self.router.add_addresses("eth0", f"{ROUTER}/24", f"{SITE}/32")
+        self._start_internet()
+        options = ("--listen", "::", "--dns-port", 53, "--proxy-port", 8080)
+        options += ("--admin-port", 80, "--admin-port", 443)
+        options += ("--upstream-dns", ROUTER, "--gateway-dir", self.folder)
+        self.box = self.enter_context(self._new_box(*options, prefix=self.gateway.prefix))
+        self.box.run("setting", "set", "upstream-dns", ROUTER)
+        self.box.run("rule", "add", "block", "adult.test")
+        beside = ("--address", "192.168.1.2/24", "--router", ROUTER) if self.way == "beside" else ()
+        self.box.run("network", "set", self.way, *beside, "--no-rollback")
+        return self
+
+    def _start_internet(self):
+        names = self.enter_context(self.router.call(DnsUpstream, address=ROUTER, port=53))
+        for name in ("site.test", "adult.test", "captive.apple.com"):
+            names.add(name, "A", SITE)
+        certificate = self._ca.issue_cert("site.test", "adult.test")
+        for port in (80, 8080, 443, 8443):
+            site = self.router.call(
+                Origin, certificate if port % 1000 == 443 else None, address=SITE, port=port
+            )
+            self.enter_context(site)
+            site.serve(PHOTO, path="/photo")
+            site.serve(CARD, path="/card")
+        tcp, udp = socketserver.ThreadingTCPServer, socketserver.UDPServer
+        for kind, handler, port in (
+            (tcp, Greeter, 25),
+            (tcp, Greeter, 853),
+            (udp, Echo, 3478),
+            (udp, Echo, 443),
+        ):
+            server = self.enter_context(self.router.call(kind, (SITE, port), handler))
+            server.daemon_threads = True
+            threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+            self.callback(server.shutdown)
+
+    def plug(self, host, interface):
+        port = f"port{host.name[-4:]}"
+        self.link(host, interface, self.switch, port)
+        self.switch.ip(f"link set {port} master bridge")
+
+    def apply(self, check=True):
+        command = (HEARTHGATE, "--state-dir", self.box.state, "network", "apply")
+        return self.gateway.run(*command, "--gateway-dir", self.folder, check=check, text=True)
+
+    def dnsmasq(self, host, *options):
+        command = [*host.prefix, "dnsmasq", "-d", "--no-ping", *map(str, options)]
+        process = self.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+        self.callback(process.terminate)
+        eventually(lambda: b":67 " in host.run("ss", "-uln").stdout)
+        return process
+
+    def join(self, name, *settings):
+        """A new device, which takes a lease."""
+        device = self.host(name)
+        self.plug(device, "eth0")
+        (script := self.folder / "lease").write_text(LEASE_SCRIPT)
+        script.chmod(0o755)
+        device.run("busybox", "udhcpc", "-i", "eth0", "-qnf", "-T", 1, "-s", script, "-x", f"hostname:{name}")
+        eventually(lambda: name in self.box.run("device", "list"))
+        if settings:
+            self.set("device", "set", name, *settings)
+        return device
+
+    def set(self, *command):
+        self.box.change(*command)
+        self.apply()
+
+
+@pytest.fixture(scope="module", params=["inline", "beside"])
+def home(request, new_box, internet_ca, tmp_path_factory):
+    with Home(request.param, new_box, internet_ca, tmp_path_factory.mktemp("gateway")) as made:
+        made.build().apply()
+        made.dnsmasq(made.gateway, "-C", made.folder / "dnsmasq.conf")
+        made.television = made.join("television")
+        made.box.run("setting", "set", "set-up-finished", "yes")
+        made.box.run("profile", "add", "Alex", "--preset", "adult")
+        made.adult, made.child = (
+            made.join("laptop", "--profile", "Alex"),
+            made.join("tablet", "--mode", "pictures"),
+        )
+        yield made
+
+
+@pytest.fixture
+def curl(home, internet_root):
+    def get(device, url, *options):
+        root = home.box.ca_file if device is home.child or "home.arpa" in url else internet_root
+        return device.run("curl", "-s", "-m", 5, "--cacert", root, *options, url, check=False).stdout
+
+    return get
+
+
+def dig(device, name, *options):
+    return device.run(
+        "dig", "+short", "+tries=1", "+time=2", *options, name, check=False, text=True
+    ).stdout.strip()
+
+
+def connect(device, port, kind=socket.SOCK_STREAM):
+    sock = device.call(socket.socket, socket.AF_INET, kind)
+    sock.settimeout(2)
+    sock.connect((SITE, port))
+    return sock
+
+
+def echoes(sock):
+    try:
+        sock.send(b"ping")
+        return sock.recv(100) == b"ping"
+    except OSError:
+        return False
+
+
+def udp_works(device, port):
+    with connect(device, port, socket.SOCK_DGRAM) as sock:
+        return echoes(sock)
+
+
+@pytest.mark.parametrize(
+    "site", ["http://site.test", "https://site.test", "http://site.test:8080", "https://site.test:8443"]
+)
+def test_pictures_are_filtered_on_any_port_with_no_setting(home, curl, site):
+    assert curl(home.child, f"{site}/photo") == PHOTO
+    assert curl(home.child, f"{site}/card").startswith(b"<svg")
+    assert curl(home.adult, f"{site}/card") == CARD
+
+
+@needs_chromium
+def test_chromium_gets_the_block_page_and_placeholders(home, tmp_path):
+    env = trust_in_chromium(tmp_path, [home.box.ca_file])
+    command = ("chromium", "--headless", "--no-sandbox", "--disable-gpu", *QUIET, "--dump-dom")
+    assert (
+        b"A parent has blocked this site" in home.child.run(*command, "https://adult.test/", env=env).stdout
+    )
+    assert b"Hidden by Hearthgate" in home.child.run(*command, "https://site.test/card", env=env).stdout
+
+
+def test_a_device_found_during_set_up_is_filtered_by_name(home, curl):
+    assert curl(home.television, "https://site.test/card") == CARD
+    assert curl(home.television, "https://adult.test/card", "--resolve", f"adult.test:443:{SITE}") == b""
+
+
+def test_each_way_round_is_shut_and_other_protocols_work(home, curl):
+    assert (
+        dig(home.child, "adult.test", "@203.0.113.53")
+        != SITE
+        == dig(home.child, "site.test", "@203.0.113.53", "+tcp")
+    )
+    assert b"is blocked" in curl(home.child, "https://adult.test/", "--resolve", f"adult.test:443:{SITE}")
+    with pytest.raises(ConnectionRefusedError):
+        connect(home.child, 853)
+    assert [udp_works(home.child, 443), udp_works(home.child, 3478), udp_works(home.adult, 443)] == [
+        False,
+        True,
+        True,
+    ]
+    with connect(home.child, 25) as mail:
+        assert mail.recv(100) == b"220 hello\r\n" and echoes(mail)
+
+
+def test_a_stranger_is_a_child_sent_to_set_up_until_a_parent_admits_it(home, curl):
+    guest = home.join("guest")
+    (row,) = (each for each in home.box.json("device", "list") if each["name"] == "guest")
+    assert (
+        row.items()
+        >= {"profile": "New devices", "mode": "pictures", "floor": "neutral", "waiting": True}.items()
+    )
+    assert "new devices are waiting" in home.box.run("status")
+    assert "not been applied" not in home.box.run("status")
+    assert b"Set up this device" in curl(guest, "http://captive.apple.com/photo", "-L")
+    assert curl(guest, "https://site.test/card") == b""
+    home.set("device", "set", "guest", "--mode", "names-only")
+    assert curl(guest, "http://captive.apple.com/photo") == PHOTO == curl(guest, "https://site.test/photo")
+
+
+def test_the_set_up_pages_test_card_comes_through_the_filter(home, curl):
+    assert curl(home.child, "https://check.hearthgate.home.arpa/setup/card").startswith(b"<svg")
+    assert b"Set-up code" in curl(home.adult, "https://hearthgate.home.arpa/start")
+
+
+@pytest.mark.parametrize("name", ["laptop", "tablet"])
+def test_a_pause_cuts_every_port_and_what_is_open(home, curl, name):
+    device, trigger = home.adult if name == "laptop" else home.child, home.box.state / "network.changed"
+    with connect(device, 25) as mail, connect(device, 3478, socket.SOCK_DGRAM) as call:
+        assert mail.recv(100) and echoes(mail) and echoes(call)
+        before = trigger.stat().st_mtime_ns
+        home.set("pause", name)
+        assert not echoes(mail) and not echoes(call)
+        assert b"paused" in curl(device, "http://site.test/photo")
+        eventually(lambda: trigger.stat().st_mtime_ns > before)
+    home.set("resume", name)
+    assert udp_works(device, 3478)
+
+
+def test_with_every_service_stopped_adults_stay_online_and_children_do_not(home, curl):
+    direct = ("--resolve", f"site.test:80:{SITE}")
+    home.box.stop(kill=True)
+    try:
+        assert curl(home.adult, "https://site.test/card") == CARD
+        assert (curl(home.child, "http://site.test/card", *direct), dig(home.child, "site.test") == SITE) == (
+            b"",
+            False,
+        )
+        home.apply()
+        assert curl(home.adult, "https://site.test/card") == CARD and not udp_works(home.child, 3478)
+        home.set("setting", "set", "when-down", "allow")
+        assert curl(home.child, "http://site.test/card") == CARD
+    finally:
+        home.box.start()
+        home.apply()
+    assert curl(home.child, "http://site.test/card").startswith(b"<svg")
+    home.set("setting", "set", "when-down", "block")
+
+
+def test_the_outside_reaches_neither_the_boxs_services_nor_the_devices(home):
+    if home.way == "inline":
+        home.router.ip("route add 192.168.177.0/24 via 192.168.1.2")
+        for target in ("192.168.1.2:80", "192.168.1.2:8080", "192.168.177.1:443", "192.168.177.100:9"):
+            assert home.router.run("curl", "-m", 0.3, target, check=False).returncode == 28  # timed out
+    home.gateway.run("sysctl", "-w", "net.ipv6.conf.all.forwarding=1")
+    home.gateway.add_addresses("eth1" if home.way == "inline" else "eth0", "2001:db8:1::1/64")
+    home.gateway.ip(f"route add {SITE_V6} dev eth0")
+    home.child.add_addresses("eth0", "2001:db8:1::2/64")
+    home.child.route_through("2001:db8:1::1")
+    with home.child.call(socket.socket, socket.AF_INET6) as sock, pytest.raises(PermissionError):
+        sock.settimeout(5)
+        sock.connect((SITE_V6, 443))
+
+
+def test_the_parent_is_told_when_ipv6_goes_round_the_box(home):
+    def status():
+        return home.gateway.run(HEARTHGATE, "--state-dir", home.box.state, "status", text=True).stdout
+
+    assert "IPv6" not in status()
+    home.gateway.ip(
+        f"route add default via fe80::1 dev {'eth1' if home.way == 'inline' else 'eth0'} proto ra"
+    )
+    assert "round the box over IPv6" in status()
+
+
+def test_the_box_does_not_compete_with_the_routers_dhcp_and_rolls_back(new_box, internet_ca, tmp_path):
+    with Home("beside", new_box, internet_ca, tmp_path) as home:
+        home.build().dnsmasq(
+            home.router, "-C", "/dev/null", "-p0", "-F192.168.1.50,192.168.1.99", "--leasefile-ro"
+        )
+        assert f"{ROUTER} already serves DHCP" in home.apply(check=False).stderr
+        assert not (tmp_path / "dnsmasq.conf").exists() and "already serves" in home.box.run("status")
+
+        home.set("network", "set", "off", "--no-rollback")
+        home.box.run("network", "set", "inline", "--lan", "eth7")
+        assert "no interface eth7" in home.apply(check=False).stderr
+        assert home.box.json("network", "show")["way"] == "off"
+
+        home.gateway.ip("link add wlan0 type veth")
+        home.set("network", "set", *HOTSPOT)
+        assert (
+            b"hearthgate" in home.gateway.run("nft", "list", "tables").stdout
+            and (tmp_path / "hostapd.conf").exists()
+        )
+        with closing(open_settings(home.box.state)) as db, change(db):
+            store_setting(
+                db, "network-trial", load_settings(db)["network-trial"] | {"since": time.time() - 601}
+            )
+        home.apply()
+        assert "Nobody confirmed" in home.box.json("network", "show")["problem"]
+        assert (
+            home.gateway.run("nft", "list", "tables").stdout == b""
+            and not (tmp_path / "hostapd.conf").exists()
+        )
+
+
+class LoneBox:
+    """A box with an address and a route of its own. Stand-ins record what the system's daemons are told."""
+
+    def __init__(self, network, folder):
+        self.host, self.folder = network.host("box"), folder
+        for name in ("eth0", "wlan0"):
+            self.host.ip(f"link add {name} up type veth peer name {name}-peer")
+            self.host.ip(f"link set {name}-peer up")
+        self.host.add_addresses("eth0", "192.168.1.2/24")
+        self.host.route_through(ROUTER)
+        for program in ("resolvectl", "nmcli", "rfkill", "systemctl"):
+            (folder / program).write_text(f'#!/bin/sh\necho {program} "$@" >> {folder}/told\n')
+            (folder / program).chmod(0o755)
+
+    def choose(self, *way):
+        (self.folder / "told").write_text("")
+        invoke(self.folder / "state", "network", "set", *way)
+        with closing(open_settings(self.folder / "state")) as db:
+            self.host.call(apply.apply_network, db, self.folder / "files")
+        return (self.folder / "told").read_text().splitlines()
+
+    def links(self):
+        return [self.host.ip(what).stdout for what in ("-4 -brief address", "-4 route")]
+
+
+@pytest.fixture
+def lone_box(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setattr(dhcp_probe, "WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(links, "system_nameservers", list)
+    with Network() as network:
+        yield LoneBox(network, tmp_path)
+
+
+@pytest.mark.parametrize("address", ["192.168.1.2/24", "192.168.1.3/24"])
+def test_leaving_the_routers_side_restores_the_boxs_address_route_and_resolver(lone_box, address):
+    before = lone_box.links()
+    told = lone_box.choose("beside", "--address", address, "--router", "192.168.1.9")
+    assert "resolvectl dns eth0 192.168.1.9" in told
+    assert b"default via 192.168.1.9 dev eth0 proto static" in lone_box.links()[1]
+    assert "resolvectl revert eth0" in lone_box.choose("off")
+    assert lone_box.links() == before
+
+
+def test_a_system_that_has_a_resolver_keeps_it(lone_box, monkeypatch):
+    monkeypatch.setattr(links, "system_nameservers", lambda: [ROUTER])
+    told = lone_box.choose("beside", "--address", "192.168.1.3/24", "--router", ROUTER)
+    assert "resolvectl" not in str(told + lone_box.choose("off"))
+
+
+def test_leaving_the_hotspot_gives_the_radio_back(lone_box):
+    assert "nmcli device set wlan0 managed no" in lone_box.choose(*HOTSPOT)
+    assert "nmcli device set wlan0 managed yes" in lone_box.choose("off")
+
+
+def test_the_plan_prints_everything_and_users_text_stays_out_of_it(tmp_path):
+    invoke(tmp_path, "network", "set", *HOTSPOT)
+    plan = invoke(tmp_path, "network", "plan", "--gateway-dir", tmp_path / "files").stdout
+    assert all(
+        part in plan for part in ("masquerade", "dhcp-range", "wpa=2", "country_code=GB", "ip_forward=1")
+    )
+    assert "Our" not in plan and "plain words" not in plan and not (tmp_path / "files").exists()
+    for option, value in (
+        ("--lan", 'x" accept'),
+        ("--passphrase", ""),
+        ("--ssid", "a\nwpa=0"),
+        ("--address", "8.8.8.8/24"),
+    ):
+        assert "must be" in invoke(tmp_path, "network", "set", *HOTSPOT, option, value).stderr
