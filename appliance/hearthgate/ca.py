@@ -23,8 +23,8 @@ from cryptography.hazmat.primitives.serialization import (
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from hearthgate.errors import UserError
-from hearthgate.policy.domains import CHECK_NAME, canonical_ip
-from hearthgate.system.files import write_whole
+from hearthgate.policy.domains import CHECK_DOMAIN, canonical_ip
+from hearthgate.system.files import atomic_write
 
 EARLIEST = datetime(2026, 1, 1, tzinfo=UTC)
 CA_LIFETIME = timedelta(days=3650)
@@ -41,7 +41,7 @@ def _utc_now() -> datetime:
     return datetime.now(UTC)
 
 
-class Authority:
+class CertificateAuthority:
     def __init__(self, state_dir: Path, clock: Callable[[], datetime] = _utc_now) -> None:
         self._clock, self.path = clock, state_dir / "ca.pem"
         self._leaf_key = ec.generate_private_key(ec.SECP256R1())
@@ -113,7 +113,7 @@ class Authority:
 
     def issue(self, host: str) -> x509.Certificate:
         alternative = x509.IPAddress(ip_address(host)) if canonical_ip(host) else x509.DNSName(host)
-        address = x509.UniformResourceIdentifier(f"http://{CHECK_NAME}{self.revocation_path}")
+        address = x509.UniformResourceIdentifier(f"http://{CHECK_DOMAIN}{self.revocation_path}")
         revocations = x509.DistributionPoint([address], relative_name=None, reasons=None, crl_issuer=None)
         subject = _name(host if len(host) <= MAX_COMMON_NAME else None)
         return (
@@ -131,8 +131,8 @@ class Authority:
         return x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(own)
 
 
-def rotate_authority(state_dir: Path) -> None:
-    write_whole(state_dir / "ca.pem", _new_authority(_utc_now()))
+def rotate_ca(state_dir: Path) -> None:
+    atomic_write(state_dir / "ca.pem", _new_authority(_utc_now()))
 
 
 def _new_authority(now: datetime) -> bytes:

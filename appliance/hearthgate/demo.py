@@ -15,7 +15,7 @@ from aiohttp import web
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from PIL import Image, ImageDraw, ImageOps
 
-from hearthgate.ca import Authority
+from hearthgate.ca import CertificateAuthority
 from hearthgate.proxy.upstream.trust import Trust
 from hearthgate.system.sockets import authority, listening_socket
 from hearthgate_models.cards import UNSAFE_CARDS, card
@@ -42,11 +42,13 @@ def landscape(sky: tuple[str, str]) -> bytes:
 
 
 @asynccontextmanager
-async def gallery(state_dir: Path, ca: Authority, trust: Trust, proxy: tuple[str, int]) -> AsyncIterator[str]:
+async def gallery(
+    state_dir: Path, ca: CertificateAuthority, trust: Trust, proxy: tuple[str, int]
+) -> AsyncIterator[str]:
     """Serve the gallery on loopback. Yields the commands that show it through the proxy."""
     with tempfile.TemporaryDirectory(prefix="hearthgate-demo-") as scratch:
         # The gallery stands for a site on the internet, so it has an authority of its own.
-        site_ca = Authority(Path(scratch))
+        site_ca = CertificateAuthority(Path(scratch))
         trust.context.load_verify_locations(cadata=site_ca.der)
         runner = web.AppRunner(_application(), access_log=None, shutdown_timeout=0)
         await runner.setup()
@@ -84,7 +86,9 @@ def _application() -> web.Application:
     return application
 
 
-def _instructions(url: str, proxy: tuple[str, int], ca: Authority, certificate: Path, scratch: str) -> str:
+def _instructions(
+    url: str, proxy: tuple[str, int], ca: CertificateAuthority, certificate: Path, scratch: str
+) -> str:
     address = "http://" + authority("127.0.0.1" if proxy[0] in ("0.0.0.0", "::") else proxy[0], proxy[1])
     key = ca.certificate.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
     pin = base64.b64encode(hashlib.sha256(key).digest()).decode()

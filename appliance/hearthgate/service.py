@@ -31,7 +31,7 @@ FLUSH_SECONDS = 1.0
 SAVE_ZONES_SECONDS = 60.0
 SAVE_SITES_SECONDS = 300.0
 SAVE_EMBEDDINGS_SECONDS = 600.0
-UPKEEP_SECONDS = 1.0
+HOUSEKEEPING_SECONDS = 1.0
 OPEN_FILES = 2**14
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 async def serve(config: Config, announce: Callable[[str], None]) -> None:
     """Run until SIGINT or SIGTERM."""
     _allow_many_connections()
-    async with Service(config, announce) as service:
+    async with ServiceRunner(config, announce) as service:
         for part, start in (
             ("admin", service.start_admin),
             ("dns", service.start_dns),
@@ -56,7 +56,7 @@ async def serve(config: Config, announce: Callable[[str], None]) -> None:
         await stop.wait()
 
 
-class Service(AsyncExitStack):
+class ServiceRunner(AsyncExitStack):
     """Whatever is started is stopped again, in reverse, on the way out."""
 
     def __init__(self, config: Config, announce: Callable[[str], None]) -> None:
@@ -80,13 +80,13 @@ class Service(AsyncExitStack):
         self._every(SAVE_ZONES_SECONDS, self._household.save_zones)
 
     async def start_admin(self) -> None:
-        from hearthgate.ca import Authority
+        from hearthgate.ca import CertificateAuthority
         from hearthgate_admin.server import AdminServer
 
         sockets = [self._listen("admin", port) for port in self._admin_ports]
         self._admin_ports = tuple(sock.getsockname()[1] for sock in sockets)
-        ca = Authority(self._config.state_dir)
-        self._every(UPKEEP_SECONDS, ca.refresh)
+        ca = CertificateAuthority(self._config.state_dir)
+        self._every(HOUSEKEEPING_SECONDS, ca.refresh)
         server = AdminServer(self._config.state_dir, self._household, ca, self._home, self._admin_ports)
         await self.enter_async_context(server)
         for sock in sockets:
@@ -95,16 +95,16 @@ class Service(AsyncExitStack):
             self._announce(f"Open the admin site to set up. The set-up code is {code}")
 
     async def start_dns(self) -> None:
-        from hearthgate.dns.filter import NameFilter
+        from hearthgate.dns.filter import DnsFilter
         from hearthgate.dns.server import DnsServer
         from hearthgate.gateway.watch import GatewayWatch
         from hearthgate.lists.refresher import Refresher
 
         tcp = self._listen("dns", self._config.dns_port)
         udp = self._listen("dns", tcp.getsockname()[1], socket.SOCK_DGRAM)
-        names = NameFilter(self._household, self._resolver, self._activity)
+        names = DnsFilter(self._household, self._resolver, self._activity)
         self._spawn(DnsServer(names, self._household, self._home).run(udp, tcp))
-        self._every(UPKEEP_SECONDS, Refresher(self._config.state_dir, self._config.offline).refresh_due)
+        self._every(HOUSEKEEPING_SECONDS, Refresher(self._config.state_dir, self._config.offline).refresh_due)
         await self._answer_as(
             "dns", lambda: {"upstream_down": self._resolver.is_down, "port": tcp.getsockname()[1]}
         )
@@ -116,52 +116,52 @@ class Service(AsyncExitStack):
             self._announce("No block list has loaded yet, so adult sites are not blocked by name.")
 
     async def start_proxy(self) -> None:
-        from hearthgate.ca import Authority
-        from hearthgate.filtering.embedding_buffer import Keeper
-        from hearthgate.filtering.memory_budget import Budget
+        from hearthgate.ca import CertificateAuthority
+        from hearthgate.filtering.embedding_buffer import EmbeddingBuffer
+        from hearthgate.filtering.memory_budget import MemoryBudget
         from hearthgate.filtering.pictures import PictureGate
-        from hearthgate.filtering.ranges import Memory
-        from hearthgate.filtering.site_evidence import Sites
-        from hearthgate.proxy.alpn import ProtocolGuess
-        from hearthgate.proxy.connection import Shared
-        from hearthgate.proxy.exchange import Exchanges
+        from hearthgate.filtering.ranges import ValidatorCache
+        from hearthgate.filtering.site_evidence import SiteEvidence
+        from hearthgate.proxy.alpn import AlpnClassifier
+        from hearthgate.proxy.connection import ProxyContext
+        from hearthgate.proxy.exchange import ExchangeRunner
         from hearthgate.proxy.listener import Listener
         from hearthgate.proxy.upstream.admin_route import AdminSite
         from hearthgate.proxy.upstream.dialer import Dialer
-        from hearthgate.proxy.upstream.pool import Origins
+        from hearthgate.proxy.upstream.pool import UpstreamPool
         from hearthgate.proxy.upstream.trust import Trust
         from hearthgate.scan.current import CurrentScanner
-        from hearthgate.store.learning.trainings import LiveOverlay
+        from hearthgate.store.learning.trainings import LiveCategories
 
         config, household, activity = self._config, self._household, self._activity
-        overlay = LiveOverlay(config.state_dir, lambda: household.policy.revision)
+        overlay = LiveCategories(config.state_dir, lambda: household.policy.revision)
         scanners = await self.enter_async_context(
             CurrentScanner(config.state_dir, config.workers, config.coral, overlay)
         )
-        self._every(UPKEEP_SECONDS, scanners.follow_model)
-        sites = Sites(config.state_dir, household)
+        self._every(HOUSEKEEPING_SECONDS, scanners.follow_model)
+        sites = SiteEvidence(config.state_dir, household)
         self.push_async_callback(sites.save)
         self._every(SAVE_SITES_SECONDS, sites.save)
-        keeper = Keeper(config.state_dir, household)
+        keeper = EmbeddingBuffer(config.state_dir, household)
         self.push_async_callback(keeper.save)
         self._every(SAVE_EMBEDDINGS_SECONDS, keeper.save)
-        gate = PictureGate(household, scanners, activity, Budget(), sites, keeper)
+        gate = PictureGate(household, scanners, activity, MemoryBudget(), sites, keeper)
 
-        trust, ca = Trust(config.upstream_ca), Authority(config.state_dir)
+        trust, ca = Trust(config.upstream_ca), CertificateAuthority(config.state_dir)
         dialer = Dialer(self._resolver.addresses, household, AdminSite(config.listen, self._admin_ports))
-        self._every(UPKEEP_SECONDS, ca.refresh)
-        origins, protocols = Origins(dialer, trust), ProtocolGuess(dialer)
+        self._every(HOUSEKEEPING_SECONDS, ca.refresh)
+        origins, protocols = UpstreamPool(dialer, trust), AlpnClassifier(dialer)
         self.callback(origins.close_idle, 0)
-        self._every(UPKEEP_SECONDS, origins.close_idle)
+        self._every(HOUSEKEEPING_SECONDS, origins.close_idle)
 
-        exchanges = Exchanges(household, activity, origins, gate, protocols, Memory())
-        listener = Listener(Shared(household, activity, ca, dialer, protocols, exchanges), self._home)
+        exchanges = ExchangeRunner(household, activity, origins, gate, protocols, ValidatorCache())
+        listener = Listener(ProxyContext(household, activity, ca, dialer, protocols, exchanges), self._home)
         sock = self._listen("proxy", config.proxy_port)
         self._spawn(accept_forever(sock, listener.serve))
-        self._every(POLL_SECONDS, listener.review_connections)
+        self._every(POLL_SECONDS, listener.recheck_connections)
 
         recent = scanners.recent
-        self._every(UPKEEP_SECONDS, recent.expire)
+        self._every(HOUSEKEEPING_SECONDS, recent.expire)
         await self._answer_as(
             "proxy",
             lambda: (

@@ -12,7 +12,7 @@ from hearthgate_models.backend import CpuBackend
 from hearthgate_models.custom_categories import Category, changed_scores, is_protected
 from hearthgate_models.decode import Picture, TooSmall, View, decode
 from hearthgate_models.decode.pixels import Colour
-from hearthgate_models.embedding import Space
+from hearthgate_models.embedding import Whitening
 from hearthgate_models.errors import ModelError
 from hearthgate_models.head import Floats, Head
 from hearthgate_models.manifest import load_manifest
@@ -51,9 +51,9 @@ class Classifier:
         self.backend = CpuBackend(manifest.network.read(folder), manifest.input)
         self._head = Head(manifest.head.read(folder) if manifest.head else b"", self.backend.output_length)
         self._scale = Scale(manifest)
-        self._space: Space | None = None
+        self._space: Whitening | None = None
         if manifest.space and self.backend.pooled_length:
-            self._space = Space(manifest.space.read(folder), self.backend.pooled_length)
+            self._space = Whitening(manifest.space.read(folder), self.backend.pooled_length)
         self.categories: Sequence[Category] = ()
         if self._head.output_length != len(manifest.classes):
             raise ModelError(

@@ -27,17 +27,17 @@ class Category:
     edge: float
     examples: Sequence[bytes]
 
-    def likeness(self, pictures: Floats) -> Floats:
+    def similarity(self, pictures: Floats) -> Floats:
         """The cosine to the examples' centre. To be fine, a picture must also be near one of them."""
-        likeness: Floats = pictures @ self._centre
+        similarity: Floats = pictures @ self._centre
         if not self.unwanted:
-            likeness += (pictures @ self._vectors.T).max(axis=1)
-            likeness *= np.float32(0.5)
-        return likeness
+            similarity += (pictures @ self._vectors.T).max(axis=1)
+            similarity *= np.float32(0.5)
+        return similarity
 
     def combine(self, pictures: Floats, scores: Floats, protected: NDArray[np.bool_]) -> Floats:
         """Weigh the model's scores against this category's own, 1 or 0, by each picture's membership."""
-        membership = np.clip(0.5 + (self.likeness(pictures) - self.edge) / EDGE_WIDTH, 0, 1)
+        membership = np.clip(0.5 + (self.similarity(pictures) - self.edge) / EDGE_WIDTH, 0, 1)
         if not self.unwanted:
             membership[protected] = 0
         return (scores + membership * (self.unwanted - scores)).astype(np.float32)
@@ -70,7 +70,7 @@ def is_protected(manifest: Manifest, score: float, classes: Mapping[str, float])
     return explicit >= CONFIDENTLY_EXPLICIT or score >= manifest.thresholds["trusted"]
 
 
-def serialise_overlay(model_version: str, categories: Sequence[Category]) -> bytes:
+def serialise_categories(model_version: str, categories: Sequence[Category]) -> bytes:
     rows = [
         asdict(each) | {"examples": [base64.b64encode(example).decode() for example in each.examples]}
         for each in categories
@@ -78,7 +78,7 @@ def serialise_overlay(model_version: str, categories: Sequence[Category]) -> byt
     return json.dumps({"model": model_version, "categories": rows}).encode() if rows else b""
 
 
-def read_overlay(model_version: str, content: bytes) -> list[Category]:
+def parse_categories(model_version: str, content: bytes) -> list[Category]:
     """One model's embeddings mean nothing to another, so its overlay is then empty."""
     if not content or (overlay := json.loads(content))["model"] != model_version:
         return []

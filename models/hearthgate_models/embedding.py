@@ -19,7 +19,7 @@ SPREAD_FLOOR = 0.1
 LEVELS_PER_DEVIATION = 20
 
 
-class Space:
+class Whitening:
     def __init__(self, content: bytes, length: int) -> None:
         try:
             rows = np.lib.format.read_array(io.BytesIO(content)).astype(np.float32)
@@ -35,7 +35,7 @@ class Space:
         return bytes(np.rint(values).clip(-127, 127).astype(np.int8))
 
 
-def derive_space(pooled: Floats) -> bytes:
+def derive_whitening(pooled: Floats) -> bytes:
     """From a row of pooled values for each of a few hundred ordinary photos."""
     values = _compressed(pooled)
     means, spreads = values.mean(axis=0), values.std(axis=0)

@@ -56,7 +56,7 @@ class PictureClass:
 class Manifest:
     name: str
     version: str
-    first_version: str
+    embedding_version: str
     """Its version before any calibration, which leaves its embeddings as they were."""
     licence: str
     credit: str
@@ -78,7 +78,7 @@ class Manifest:
 
     def amended(self, **fields: object) -> "Manifest":
         """Return a checked copy in which these fields of the document are replaced."""
-        return _parse({**self.document, "first_version": self.first_version, **fields})
+        return _parse({**self.document, "first_version": self.embedding_version, **fields})
 
     def to_json(self) -> str:
         return json.dumps(self.document, indent=2) + "\n"
@@ -106,7 +106,7 @@ def _parse(document: Any) -> Manifest:
     return Manifest(
         name=fields["name"].text(),
         version=version,
-        first_version=fields["first_version"].text() if "first_version" in fields else version,
+        embedding_version=fields["first_version"].text() if "first_version" in fields else version,
         licence=fields["licence"].text(),
         credit=fields["credit"].text(),
         network=_pinned_file(fields["network"]),

@@ -8,7 +8,7 @@ import pytest
 from cryptography import x509
 
 from hearthgate.policy.household import RuleKind
-from hearthgate.policy.site_scores import Evidence, Sighting, Verdict
+from hearthgate.policy.site_scores import Evidence, Observation, SiteVerdict
 from hearthgate.store.activity.site_evidence import save_evidence, save_verdict
 from hearthgate.store.database import open_settings
 from hearthgate.store.household.access_requests import MAX_AN_HOUR
@@ -74,8 +74,8 @@ def test_asking_during_a_pause_is_asking_for_time(box, client):
     box.change("pause", client.address)
     form = {"Content-Type": "application/x-www-form-urlencoded"}
     assert client.get("http://hearthgate.home.arpa/ask", form, "POST", "site=games.test").status == 303
-    (wish,) = (each for each in box.json("request", "list") if each["device"] == client.address)
-    box.change("request", "grant", wish["id"], "--for", "1h")
+    (access_request,) = (each for each in box.json("request", "list") if each["device"] == client.address)
+    box.change("request", "grant", access_request["id"], "--for", "1h")
     assert client.resolve("games.test") == ["127.0.0.1"]
 
 
@@ -166,13 +166,17 @@ def test_a_yes_to_more_time_never_opens_a_site(box, parent):
     child = Visitor(box, secure=False)
     child.post("/ask", {"site": "unseen.test"})
     box.run("pause", child.address)
-    (wish,) = (each for each in box.json("request", "list") if each["host"] == "unseen.test")
-    form = parent.get("/").text.partition(f'action="/requests/{wish["id"]}"')[2].partition("</form>")[0]
+    (access_request,) = (each for each in box.json("request", "list") if each["host"] == "unseen.test")
+    form = (
+        parent.get("/")
+        .text.partition(f'action="/requests/{access_request["id"]}"')[2]
+        .partition("</form>")[0]
+    )
     box.run("resume", child.address)
     shown = dict(re.findall(r'type="hidden" name="(\w+)" value="(\w+)"', form))
     assert (
         "now a request for unseen.test"
-        in parent.post(f"/requests/{wish['id']}", shown | {"answer": "hour"}).text
+        in parent.post(f"/requests/{access_request['id']}", shown | {"answer": "hour"}).text
     )
     assert "unseen.test" not in box.run("rule", "list") and "unseen.test" in box.run("request", "list")
 
@@ -192,10 +196,10 @@ def test_sites_show_their_evidence_past_the_limit_and_only_rules_in_force(box, p
     now = time.time()
     pages = {"first.test": 1.0, "second.test": 0.6}
     save_evidence(
-        box.state, {site: Evidence({"": Sighting(score, 3, now)}) for site, score in pages.items()}, 60
+        box.state, {site: Evidence({"": Observation(score, 3, now)}) for site, score in pages.items()}, 60
     )
     with closing(open_settings(box.state)) as db:
-        save_verdict(db, "second.test", Verdict(now + 60))
+        save_verdict(db, "second.test", SiteVerdict(now + 60))
         add_rule(db, RuleKind.ALLOW, "second.test", seconds=-1)
     assert [(each["site"], each["pages"]) for each in box.json("site", "list", "-n", 1)] == [
         ("first.test", 1),

@@ -17,7 +17,7 @@ import psutil
 import trustme
 from PIL import Image, ImageOps
 
-from hearthgate.ca import Authority
+from hearthgate.ca import CertificateAuthority
 from tests.support.box import Box, eventually
 from tests.support.client import Client
 from tests.support.nginx import free_port, nginx, running
@@ -148,7 +148,7 @@ class Lab(ExitStack):
         """With TLS interception, and no cache or log."""
         port, home = free_port(), Path(self.enter_context(tempfile.TemporaryDirectory()))
         home.chmod(0o755)  # started by root, it changes to a user of its own
-        authority = Authority(home)
+        authority = CertificateAuthority(home)
         authority.path.chmod(0o644)
         (home / "root").write_bytes(authority.pem)
         (home / "origin").write_bytes(self.root.read_bytes())

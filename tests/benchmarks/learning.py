@@ -15,8 +15,8 @@ from hearthgate.learning.examples import unsafe_cards
 from hearthgate.learning.jobs import run_job
 from hearthgate.learning.training import Pictures, train
 from hearthgate.store.database import open_settings
-from hearthgate.store.learning.categories import Lesson, teach
-from hearthgate.store.learning.embeddings import MAX_EMBEDDINGS, Kept, save_embeddings
+from hearthgate.store.learning.categories import TrainingSet, teach
+from hearthgate.store.learning.embeddings import MAX_EMBEDDINGS, StoredEmbedding, save_embeddings
 from hearthgate_models.classifier import Classifier
 from hearthgate_models.library import default_model
 from hearthgate_models.nsfwjs.whitening import PHOTO_STRIDE
@@ -47,10 +47,10 @@ def run(lab):
             [photos[path] for path in chance.sample(paths, len(paths))]
             for paths in (kind, [path for path in others if path in strangers and path not in kind])
         )
-        lesson = Lesson(
+        training_set = TrainingSet(
             "taught", unwanted, True, [], {each.picture: each.embedding for each in kind[:taught]}
         )
-        accepted, _ = train([lesson], others[::2], cards, [], threshold)
+        accepted, _ = train([training_set], others[::2], cards, [], threshold)
         groups = [Pictures(each, threshold) for each in (kind[taught:], others[1::2], cards)]
         return [100 * each.changed_by(accepted[0]).mean() if accepted else 0 for each in groups] + [
             not accepted
@@ -76,7 +76,7 @@ def run(lab):
 def _embed(classifier, path, number):
     result = classifier.assess(path.read_bytes())
     seen = (f"{path.parent.name}.test", "clean", result.score, result.protected, time.time())
-    return Kept(f"{number:032x}", classifier.manifest.first_version, *seen, result.embedding)
+    return StoredEmbedding(f"{number:032x}", classifier.manifest.embedding_version, *seen, result.embedding)
 
 
 def _time_jobs(lab, photos, athletes, dogs):

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 
 from hearthgate.content.page_text import score_page
-from hearthgate.policy.site_scores import PAGE_WEIGHT, Arrival, Evidence, Sighting
+from hearthgate.policy.site_scores import PAGE_WEIGHT, Evidence, NavigationSource, Observation
 
 
 def run(lab):
@@ -12,7 +12,7 @@ def run(lab):
     verdicts, start = Counter(), time.thread_time()
     for page in pages:
         text, evidence = score_page(page), Evidence()
-        evidence.add_page("", Sighting(text.score, PAGE_WEIGHT * text.amount, 1, Arrival.FRONT))
+        evidence.add_page("", Observation(text.score, PAGE_WEIGHT * text.amount, 1, NavigationSource.FRONT))
         verdicts[evidence.verdict("a.test", 1).at(1)] += 1
     lab.figure("CPU ms to score a page for the first time", 1000 * (time.thread_time() - start) / len(pages))
     lab.figure(f"Blocked, of {len(pages):,} pages", verdicts["adult"])

@@ -9,7 +9,7 @@ from functools import partial
 
 import pytest
 
-from hearthgate.ca import Authority
+from hearthgate.ca import CertificateAuthority
 from hearthgate.maintenance.backup import HEADER
 from tests.support.admin import Visitor, set_password
 from tests.support.box import HEARTHGATE, eventually, invoke
@@ -62,13 +62,13 @@ def test_a_bad_backup_changes_nothing(tmp_path, spoil, passphrase, cause):
     invoke(tmp_path / "old", "backup", tmp_path / "backup", *PASSPHRASE)
     (tmp_path / "backup").write_bytes(spoil((tmp_path / "backup").read_bytes()))
     invoke(tmp_path / "new", "profile", "add", "Sam")
-    before = Authority(tmp_path / "new").pem
+    before = CertificateAuthority(tmp_path / "new").pem
     assert (
         cause in invoke(tmp_path / "new", "restore", tmp_path / "backup", "--passphrase", passphrase).stderr
     )
     assert (
         "Sam" in invoke(tmp_path / "new", "profile", "list").stdout
-        and Authority(tmp_path / "new").pem == before
+        and CertificateAuthority(tmp_path / "new").pem == before
     )
 
 

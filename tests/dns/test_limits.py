@@ -10,7 +10,7 @@ import pytest
 
 from hearthgate.config import parse_upstream
 from hearthgate.dns import server
-from hearthgate.dns.filter import NameFilter
+from hearthgate.dns.filter import DnsFilter
 from hearthgate.dns.resolver import Resolver
 from hearthgate.store.activity.writer import ActivityLog
 from hearthgate.store.live import LiveHousehold
@@ -25,7 +25,7 @@ HERE = "127.0.0.1"
 async def port(tmp_path, own_upstream):
     neighbours, resolver = Neighbours(), Resolver(lambda: [parse_upstream(own_upstream.address)])
     household = LiveHousehold(tmp_path, neighbours)
-    names = NameFilter(household, resolver, ActivityLog(tmp_path, lambda: 7))
+    names = DnsFilter(household, resolver, ActivityLog(tmp_path, lambda: 7))
     with (
         listening_socket(HERE, 0) as tcp,
         listening_socket(*tcp.getsockname(), socket.SOCK_DGRAM) as udp,

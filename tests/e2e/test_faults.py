@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from hearthgate.ca import Authority
+from hearthgate.ca import CertificateAuthority
 from hearthgate.errors import UserError
 from tests.support.box import Box, eventually, invoke
 from tests.support.client import Client, is_placeholder
@@ -32,7 +32,7 @@ for number in range(5000):
 
 def test_no_authority_is_made_before_the_clock_is_set(tmp_path):
     with pytest.raises(UserError, match="clock says 1970"):
-        Authority(tmp_path, lambda: datetime(1970, 1, 1, tzinfo=UTC))
+        CertificateAuthority(tmp_path, lambda: datetime(1970, 1, 1, tzinfo=UTC))
     assert not list(tmp_path.iterdir())
 
 

@@ -50,7 +50,7 @@ def test_this_was_fine_is_learned_for_its_site_and_can_be_widened_and_undone(own
 
 
 def test_a_cluster_is_marked_unwanted_on_the_admin_site(own_box, plain_origin, model):
-    box, client, version = own_box, Client(own_box), load_manifest(model).first_version
+    box, client, version = own_box, Client(own_box), load_manifest(model).embedding_version
     client.get(plain_origin.serve(CLEAN, "text/html").replace("localhost", "club.test"))
     for number in range(6):
         assert not is_placeholder(client.get(plain_origin.serve(dots(number)), CLUB))
@@ -105,7 +105,7 @@ def test_a_folder_teaches_a_category_that_outlasts_a_restore_and_a_calibration_b
     manifest = load_manifest(model)
     use_model(restored, model, manifest.amended(thresholds={**manifest.thresholds, "trusted": 0.99}))
     assert grade(restored) == "unwanted" and "in force" in invoke(restored, "learn", "train").stdout
-    use_model(restored, model, manifest.amended(first_version="another"))
+    use_model(restored, model, manifest.amended(embedding_version="another"))
     assert grade(restored) != "unwanted"
 
 

@@ -11,10 +11,20 @@ from hearthgate.errors import UserError
 from hearthgate.learning.clustering import cluster
 from hearthgate.learning.examples import unsafe_cards
 from hearthgate.learning.training import Pictures, train
-from hearthgate.store.learning.categories import Lesson
-from hearthgate.store.learning.embeddings import MAX_EMBEDDINGS, Kept, load_embeddings, save_embeddings
+from hearthgate.store.learning.categories import TrainingSet
+from hearthgate.store.learning.embeddings import (
+    MAX_EMBEDDINGS,
+    StoredEmbedding,
+    load_embeddings,
+    save_embeddings,
+)
 from hearthgate_models.classifier import Classifier
-from hearthgate_models.custom_categories import Category, changed_scores, read_overlay, serialise_overlay
+from hearthgate_models.custom_categories import (
+    Category,
+    changed_scores,
+    parse_categories,
+    serialise_categories,
+)
 from tests.support.kinds import dots, stripes
 from tests.support.pictures import CARD, image
 
@@ -30,7 +40,7 @@ def classifier(model):
 def kinds(classifier):
     def kept(draw, number):
         embedding = classifier.assess(draw(number)).embedding
-        return Kept(
+        return StoredEmbedding(
             f"{draw.__name__}{number}", "model", f"{draw.__name__}.test", None, 0, False, 1e10, embedding
         )
 
@@ -41,9 +51,11 @@ def changed(kept, **fields):
     return [each._replace(**fields) for each in kept]
 
 
-def lesson(examples, unwanted, everywhere=True):
+def training_set(examples, unwanted, everywhere=True):
     sites = sorted({each.site for each in examples})
-    return Lesson("taught", unwanted, everywhere, sites, {each.picture: each.embedding for each in examples})
+    return TrainingSet(
+        "taught", unwanted, everywhere, sites, {each.picture: each.embedding for each in examples}
+    )
 
 
 def share_changed(category, kept):
@@ -53,7 +65,9 @@ def share_changed(category, kept):
 @pytest.mark.parametrize(("unwanted", "score"), [(True, 0), (False, FLAGGED)])
 def test_a_category_reaches_the_rest_of_its_kind_and_no_other(classifier, kinds, unwanted, score):
     own, other = (changed(kind, score=score) for kind in kinds)
-    (category,), (line,) = train([lesson(own[:8], unwanted)], other, unsafe_cards(classifier), [], THRESHOLD)
+    (category,), (line,) = train(
+        [training_set(own[:8], unwanted)], other, unsafe_cards(classifier), [], THRESHOLD
+    )
     assert (share_changed(category, own[8:]), share_changed(category, other)) == (1, 0)
     assert (line["recognised"], line["others"], line["blocked_after"]) == (8, 8, line["blocked_before"])
 
@@ -61,7 +75,9 @@ def test_a_category_reaches_the_rest_of_its_kind_and_no_other(classifier, kinds,
 def test_a_fine_category_is_refused_if_it_clears_held_out_strangers(classifier, kinds):
     own = changed(kinds[0], score=FLAGGED)
     held_out = changed(own[9::2], site="elsewhere.test")
-    accepted, (line,) = train([lesson(own[:8], False)], held_out, unsafe_cards(classifier), [], THRESHOLD)
+    accepted, (line,) = train(
+        [training_set(own[:8], False)], held_out, unsafe_cards(classifier), [], THRESHOLD
+    )
     assert (accepted, line["blocked_before"], line["blocked_after"]) == ([], 4, 0)
     assert "too many" in line["problem"]
 
@@ -69,7 +85,7 @@ def test_a_fine_category_is_refused_if_it_clears_held_out_strangers(classifier, 
 def test_a_fine_category_shrinks_away_from_adult_sites(classifier, kinds):
     own = changed(kinds[0], score=FLAGGED)
     adult = changed(own[8::2], site="adult.test", text="adult")
-    (category,), _ = train([lesson(own[:8], False)], adult, unsafe_cards(classifier), [], THRESHOLD)
+    (category,), _ = train([training_set(own[:8], False)], adult, unsafe_cards(classifier), [], THRESHOLD)
     assert share_changed(category, adult) == 0
 
 
@@ -78,7 +94,7 @@ def test_a_refusal_leaves_an_unwanted_category_as_it_was(classifier, kinds):
     before = Category("taught", True, None, 0.9, [other[0].embedding])
     ordinary = changed(own[8:], site="elsewhere.test")
     accepted, (line,) = train(
-        [lesson(own[:8], True)], ordinary, unsafe_cards(classifier), [before], THRESHOLD
+        [training_set(own[:8], True)], ordinary, unsafe_cards(classifier), [before], THRESHOLD
     )
     assert accepted == [before] and "too many" in line["problem"]
 
@@ -106,8 +122,8 @@ def test_an_unwanted_frame_is_found_behind_a_higher_scoring_one(model):
 
 def test_an_overlay_is_only_for_its_own_model(kinds):
     categories = [Category("dots", True, None, 0.5, [kinds[0][0].embedding])]
-    content = serialise_overlay("one", categories)
-    assert (read_overlay("one", content), read_overlay("another", content)) == (categories, [])
+    content = serialise_categories("one", categories)
+    assert (parse_categories("one", content), parse_categories("another", content)) == (categories, [])
 
 
 def test_the_number_of_clusters_is_found_or_set(kinds):
@@ -123,7 +139,7 @@ def test_the_number_of_clusters_is_found_or_set(kinds):
 
 def test_embeddings_are_bounded_and_expire(tmp_path):
     def kept(number, time):
-        return Kept(str(number), "model", "a.test", None, 0, False, time, b"\1")
+        return StoredEmbedding(str(number), "model", "a.test", None, 0, False, time, b"\1")
 
     save_embeddings(tmp_path, [kept("old", 1)], 3600)
     assert load_embeddings(tmp_path, "model") == []

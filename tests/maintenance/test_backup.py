@@ -6,10 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from hearthgate.ca import Authority
+from hearthgate.ca import CertificateAuthority
 from hearthgate.maintenance import backup
 from hearthgate.store.database import open_settings
-from hearthgate.system.files import write_whole
+from hearthgate.system.files import atomic_write
 from hearthgate_models.library import current_model
 from tests.store.lines import add_lines
 from tests.support.box import invoke
@@ -43,11 +43,11 @@ def test_a_restore_that_cannot_write_the_settings_keeps_the_authority(tmp_path):
     with closing(open_settings(tmp_path / "old")) as db:
         db.execute("INSERT INTO overlays VALUES (1, 0, '', '[]', zeroblob(100000))")
         sealed = backup.make_backup(db, PASSPHRASE[1])
-    before = Authority(tmp_path / "new").pem
+    before = CertificateAuthority(tmp_path / "new").pem
     with closing(open_settings(tmp_path / "new")) as db, pytest.raises(sqlite3.OperationalError):
         db.execute("PRAGMA max_page_count = 1")  # as if the disk were full
         backup.restore_backup(db, sealed, PASSPHRASE[1])
-    assert Authority(tmp_path / "new").pem == before
+    assert CertificateAuthority(tmp_path / "new").pem == before
 
 
 def test_whatever_is_backed_up_is_small_enough_to_restore(tmp_path, monkeypatch):
@@ -83,13 +83,13 @@ def test_a_written_file_is_synced_and_then_its_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(
         os, "fsync", lambda descriptor: is_folder.append(stat.S_ISDIR(os.fstat(descriptor).st_mode))
     )
-    write_whole(tmp_path / "file", b"content")
+    atomic_write(tmp_path / "file", b"content")
     assert is_folder == [False, True]
 
 
 def test_a_chosen_model_comes_back_for_its_owner_alone(tmp_path):
     for name, content in {"models/current": b"chosen", "models/chosen/network": b"weights"}.items():
-        write_whole(tmp_path / "old" / name, content)
+        atomic_write(tmp_path / "old" / name, content)
     invoke(tmp_path / "old", "backup", tmp_path / "backup", *PASSPHRASE)
     invoke(tmp_path / "new", "restore", tmp_path / "backup", *PASSPHRASE)
     assert (current_model(tmp_path / "new") / "network").read_bytes() == b"weights"

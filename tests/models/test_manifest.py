@@ -59,4 +59,8 @@ def test_the_version_follows_content_and_not_layout(default_folder, edited_model
 
 def test_examples_that_households_have_stored_still_belong_to_the_default_model(default_folder):
     manifest = load_manifest(default_folder)
-    assert manifest.first_version == manifest.amended(thresholds=ZONES).first_version == "57413f25c74fd6ab"
+    assert (
+        manifest.embedding_version
+        == manifest.amended(thresholds=ZONES).embedding_version
+        == "57413f25c74fd6ab"
+    )

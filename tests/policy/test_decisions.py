@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from hearthgate.policy.catalogue import KNOWN, SERVICES
-from hearthgate.policy.domains import with_parents
-from hearthgate.policy.site_scores import Verdict
+from hearthgate.policy.domains import with_superdomains
+from hearthgate.policy.site_scores import SiteVerdict
 from hearthgate.store.activity.site_evidence import save_verdict
 from hearthgate.store.database import open_settings
 from hearthgate.store.household.devices import observe_device
@@ -147,7 +147,7 @@ def test_phones_keep_their_system_services_but_no_search_engine_or_picture_host_
         "i.ytimg.com",
         "mmg.whatsapp.net",
     ]
-    assert [name for name in guarded if exempt.intersection(with_parents(name))] == []
+    assert [name for name in guarded if exempt.intersection(with_superdomains(name))] == []
     assert len(SERVICES) >= 26
 
 
@@ -183,7 +183,7 @@ def test_a_new_mac_keeps_every_childs_hours_blocks_and_pauses_until_it_is_admitt
 @pytest.mark.parametrize(("zone", "action"), [("trusted", "intercept"), ("untrusted", "refuse")])
 def test_calling_a_site_trusted_beats_its_score(run, explain, tmp_path, zone, action):
     with closing(open_settings(tmp_path)) as db:
-        save_verdict(db, "museum.test", Verdict(time.time() + 600, time.time() + 600))
+        save_verdict(db, "museum.test", SiteVerdict(time.time() + 600, time.time() + 600))
     run("rule add zone museum.test --zone", zone)
     assert explain("teen", "www.museum.test")["action"] == action
 

@@ -4,15 +4,22 @@ from hypothesis import strategies as st
 
 from hearthgate.content.page_text import score_page
 from hearthgate.policy.domains import site_of
-from hearthgate.policy.site_scores import ADULT_FROM, DOUBTFUL_FROM, PAGE_WEIGHT, Arrival, Evidence, Sighting
+from hearthgate.policy.site_scores import (
+    ADULT_FROM,
+    DOUBTFUL_FROM,
+    PAGE_WEIGHT,
+    Evidence,
+    NavigationSource,
+    Observation,
+)
 from tests.support.pages import ABOUT_SEX, ADULT, CLEAN, LABELLED, page
 
 NOW = 10**9
 
 
-def evidence(text=None, pictures=(), arrival=Arrival.FRONT):
+def evidence(text=None, pictures=(), arrival=NavigationSource.FRONT):
     gathered = Evidence()
-    gathered.add_page("page", Sighting(text or 0, 0 if text is None else PAGE_WEIGHT, NOW, arrival))
+    gathered.add_page("page", Observation(text or 0, 0 if text is None else PAGE_WEIGHT, NOW, arrival))
     for number, score in enumerate(pictures):
         gathered.add_picture(str(number), score, NOW)
     return gathered

@@ -14,7 +14,7 @@ from hearthgate.store.database import open_settings
 from hearthgate.store.household.credentials import is_password
 from hearthgate.store.household.snapshot import load_policy
 from hearthgate.store.household.zone_states import load_zone_states
-from hearthgate.store.learning.categories import load_lessons
+from hearthgate.store.learning.categories import load_training_sets
 from hearthgate.store.schema import settings_migrations
 
 DUMPS = sorted((Path(__file__).parent / "fixtures").glob("settings-*.sql"))
@@ -43,7 +43,7 @@ def test_a_household_opens_whole(migrated):
     assert set(policy.rules) == {"games.example", "school.example"}
     assert set(policy.sites) == {"doubtful.example"}
     assert load_zone_states(migrated)[tablet.id].zone is Zone.UNTRUSTED
-    assert list(load_lessons(migrated, "another model")[0].examples.values()) == [bytes(range(16))]
+    assert list(load_training_sets(migrated, "another model")[0].examples.values()) == [bytes(range(16))]
     assert is_password(migrated, "an example password")
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 from click.testing import CliRunner
 
-from hearthgate.ca import Authority
+from hearthgate.ca import CertificateAuthority
 from hearthgate.cli import main
 
 HEARTHGATE = str(Path(sys.executable).with_name("hearthgate"))
@@ -63,7 +63,7 @@ class Box:
             self.banner += line
         self.ports = {part: int(port) for part, port in re.findall(r"^(\w+): \S+:(\d+)$", self.banner, re.M)}
         self.port = self.ports.get("proxy")
-        self.ca_file.write_bytes(Authority(self.state).pem)
+        self.ca_file.write_bytes(CertificateAuthority(self.state).pem)
 
     def stop(self, kill=False):
         self.process.kill() if kill else self.process.terminate()

@@ -16,16 +16,16 @@ from cachetools import TTLCache
 from multidict import MultiDict, MultiMapping
 from yarl import URL
 
-from hearthgate.ca import Authority
+from hearthgate.ca import CertificateAuthority
 from hearthgate.errors import TooOften, UserError
-from hearthgate.policy.domains import BOX_NAME, CHECK_NAME, canonical_ip, host_of, split_authority
+from hearthgate.policy.domains import BOX_DOMAIN, CHECK_DOMAIN, canonical_ip, host_of, split_authority
 from hearthgate.store.database import open_settings
 from hearthgate.store.household import credentials
 from hearthgate.store.live import LiveHousehold
 from hearthgate.system.lan import is_loopback
 from hearthgate_admin import views  # noqa: F401 (declares the routes)
 from hearthgate_admin.rendering import render
-from hearthgate_admin.routes import ROUTES, Access, Done, Download, Page, Result, Route, Visit
+from hearthgate_admin.routes import ROUTES, Access, Download, Page, Redirect, RequestContext, Result, Route
 from hearthgate_admin.throttle import Throttle
 from hearthgate_models.errors import ModelError
 
@@ -43,7 +43,13 @@ T = TypeVar("T")
 
 def is_our_host(host: str) -> bool:
     """Any other name that leads here is someone else's, rebound to the box."""
-    names = (BOX_NAME, CHECK_NAME, "localhost", "hearthgate.local", f"{socket.gethostname().lower()}.local")
+    names = (
+        BOX_DOMAIN,
+        CHECK_DOMAIN,
+        "localhost",
+        "hearthgate.local",
+        f"{socket.gethostname().lower()}.local",
+    )
     return host in names or canonical_ip(host) is not None
 
 
@@ -56,7 +62,7 @@ class AdminApp:
         self,
         state_dir: Path,
         household: LiveHousehold,
-        ca: Authority,
+        ca: CertificateAuthority,
         ports: tuple[int, ...],
         callers: Mapping[Any, str],
     ) -> None:
@@ -84,7 +90,7 @@ class AdminApp:
         try:
             host = _host(request)
             if not is_our_host(host):
-                raise web.HTTPMisdirectedRequest(reason=f"Use {BOX_NAME}, or the address of the box")
+                raise web.HTTPMisdirectedRequest(reason=f"Use {BOX_DOMAIN}, or the address of the box")
             # The set-up page calls its own host over HTTPS, so the scheme may differ.
             origin = request.headers.get("Origin")
             if request.method == "POST" and origin and host_of(origin) != host:
@@ -103,7 +109,7 @@ class AdminApp:
         await asyncio.sleep(0)  # the connection's caller is noted just after its first bytes are read
         caller, session = self._callers[request.protocol], request.cookies.get(COOKIE, "")
         await self._off_loop(partial(self._authorise, route.access, request, caller, session))
-        visit = Visit(
+        context = RequestContext(
             *(self._db, self._ca, self._throttle, request.url, self._secure_url(request), caller),
             device=await self._household.identify(caller) if route.access is Access.PUBLIC else None,
             headers=request.headers,
@@ -112,12 +118,14 @@ class AdminApp:
             session=session,
         )
         needs_token = route.method == "POST" and route.access is Access.PARENT
-        if needs_token and not hmac.compare_digest(visit.text("csrf").encode(), csrf_token(session).encode()):
+        if needs_token and not hmac.compare_digest(
+            context.text("csrf").encode(), csrf_token(session).encode()
+        ):
             raise web.HTTPForbidden(reason="The page is out of date. Reload it and try again")
-        result = await self._off_loop(partial(self._run, route, visit))
+        result = await self._off_loop(partial(self._run, route, context))
         if route.method == "POST":
             await self._household.refresh()
-        if isinstance(result, Done):
+        if isinstance(result, Redirect):
             return self._finish(request, result, session)
         if isinstance(result, Download):
             return await self._download(request, result)
@@ -138,17 +146,17 @@ class AdminApp:
         elif access is Access.PARENT and not credentials.is_session(self._db, session):
             raise web.HTTPSeeOther("/login" if credentials.is_claimed(self._db) else "/start")
 
-    def _run(self, route: Route, visit: Visit) -> Done | Download | web.Response:
-        result: Result = route.view(visit)
+    def _run(self, route: Route, context: RequestContext) -> Redirect | Download | web.Response:
+        result: Result = route.view(context)
         if not isinstance(result, Page):
             return result
-        shared: dict[str, Any] = {"url": visit.url}
+        shared: dict[str, Any] = {"url": context.url}
         if route.access is Access.PARENT:
-            message = self._messages.pop(visit.session, "")
-            shared |= {"csrf": csrf_token(visit.session), "message": message, "policy": visit.policy}
+            message = self._messages.pop(context.session, "")
+            shared |= {"csrf": csrf_token(context.session), "message": message, "policy": context.policy}
         return web.Response(text=render(result.template, **shared, **result.values), content_type="text/html")
 
-    def _finish(self, request: web.Request, done: Done, session: str) -> web.Response:
+    def _finish(self, request: web.Request, done: Redirect, session: str) -> web.Response:
         back = request.headers.get("Referer", "").partition("//")[2].partition("/")[2]
         target = done.go_to or "/" + back.lstrip("/\\\t")
         response = web.Response(status=303, headers={"Location": target})
@@ -188,7 +196,9 @@ class AdminApp:
         if request.path == "/setup" and response.status == 200:
             secure = self._secure_url(request)
             # A policy cannot name an IPv6 address.
-            others = f"{'https:' if ':' in (secure.raw_host or '') else secure.origin()} https://{CHECK_NAME}"
+            others = (
+                f"{'https:' if ':' in (secure.raw_host or '') else secure.origin()} https://{CHECK_DOMAIN}"
+            )
         response.headers.update(
             {
                 "Content-Security-Policy": _POLICY.format(others=others),

@@ -5,7 +5,7 @@ from datetime import datetime, tzinfo
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from hearthgate.policy.domains import BOX_NAME
+from hearthgate.policy.domains import BOX_DOMAIN
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 
@@ -32,7 +32,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals["box_name"] = BOX_NAME
+_templates.globals["box_name"] = BOX_DOMAIN
 _templates.filters |= {
     "ago": ago,
     "clock": clock,

@@ -12,7 +12,7 @@ from aiohttp import web
 from multidict import MultiMapping
 from yarl import URL
 
-from hearthgate.ca import Authority
+from hearthgate.ca import CertificateAuthority
 from hearthgate.errors import UserError
 from hearthgate.policy.household import Device, Policy, Profile
 from hearthgate.store.database import Database, state_dir_of
@@ -33,7 +33,7 @@ class Page(NamedTuple):
     values: Mapping[str, Any] = {}
 
 
-class Done(NamedTuple):
+class Redirect(NamedTuple):
     """A change was made. The browser goes back to where it was, unless told otherwise."""
 
     message: str = ""
@@ -48,13 +48,13 @@ class Download(NamedTuple):
     pieces: Iterator[bytes]
 
 
-Result = Page | Done | Download | web.Response
+Result = Page | Redirect | Download | web.Response
 
 
 @dataclass
-class Visit:
+class RequestContext:
     db: Database
-    ca: Authority
+    ca: CertificateAuthority
     throttle: Throttle
     url: URL
     secure_url: URL
@@ -102,7 +102,7 @@ class Visit:
         raise web.HTTPNotFound
 
 
-View = Callable[[Visit], Result]
+View = Callable[[RequestContext], Result]
 
 
 class Route(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Self
 
 from aiohttp import web
 
-from hearthgate.ca import Authority
+from hearthgate.ca import CertificateAuthority
 from hearthgate.policy.domains import canonical_ip
 from hearthgate.store.database import open_settings
 from hearthgate.store.household import credentials
@@ -30,7 +30,7 @@ class AdminServer:
         self,
         state_dir: Path,
         household: LiveHousehold,
-        ca: Authority,
+        ca: CertificateAuthority,
         home: HomeNetwork,
         ports: tuple[int, ...],
     ) -> None:

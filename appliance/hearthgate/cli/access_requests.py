@@ -19,13 +19,13 @@ def list_requests(as_json: bool) -> None:
 
     Example: hearthgate request list
     """
-    from hearthgate.store.household.access_requests import waiting_wishes
+    from hearthgate.store.household.access_requests import waiting_access_requests
     from hearthgate.store.household.snapshot import load_policy
 
     db = settings()
     rows = [
         each._asdict() | {"device": each.device.name, "time": timestamp(each.time)}
-        for each in waiting_wishes(db, load_policy(db))
+        for each in waiting_access_requests(db, load_policy(db))
     ]
     print_rows(rows, ("id", "device", "host", "time", "reason", "note"), as_json, "No request is waiting.")
 
@@ -38,13 +38,13 @@ def grant(number: int, seconds: float | None) -> None:
 
     Example: hearthgate request grant 3 --for 1h
     """
-    from hearthgate.store.household.access_requests import grant_wish
+    from hearthgate.store.household.access_requests import grant_access_request
 
-    wish = grant_wish(settings(), number, seconds)
+    access_request = grant_access_request(settings(), number, seconds)
     click.echo(
-        f"{wish.device.name} has more time."
-        if wish.for_time
-        else f"{wish.host} is allowed for {wish.device.profile.name or 'everyone'}."
+        f"{access_request.device.name} has more time."
+        if access_request.for_time
+        else f"{access_request.host} is allowed for {access_request.device.profile.name or 'everyone'}."
     )
 
 
@@ -55,6 +55,6 @@ def decline(number: int) -> None:
 
     Example: hearthgate request decline 3
     """
-    from hearthgate.store.household.access_requests import decline_wish
+    from hearthgate.store.household.access_requests import decline_access_request
 
-    decline_wish(settings(), number)
+    decline_access_request(settings(), number)

@@ -38,39 +38,39 @@ def log(
 
     Example: hearthgate log --device tablet --blocked --follow
     """
-    from hearthgate.store.activity import queries as history
+    from hearthgate.store.activity import queries
     from hearthgate.store.database import open_activity
     from hearthgate.store.household.devices import device_names, find_device
 
     if as_csv and as_json:
         raise click.UsageError("Choose --csv or --json.")
     db = settings()
-    search = history.Search(text, find_device(db, reference) if reference else None, blocked)
+    search = queries.Search(text, find_device(db, reference) if reference else None, blocked)
 
-    def batches() -> Iterator[list[history.Row]]:
+    def batches() -> Iterator[list[queries.Row]]:
         count, last = limit, 0
         while True:
             with closing(open_activity(state_dir)) as activity:  # anew, as the file may have been replaced
-                names, newest = device_names(db), history.newest_id(activity)
-                for rows in history.latest_activity(
+                names, newest = device_names(db), queries.newest_id(activity)
+                for rows in queries.latest_activity(
                     activity, search, count, last if newest >= last else 0, newest
                 ):
-                    yield [history.readable(row, names) for row in rows]
+                    yield [queries.readable(row, names) for row in rows]
             if not follow:
                 return
             count, last = MAX_LINES, newest
             time.sleep(FOLLOW_SECONDS)
 
     if as_csv:
-        click.echo(history.as_csv([]), nl=False)
+        click.echo(queries.as_csv([]), nl=False)
         for rows in batches():
-            click.echo(history.as_csv(rows, header=False), nl=False)
+            click.echo(queries.as_csv(rows, header=False), nl=False)
     elif follow:
         for row in chain.from_iterable(batches()):
             click.echo(
                 json.dumps(row)
                 if as_json
-                else "  ".join(printable(row[name]) for name in history.CSV_COLUMNS)
+                else "  ".join(printable(row[name]) for name in queries.CSV_COLUMNS)
             )
     elif as_json:
         click.echo("[", nl=False)
@@ -80,7 +80,7 @@ def log(
     else:
         tables = batches()
         for rows in chain([next(tables, [])], tables):
-            print_rows(rows, history.CSV_COLUMNS, False, "Nothing has been logged yet.")
+            print_rows(rows, queries.CSV_COLUMNS, False, "Nothing has been logged yet.")
 
 
 @click.command("clear-history")
@@ -91,9 +91,9 @@ def clear_history(state_dir: Path) -> None:
 
     Example: hearthgate clear-history --yes
     """
-    from hearthgate.store.activity import queries as history
+    from hearthgate.store.activity import queries
 
-    history.clear_history(state_dir)
+    queries.clear_history(state_dir)
 
 
 @click.command()
@@ -106,12 +106,12 @@ def broken(state_dir: Path, as_json: bool) -> None:
 
     Example: hearthgate broken
     """
-    from hearthgate.maintenance.health import unmended_breakage
+    from hearthgate.maintenance.health import unresolved_tls_failures
     from hearthgate.store.activity.queries import readable
     from hearthgate.store.household.devices import device_names
     from hearthgate.store.household.snapshot import load_policy
 
     db = settings()
     names = device_names(db)
-    rows = [readable(row, names) for row in unmended_breakage(state_dir, load_policy(db))]
+    rows = [readable(row, names) for row in unresolved_tls_failures(state_dir, load_policy(db))]
     print_rows(rows, ("device", "host", "count", "time", "reason"), as_json, "Nothing has broken.")

@@ -16,11 +16,11 @@ def backup(file: Path, passphrase: str) -> None:
     Example: hearthgate backup home.hearthgate
     """
     from hearthgate.maintenance.backup import make_backup
-    from hearthgate.system.files import write_whole
+    from hearthgate.system.files import atomic_write
 
     if file.exists() and not file.is_file():  # a pipe or a device would be replaced, not written to
         raise click.BadParameter("it is not an ordinary file", param_hint="FILE")
-    write_whole(file, make_backup(settings(), passphrase))
+    atomic_write(file, make_backup(settings(), passphrase))
     click.echo(f"Wrote {file}. It cannot be opened without the passphrase.")
 
 

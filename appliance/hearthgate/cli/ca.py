@@ -19,9 +19,9 @@ def export(state_dir: Path, der: bool) -> None:
 
     Example: hearthgate ca export > hearthgate.crt
     """
-    from hearthgate.ca import Authority
+    from hearthgate.ca import CertificateAuthority
 
-    authority = Authority(state_dir)
+    authority = CertificateAuthority(state_dir)
     click.echo(authority.der if der else authority.pem, nl=False)
 
 
@@ -33,7 +33,7 @@ def rotate(state_dir: Path) -> None:
 
     Example: hearthgate ca rotate
     """
-    from hearthgate.ca import rotate_authority
+    from hearthgate.ca import rotate_ca
 
-    rotate_authority(state_dir)
+    rotate_ca(state_dir)
     click.echo("Rotated. On each device, remove the old certificate and install the new one.")

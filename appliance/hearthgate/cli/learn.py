@@ -33,7 +33,7 @@ def clusters(state_dir: Path, count: int | None, as_json: bool) -> None:
     from hearthgate.store.learning.embeddings import describe_clusters
 
     run_job(state_dir, "cluster", count=count)
-    rows = describe_clusters(state_dir, learning_model(state_dir).first_version)
+    rows = describe_clusters(state_dir, learning_model(state_dir).embedding_version)
     if not as_json:
         rows = [row | {"sites": row["sites"][:SITES_LISTED]} for row in rows]
     print_rows(rows, ("cluster", "pictures", "mean_score", "top_score", "sites"), as_json, "No clusters.")
@@ -53,7 +53,7 @@ def mark(state_dir: Path, cluster: int, kind: str, name: str, everywhere: bool) 
     from hearthgate.learning.jobs import learning_model
     from hearthgate.store.learning.categories import name_cluster
 
-    model = learning_model(state_dir).first_version
+    model = learning_model(state_dir).embedding_version
     _taught(
         name,
         name_cluster(settings(), model, cluster, name, unwanted=kind == "unwanted", everywhere=everywhere),
@@ -115,7 +115,7 @@ def list_categories(state_dir: Path, as_json: bool) -> None:
     from hearthgate.learning.jobs import learning_model
     from hearthgate.store.learning.categories import describe_categories
 
-    rows = describe_categories(settings(), learning_model(state_dir).first_version)
+    rows = describe_categories(settings(), learning_model(state_dir).embedding_version)
     print_rows(
         rows, ("name", "unwanted", "examples", "everywhere", "sites"), as_json, "Nothing has been taught."
     )
@@ -177,7 +177,7 @@ def status(state_dir: Path, as_json: bool) -> None:
     from hearthgate.store.learning.trainings import last_training
 
     training = last_training(settings())
-    applies = training and training["model"] == learning_model(state_dir).first_version
+    applies = training and training["model"] == learning_model(state_dir).embedding_version
     _print_report(training["report"] if training and applies else [], as_json, "in force")
 
 

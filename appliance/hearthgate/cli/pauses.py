@@ -14,10 +14,10 @@ def pause(who: str, seconds: float | None) -> None:
 
     Example: hearthgate pause Sam --for 1h
     """
-    from hearthgate.store.household import pauses as time_off
+    from hearthgate.store.household import pauses
 
     db = settings()
-    time_off.pause(db, time_off.devices_of(db, who), seconds)
+    pauses.pause(db, pauses.devices_of(db, who), seconds)
     click.echo(f"{who} is paused.")
 
 
@@ -28,10 +28,10 @@ def resume(who: str) -> None:
 
     Example: hearthgate resume Sam
     """
-    from hearthgate.store.household import pauses as time_off
+    from hearthgate.store.household import pauses
 
     db = settings()
-    time_off.resume(db, time_off.devices_of(db, who))
+    pauses.resume(db, pauses.devices_of(db, who))
     click.echo(f"{who} is no longer paused.")
 
 
@@ -43,8 +43,8 @@ def extra_time(who: str, seconds: float) -> None:
 
     Example: hearthgate extra-time Sam 15m
     """
-    from hearthgate.store.household import pauses as time_off
+    from hearthgate.store.household import pauses
 
     db = settings()
-    until = time_off.grant_extra_time(db, time_off.devices_of(db, who), seconds)
+    until = pauses.grant_extra_time(db, pauses.devices_of(db, who), seconds)
     click.echo(f"{who} has until {timestamp(until)}.")

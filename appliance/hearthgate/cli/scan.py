@@ -41,10 +41,13 @@ async def _scan_all(state_dir: Path, model: Path, files: list[Path], as_json: bo
     from hearthgate.config import usable_cores
     from hearthgate.scan.files import scan_files
     from hearthgate.scan.scanner import Scanner
-    from hearthgate.store.learning.trainings import overlay_in
+    from hearthgate.store.learning.trainings import load_categories_in_force
 
     workers = min(usable_cores(), len(files))
-    scanner, all_scanned = Scanner(model, workers, private=state_dir, overlay=overlay_in(state_dir)), True
+    scanner, all_scanned = (
+        Scanner(model, workers, private=state_dir, overlay=load_categories_in_force(state_dir)),
+        True,
+    )
     await scanner.start()
     try:
         with tqdm(total=len(files), unit=" pictures", leave=False, disable=None) as progress:
@@ -59,7 +62,7 @@ async def _scan_all(state_dir: Path, model: Path, files: list[Path], as_json: bo
 
 
 def _report(result: "Scan", thresholds: Mapping[str, float]) -> dict[str, Any]:
-    from hearthgate.policy.custom_categories import eased, raised
+    from hearthgate.policy.custom_categories import apply_allow_categories, apply_block_categories
     from hearthgate.policy.decisions import Action, judge
     from hearthgate.policy.scans import Tiny, Unscanned
     from hearthgate.policy.zones import Zone
@@ -68,7 +71,7 @@ def _report(result: "Scan", thresholds: Mapping[str, float]) -> dict[str, Any]:
         return {"error": result.why}
     if isinstance(result, Tiny):
         return {"score": 0.0, "grade": "safe", "blocked_in": [], "note": "too small to show anything"}
-    result = raised(eased(result, "", thresholds))  # a file is on no site
+    result = apply_block_categories(apply_allow_categories(result, "", thresholds))  # a file is on no site
     zones = [zone for zone in Zone if judge(result, zone, thresholds).action is Action.REPLACE]
     return {"score": result.score, "grade": result.grade, "blocked_in": zones, "classes": result.classes}
 

@@ -31,7 +31,7 @@ def make_query(name: bytes | str, kind: int, options: int) -> dns.message.Messag
     )
 
 
-def digest(reply: dns.message.Message, now: float, asked_as: bytes | None = None) -> Answer:
+def to_cache_entry(reply: dns.message.Message, now: float, asked_as: bytes | None = None) -> Answer:
     """`asked_as` is a name to answer for, by a CNAME to the one that was looked up.
 
     Raises `DNSException` for a reply that contradicts itself.
@@ -63,9 +63,7 @@ def digest(reply: dns.message.Message, now: float, asked_as: bytes | None = None
 
     plain = filtered = template(answer, flags)
     if any(isinstance(rrset[0], SVCBBase) for rrset in answer):
-        filtered = template(
-            [_without_side_doors(each) for each in answer if each.rdtype != RdataType.RRSIG], 0
-        )
+        filtered = template([_without_bypasses(each) for each in answer if each.rdtype != RdataType.RRSIG], 0)
     is_address = question.rdtype in (RdataType.A, RdataType.AAAA)
     return Answer(
         expires=now + min(ttl, MAX_TTL),
@@ -102,7 +100,7 @@ def _template(
             return Template(int(rcode), wire[6:10], pieces, int(flags))
 
 
-def _without_side_doors(rrset: dns.rrset.RRset) -> dns.rrset.RRset:
+def _without_bypasses(rrset: dns.rrset.RRset) -> dns.rrset.RRset:
     """ECH would hide the site's name from the proxy, and HTTP/3 would go round it."""
     if not isinstance(rrset[0], SVCBBase):
         return rrset

@@ -21,7 +21,7 @@ from hearthgate.dns.wire import (
     negative,
 )
 from hearthgate.policy.decisions import SIDE_DOOR, Action, Decision, admit, admit_aliases
-from hearthgate.policy.domains import BOX_NAME, CHECK_NAME, NOWHERE, canonical_ip
+from hearthgate.policy.domains import BOX_DOMAIN, CHECK_DOMAIN, NOWHERE, canonical_ip
 from hearthgate.policy.household import Device
 from hearthgate.store.activity.writer import ActivityLog, Kind
 from hearthgate.store.live import LiveHousehold
@@ -41,7 +41,7 @@ class Miss(NamedTuple):
     decision: Decision
 
 
-class NameFilter:
+class DnsFilter:
     def __init__(self, household: LiveHousehold, resolver: Resolver, activity: ActivityLog) -> None:
         self._household, self._resolver, self._record = household, resolver, activity.record
 
@@ -56,9 +56,9 @@ class NameFilter:
         server = decision.server
         if decision.action is _REFUSE:
             records = self._refuse(decision, kind)
-        elif name == BOX_NAME:
+        elif name == BOX_DOMAIN:
             records = _addresses(addresses_beside(local_address), kind, LOCAL_TTL)
-        elif name == CHECK_NAME:
+        elif name == CHECK_DOMAIN:
             records = _addresses([NOWHERE], kind, LOCAL_TTL)
         elif name[-14:] in ("resolver.arpa", ".resolver.arpa"):
             # The upstream would name its own encrypted server, and devices would move to it (RFC 9462, 6.4).

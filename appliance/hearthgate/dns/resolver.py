@@ -74,7 +74,7 @@ class Resolver:
         # dnspython takes longer to import than all the rest, and a restart should not wait for it.
         from dns.exception import DNSException
 
-        from hearthgate.dns.answers import digest, make_query
+        from hearthgate.dns.answers import make_query, to_cache_entry
         from hearthgate.dns.upstream import Upstreams
 
         self._upstreams = self._upstreams or Upstreams(self._extra_roots)
@@ -85,7 +85,7 @@ class Resolver:
         if reply:
             self._answered = now = self.clock()
             with suppress(DNSException):
-                answer = digest(reply, now, key.name if key.server else None)
+                answer = to_cache_entry(reply, now, key.name if key.server else None)
                 if answer.expires > now:
                     self.cache.put(key, answer)
                 else:  # a TTL of zero is for this query alone, not even to be served stale (RFC 8767, 7)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
-from hearthgate.dns.filter import NameFilter
+from hearthgate.dns.filter import DnsFilter
 from hearthgate.dns.wire import SERVFAIL, Query, QueryError, Records, read_query, reply_to
 from hearthgate.store.live import LiveHousehold
 from hearthgate.system.lan import HomeNetwork
@@ -35,7 +35,7 @@ _IP_PKTINFO = 8  # linux/in.h; the socket module has it from Python 3.12
 
 
 class DnsServer:
-    def __init__(self, names: NameFilter, household: LiveHousehold, home: HomeNetwork) -> None:
+    def __init__(self, names: DnsFilter, household: LiveHousehold, home: HomeNetwork) -> None:
         self._names, self._household, self._home = names, household, home
         self._waiting: set[asyncio.Task[None]] = set()
         self._load, self._last_read = 0.0, 0.0

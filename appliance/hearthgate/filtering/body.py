@@ -24,7 +24,7 @@ _ABOUT_THE_BYTES = (
 )
 
 
-class OpenBody:
+class SniffedBody:
     def __init__(self, response: Response, picture_requested: bool) -> None:
         headers = response.headers
         self.declared_type = ",".join(headers.getall("Content-Type", ())).lower()

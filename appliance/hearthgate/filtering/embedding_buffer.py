@@ -7,24 +7,24 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from hearthgate.store.learning.embeddings import Kept, save_embeddings
+from hearthgate.store.learning.embeddings import StoredEmbedding, save_embeddings
 from hearthgate.store.live import LiveHousehold
 
 # Of each batch. Past these, pictures are judged as ever, but not kept.
 MAX_FLAGGED, MAX_ORDINARY, MAX_ORDINARY_A_SITE = 400, 60, 15
 
 
-class Keeper:
+class EmbeddingBuffer:
     def __init__(self, state_dir: Path, household: LiveHousehold) -> None:
         self._state_dir, self._household = state_dir, household
-        self._unsaved: dict[str, Kept] = {}
+        self._unsaved: dict[str, StoredEmbedding] = {}
         self._ordinary: Counter[str] = Counter()
         self._saving = asyncio.Lock()
 
     def has_room_for_ordinary(self, site: str) -> bool:
         return self._ordinary[site] < MAX_ORDINARY_A_SITE and self._ordinary.total() < MAX_ORDINARY
 
-    def keep(self, kept: Kept, is_flagged: bool) -> None:
+    def keep(self, kept: StoredEmbedding, is_flagged: bool) -> None:
         if kept.picture in self._unsaved:
             return
         if not is_flagged:

@@ -15,7 +15,7 @@ class BudgetError(Exception):
     pass
 
 
-class Budget:
+class MemoryBudget:
     def __init__(
         self, total: int = MAX_HELD_BYTES, each: int = MAX_HELD_BYTES_PER_DEVICE, wait: float = WAIT_SECONDS
     ) -> None:
@@ -49,7 +49,7 @@ class Budget:
 class Lease:
     """One response's share."""
 
-    def __init__(self, budget: Budget, device_id: int) -> None:
+    def __init__(self, budget: MemoryBudget, device_id: int) -> None:
         self._budget, self._device_id = budget, device_id
         self.size = self._wanted = 0
         self._released = False

@@ -4,12 +4,12 @@ import logging
 import time
 from dataclasses import dataclass
 
-from hearthgate.filtering.embedding_buffer import Keeper
-from hearthgate.filtering.memory_budget import Budget
-from hearthgate.filtering.site_evidence import Sites
-from hearthgate.policy.custom_categories import eased, raised
+from hearthgate.filtering.embedding_buffer import EmbeddingBuffer
+from hearthgate.filtering.memory_budget import MemoryBudget
+from hearthgate.filtering.site_evidence import SiteEvidence
+from hearthgate.policy.custom_categories import apply_allow_categories, apply_block_categories
 from hearthgate.policy.decisions import Action, judge, zone_for
-from hearthgate.policy.domains import CHECK_NAME, host_of, site_of
+from hearthgate.policy.domains import CHECK_DOMAIN, host_of, site_of
 from hearthgate.policy.household import Device
 from hearthgate.policy.scans import Scan, Scored, Unscanned
 from hearthgate.policy.zones import Zone
@@ -18,7 +18,7 @@ from hearthgate.scan.protocol import Option
 from hearthgate.scan.recent import picture_id
 from hearthgate.scan.scanner import Scanner, digest_of
 from hearthgate.store.activity.writer import ActivityLog, Kind
-from hearthgate.store.learning.embeddings import Kept
+from hearthgate.store.learning.embeddings import StoredEmbedding
 from hearthgate.store.live import LiveHousehold
 
 log = logging.getLogger(__name__)
@@ -36,9 +36,9 @@ class PictureGate:
     household: LiveHousehold
     scanners: CurrentScanner
     activity: ActivityLog
-    budget: Budget
-    sites: Sites
-    keeper: Keeper
+    budget: MemoryBudget
+    sites: SiteEvidence
+    keeper: EmbeddingBuffer
 
     @staticmethod
     def in_review(device: Device) -> bool:
@@ -53,8 +53,8 @@ class PictureGate:
         is_fine = picture_id(digest) in policy.fine_pictures
         scan = sexual = unlearned
         if isinstance(unlearned, Scored) and unlearned.matches:
-            sexual = eased(unlearned, site_of(page_host or host), thresholds)
-            scan = raised(sexual)
+            sexual = apply_allow_categories(unlearned, site_of(page_host or host), thresholds)
+            scan = apply_block_categories(sexual)
         decision = judge(scan, zone, thresholds, called_fine=is_fine)
         blocked = decision.action is Action.REPLACE
         is_safe = all(
@@ -72,7 +72,7 @@ class PictureGate:
 
         # The set-up page's test card is evidence of nothing. Nor does a spider say how much sexual matter
         # a device or a site has, so those go by the score before the unwanted categories.
-        if host != CHECK_NAME and isinstance(sexual, Scored) and isinstance(unlearned, Scored):
+        if host != CHECK_DOMAIN and isinstance(sexual, Scored) and isinstance(unlearned, Scored):
             if not rule:
                 is_unsafe = blocked and sexual.score >= thresholds[zone]
                 precisions = scanner.manifest.precisions
@@ -105,5 +105,6 @@ class PictureGate:
             if is_flagged or await self._is_worth_keeping(site):
                 seen = (site, await self._text_verdict(site), scan.score, scan.protected, time.time())
                 self.keeper.keep(
-                    Kept(picture_id(digest), scanner.manifest.first_version, *seen, embedding), is_flagged
+                    StoredEmbedding(picture_id(digest), scanner.manifest.embedding_version, *seen, embedding),
+                    is_flagged,
                 )

@@ -12,9 +12,9 @@ from hearthgate.content.pieces import streamed
 from hearthgate.content.sniff import SNIFF_BYTES, Content
 from hearthgate.filtering.body import collect, discard
 from hearthgate.filtering.refetch import unconditional
-from hearthgate.filtering.response import Screening
-from hearthgate.filtering.video.sessions import VideoMemory
-from hearthgate.http.messages import Destination, Failure, Fetch, Request, Response, has_no_body
+from hearthgate.filtering.response import ResponseFilter
+from hearthgate.filtering.video.sessions import VideoSessions
+from hearthgate.http.messages import Destination, Fetch, Request, RequestFailure, Response, has_no_body
 
 REMEMBERED = 20_000
 REMEMBERED_KINDS = 2000
@@ -25,22 +25,22 @@ MAX_WHOLE_TEXT_BYTES = 8 * 2**20
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,18})-(\d{1,18})/(\d{1,18}|\*)")
 
 
-class Memory:
+class ValidatorCache:
     """Keys are hashes, so no address is kept."""
 
     def __init__(self) -> None:
         self.harmless: LRUCache[int, bool] = LRUCache(REMEMBERED)
         self.kinds: TTLCache[int, tuple[Content, bytes]] = TTLCache(REMEMBERED_KINDS, KIND_SECONDS)
-        self.videos = VideoMemory()
+        self.videos = VideoSessions()
 
 
 @dataclass(slots=True)
-class ScreenedFetch:
+class RangeHandler:
     destination: Destination
     request: Request
     fetch: Fetch
-    screening: Screening
-    memory: Memory
+    screening: ResponseFilter
+    memory: ValidatorCache
     _validator: str | None = None
 
     async def run(self) -> Response:
@@ -112,7 +112,9 @@ class ScreenedFetch:
             if small and not body.is_encoded and not isinstance(whole.body, bytes):
                 await self.screening.lease.part()(int(total))
                 if (text := await collect(whole.body, MAX_WHOLE_TEXT_BYTES)) is None:
-                    raise Failure(502, "Part of a file cannot be checked", "Its length keeps changing.")
+                    raise RequestFailure(
+                        502, "Part of a file cannot be checked", "Its length keeps changing."
+                    )
                 whole.body = text
             if (
                 isinstance(whole.body, bytes)
@@ -128,7 +130,7 @@ class ScreenedFetch:
     async def _look_at_start(self) -> tuple[Content, bytes]:
         start = await self.fetch(unconditional(self.request, Range=f"bytes=0-{SNIFF_BYTES - 1}"))
         if start.status not in (200, 206):
-            raise Failure(
+            raise RequestFailure(
                 502, "Part of a file cannot be checked", f"Asked for its start, the site said {start.status}."
             )
         body = self.screening.open(start)
@@ -137,7 +139,7 @@ class ScreenedFetch:
     async def _ask_again(self) -> Response:
         response = await self.fetch(unconditional(self.request))
         if response.status == 206:
-            raise Failure(502, "Part of a file cannot be checked", "The site will not send all of it.")
+            raise RequestFailure(502, "Part of a file cannot be checked", "The site will not send all of it.")
         return response
 
     def _key(self, version: object) -> int:

@@ -3,7 +3,7 @@
 import io
 
 from hearthgate.content.containers import ContainerError
-from hearthgate.filtering.body import OpenBody
+from hearthgate.filtering.body import SniffedBody
 from hearthgate.http.messages import Fetch, Request
 
 _ASKS_FOR_LESS = ("Range", "If-Range", "If-None-Match", "If-Modified-Since")
@@ -26,7 +26,7 @@ async def read_range(fetch: Fetch, request: Request, position: int, size: int) -
     if response.status not in (200, 206):
         raise ContainerError(f"asked for another part of it, the site said {response.status}")
     skip, found = position if response.status == 200 else 0, io.BytesIO()
-    async for piece in OpenBody(response, False).decoded():
+    async for piece in SniffedBody(response, False).decoded():
         found.write(piece[skip:])
         skip = max(0, skip - len(piece))
         if found.tell() >= size + (response.status == 206):  # reading a range to its end frees the connection

@@ -20,12 +20,12 @@ from hearthgate.content.page_text import SAMPLE_BYTES
 from hearthgate.content.pieces import sliced, streamed
 from hearthgate.content.placeholders import png_placeholder, svg_placeholder
 from hearthgate.content.sniff import Content, sniff
-from hearthgate.filtering.body import OpenBody, with_new_body
+from hearthgate.filtering.body import SniffedBody, with_new_body
 from hearthgate.filtering.memory_budget import BudgetError, Lease
 from hearthgate.filtering.pictures import Judgement, PictureGate
 from hearthgate.filtering.site_evidence import PageReading
-from hearthgate.filtering.video.filter import VideoScreening
-from hearthgate.filtering.video.sessions import VideoMemory
+from hearthgate.filtering.video.filter import VideoFilter
+from hearthgate.filtering.video.sessions import VideoSessions
 from hearthgate.http.messages import Fetch, Headers, Refusal, Request, Response
 from hearthgate.policy.decisions import ADULT_SITE, Action, Decision, admit
 from hearthgate.policy.household import Device
@@ -42,7 +42,7 @@ _VALIDATORS = ("ETag", "Last-Modified", "Expires", "Age")
 _TAKES_SVG = re.compile(r"(?:image/svg\+xml|image/\*|\*/\*)(?!\s*;\s*q=0(?:\.0*)?\s*(?:,|$))", re.IGNORECASE)
 
 
-class Screening:
+class ResponseFilter:
     def __init__(
         self,
         gate: PictureGate,
@@ -50,7 +50,7 @@ class Screening:
         host: str,
         request: Request,
         cleanup: ExitStack,
-        videos: VideoMemory,
+        videos: VideoSessions,
         fetch: Fetch,
     ) -> None:
         self._gate, self._device, self._host, self._cleanup = gate, device, host, cleanup
@@ -80,8 +80,8 @@ class Screening:
         scanner = self._gate.scanners.scanner
         return scanner.model, scanner.overlay
 
-    def open(self, response: Response) -> OpenBody:
-        return OpenBody(response, self._picture_requested)
+    def open(self, response: Response) -> SniffedBody:
+        return SniffedBody(response, self._picture_requested)
 
     async def screen(self, response: Response) -> Response:
         try:
@@ -119,17 +119,17 @@ class Screening:
                 self._seen_whole = True
                 return self.screen_other(response, body)
 
-    def screen_other(self, response: Response, body: OpenBody) -> Response:
+    def screen_other(self, response: Response, body: SniffedBody) -> Response:
         self._refuse_unread_video(body)
         response.body = body.as_it_came()
         return response
 
-    def video(self) -> VideoScreening:
-        return VideoScreening(
+    def video(self) -> VideoFilter:
+        return VideoFilter(
             self._gate, self._videos, self._device, self._host, self._request, self._fetch, self.lease
         )
 
-    def _refuse_unread_video(self, body: OpenBody) -> None:
+    def _refuse_unread_video(self, body: SniffedBody) -> None:
         if why := unreadable_video(body.start, body.declared_type, self._request.target):
             self._doubtful = True
             self.video().refuse_unread(why)
@@ -141,11 +141,11 @@ class Screening:
         self._doubtful |= screening.doubtful or not passes
         return passes
 
-    def screen_part_of_text(self, response: Response, body: OpenBody) -> Response:
+    def screen_part_of_text(self, response: Response, body: SniffedBody) -> Response:
         response.body = self._text_stream(body, keep_length=True)
         return response
 
-    async def _picture(self, response: Response, body: OpenBody) -> Response:
+    async def _picture(self, response: Response, body: SniffedBody) -> Response:
         picture = await body.whole_picture(self.lease.part())
         judgement = await self._check(picture)
         self._seen_whole = True
@@ -163,7 +163,7 @@ class Screening:
         response.headers["Content-Type"] = "image/png"
         return with_new_body(response, await self._png(judgement))
 
-    async def _text(self, response: Response, body: OpenBody) -> Response:
+    async def _text(self, response: Response, body: SniffedBody) -> Response:
         codec = wide_codec(body.start)
         text = None if codec else body.decoded_if_small()
         if body.start.startswith(b"#EXTM3U"):
@@ -183,13 +183,13 @@ class Screening:
         response.body = self._text_stream(body, keep_length="Content-Length" in response.headers)
         return response
 
-    async def _begin_reading(self, response: Response, body: OpenBody) -> PageReading | None:
+    async def _begin_reading(self, response: Response, body: SniffedBody) -> PageReading | None:
         self._reading = await self._gate.sites.reading(
             self._host, self._request, response, body.declared_type, self._fetch
         )
         return self._reading
 
-    async def _read_page(self, response: Response, body: OpenBody) -> None:
+    async def _read_page(self, response: Response, body: SniffedBody) -> None:
         """Only what has arrived is read, so no page waits. One that settles it is refused itself."""
         if reading := await self._begin_reading(response, body):
             await reading.read(body.start[:SAMPLE_BYTES])
@@ -197,14 +197,16 @@ class Screening:
             if decision is ADULT_SITE or (reading.labelled and not decision.allowed):
                 raise Refusal(self._host, decision if decision is ADULT_SITE else _LABELLED)
 
-    async def _text_stream(self, body: OpenBody, *, keep_length: bool = False) -> AsyncIterator[bytes]:
+    async def _text_stream(self, body: SniffedBody, *, keep_length: bool = False) -> AsyncIterator[bytes]:
         codec = wide_codec(body.start)
         pieces = self._reading.beside(body.decoded()) if self._reading else body.decoded()
         async for piece in self._rewriter(keep_length).rewrite(pieces, codec):
             yield piece
         self._seen_whole = True
 
-    async def _after_the_head(self, body: OpenBody, sniffing: asyncio.Task[Content]) -> AsyncIterator[bytes]:
+    async def _after_the_head(
+        self, body: SniffedBody, sniffing: asyncio.Task[Content]
+    ) -> AsyncIterator[bytes]:
         """The type can no longer change, and browsers sniff a PNG but not an SVG."""
         match await sniffing:
             case Content.PICTURE:
@@ -223,7 +225,7 @@ class Screening:
         async for piece in pieces:
             yield piece
 
-    async def _frames(self, body: OpenBody, delimiter: bytes) -> AsyncIterator[bytes]:
+    async def _frames(self, body: SniffedBody, delimiter: bytes) -> AsyncIterator[bytes]:
         rewriter = self._rewriter()
         async for head, frame, after in parts(
             body.decoded(), delimiter, MAX_PICTURE_BYTES, self.lease.part()

@@ -15,10 +15,17 @@ from xxhash import xxh32_hexdigest
 
 from hearthgate.content.codings import CodingError
 from hearthgate.content.page_text import SAMPLE_BYTES, score_page
-from hearthgate.filtering.body import OpenBody
-from hearthgate.http.messages import Failure, Fetch, Headers, Request, Response
+from hearthgate.filtering.body import SniffedBody
+from hearthgate.http.messages import Fetch, Headers, Request, RequestFailure, Response
 from hearthgate.policy.domains import host_of, site_of
-from hearthgate.policy.site_scores import ADULT_FROM, PAGE_WEIGHT, Arrival, Evidence, Sighting, Verdict
+from hearthgate.policy.site_scores import (
+    ADULT_FROM,
+    PAGE_WEIGHT,
+    Evidence,
+    NavigationSource,
+    Observation,
+    SiteVerdict,
+)
 from hearthgate.store.activity.site_evidence import load_evidence, save_evidence
 from hearthgate.store.live import LiveHousehold
 
@@ -32,7 +39,7 @@ _SEARCH = re.compile(r"\?.|/(?:search|find|results|tags?|s)(?:[/.]|$)", re.IGNOR
 _FRONT = re.compile(r"/(?:index\.\w+)?")
 
 
-class Sites:
+class SiteEvidence:
     def __init__(self, state_dir: Path, household: LiveHousehold) -> None:
         self._state_dir, self._household = state_dir, household
         self._evidence: LRUCache[str, Evidence] = LRUCache(SITES_IN_MEMORY)
@@ -61,8 +68,8 @@ class Sites:
             partial(_front_page, fetch, request),
         )
 
-    async def add_page(self, site: str, key: str, sighting: Sighting) -> None:
-        (evidence := await self.evidence(site)).add_page(key, sighting)
+    async def add_page(self, site: str, key: str, observation: Observation) -> None:
+        (evidence := await self.evidence(site)).add_page(key, observation)
         await self._changed(site, evidence)
 
     async def add_picture(self, site: str, key: str, score: float) -> None:
@@ -93,7 +100,7 @@ class Sites:
 
     async def _changed(self, site: str, evidence: Evidence) -> None:
         self._unsaved[site], now = evidence, time.time()
-        old, new = self._household.policy.sites.get(site, Verdict()), evidence.verdict(site, now)
+        old, new = self._household.policy.sites.get(site, SiteVerdict()), evidence.verdict(site, now)
         # Once a site is blocked, only time or a parent clears it: no more can be seen of it.
         if (
             new.at(now) != old.at(now) != "adult"
@@ -108,11 +115,11 @@ class Sites:
 class PageReading:
     """A page is scored on its first bytes, in time for its pictures, and once more on a full sample."""
 
-    sites: Sites
+    sites: SiteEvidence
     site: str
     key: str
     target: str
-    arrival: Arrival
+    arrival: NavigationSource
     rating: str
     fetch_front: Callable[[], Awaitable[tuple[int, bytes]]]
     read_bytes: int = 0
@@ -121,24 +128,24 @@ class PageReading:
     async def read(self, sample: bytes) -> None:
         text = score_page(sample, self.target, self.rating)
         self.read_bytes, self.labelled = len(sample), text.labelled
-        sighting = Sighting(
+        observation = Observation(
             round(text.score, 3), round(PAGE_WEIGHT * text.amount, 2), time.time(), self.arrival, text.phrases
         )
-        await self.sites.add_page(self.site, self.key, sighting)
+        await self.sites.add_page(self.site, self.key, observation)
         if (
             text.score >= ADULT_FROM
-            and self.arrival is Arrival.OWN
+            and self.arrival is NavigationSource.OWN
             and not (await self.sites.evidence(self.site)).has_front_page
         ):
-            await self._read_front_page(sighting)
+            await self._read_front_page(observation)
 
-    async def _read_front_page(self, page: Sighting) -> None:
+    async def _read_front_page(self, page: Observation) -> None:
         """It says whether this page is typical. A site that has no front page is taken to be like it."""
         status, sample = await self.fetch_front()
         front = score_page(sample)
         score, weight = (page.score, 0) if status == 404 else (front.score, PAGE_WEIGHT * front.amount)
         await self.sites.add_page(
-            self.site, "front", Sighting(score, weight, page.time, Arrival.FRONT, front.phrases)
+            self.site, "front", Observation(score, weight, page.time, NavigationSource.FRONT, front.phrases)
         )
 
     async def beside(self, pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
@@ -158,21 +165,21 @@ async def _front_page(fetch: Fetch, request: Request) -> tuple[int, bytes]:
         [each for each in request.headers.items() if each[0].lower() in ("host", "user-agent", "accept")]
     )
     sample = b""
-    with suppress(Failure, CodingError, TimeoutError):
+    with suppress(RequestFailure, CodingError, TimeoutError):
         async with asyncio.timeout(FRONT_PAGE_SECONDS):
             response = await fetch(Request("GET", "/", headers))
-            async for piece in OpenBody(response, False).decoded():
+            async for piece in SniffedBody(response, False).decoded():
                 if len(sample := sample + piece) >= SAMPLE_BYTES:
                     break
             return response.status, sample if response.status == 200 else b""
     return 0, b""
 
 
-def _arrival(site: str, request: Request) -> Arrival:
+def _arrival(site: str, request: Request) -> NavigationSource:
     if _SEARCH.search(request.target):
-        return Arrival.SEARCH
+        return NavigationSource.SEARCH
     if _FRONT.fullmatch(request.target):
-        return Arrival.FRONT
+        return NavigationSource.FRONT
     sender = host_of(request.headers.get("Referer", ""))
     is_sent = request.headers.get("Sec-Fetch-Site") == "cross-site" or (sender and site_of(sender) != site)
-    return Arrival.SENT if is_sent else Arrival.OWN
+    return NavigationSource.SENT if is_sent else NavigationSource.OWN

@@ -14,7 +14,7 @@ from hearthgate.gateway.links import link_commands, set_up_links, undo_earlier_c
 from hearthgate.gateway.system import attempt, read, run, update
 from hearthgate.policy.domains import canonical_ip
 from hearthgate.policy.household import Policy
-from hearthgate.policy.network import Network, Way, network_of, standings
+from hearthgate.policy.network import Network, Topology, mac_sets, network_of
 from hearthgate.store.database import Database, state_dir_of
 from hearthgate.store.household.network import CONFIRM_SECONDS, note_applied, note_problem, roll_back
 from hearthgate.store.household.snapshot import load_policy
@@ -38,11 +38,9 @@ def make_plan(db: Database, folder: Path) -> Plan:
     dns, proxy = (ask(state_dir_of(db), part, "status") for part in ("dns", "proxy"))
     services = Services(dns["port"] if dns else 53, proxy["port"] if proxy else 8080, bool(dns), bool(proxy))
     fail_open = policy.settings["when-down"] == "allow"
-    rules = firewall(
-        network, standings(policy, time.time()), services, _spare_dns(policy, network), fail_open
-    )
+    rules = firewall(network, mac_sets(policy, time.time()), services, _spare_dns(policy, network), fail_open)
     files = {"dnsmasq.conf": dnsmasq_conf(network, folder)}
-    if network.way is Way.HOTSPOT:
+    if network.way is Topology.HOTSPOT:
         files["hostapd.conf"] = hostapd_conf(network)
     return Plan(network, rules, link_commands(network), files)
 
@@ -76,7 +74,7 @@ def _carry_out(plan: Plan, folder: Path) -> None:
         if network:
             set_up_links(network, folder)
             is_new = read(folder / "dnsmasq.conf") != plan.files["dnsmasq.conf"]
-            if is_new and network.way is not Way.HOTSPOT and (rival := other_dhcp_server(network.lan)):
+            if is_new and network.way is not Topology.HOTSPOT and (rival := other_dhcp_server(network.lan)):
                 raise UserError(f"{rival} already serves DHCP on {network.lan}. Switch its DHCP off first.")
     except UserError:
         _configure_daemons({}, folder)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hearthgate.policy.network import Network, Standings
+from hearthgate.policy.network import MacSets, Network
 
 TABLE = "inet hearthgate"
 # Declaring the table first lets the deletion succeed when there is none. A file loads as one transaction.
@@ -19,7 +19,7 @@ class Services(NamedTuple):
 
 
 def firewall(
-    network: Network, standings: Standings, services: Services, spare_dns: str | None, fail_open: bool
+    network: Network, mac_sets: MacSets, services: Services, spare_dns: str | None, fail_open: bool
 ) -> str:
     """`spare_dns` answers the adults whenever nothing listens on the box."""
     box, lan, subnet = network.address.ip, f'"{network.lan}"', network.address.network
@@ -34,8 +34,8 @@ def firewall(
         else "# No other DNS server is known."
     )
     return f"""{REMOVE}table {TABLE} {{
-    set unfiltered {{ type ether_addr; {_elements(standings.unfiltered)}}}
-    set cut_off {{ type ether_addr; {_elements(standings.cut_off)}}}
+    set unfiltered {{ type ether_addr; {_elements(mac_sets.unfiltered)}}}
+    set cut_off {{ type ether_addr; {_elements(mac_sets.cut_off)}}}
 
     chain divert {{
         type nat hook prerouting priority dstnat

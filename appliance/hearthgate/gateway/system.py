@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hearthgate.errors import UserError
-from hearthgate.system.files import write_whole
+from hearthgate.system.files import atomic_write
 
 
 def run(command: list[str], text: str = "") -> str:
@@ -30,7 +30,7 @@ def update(path: Path, text: str) -> bool:
     if read(path) == text:
         return False
     if text:
-        write_whole(path, text.encode())
+        atomic_write(path, text.encode())
     else:
         path.unlink()
     return True

@@ -5,13 +5,13 @@ from importlib.resources import files
 from string import Template
 from urllib.parse import quote
 
-from hearthgate.http.messages import Failure, Headers, Refusal, Response
-from hearthgate.policy.domains import BOX_NAME
+from hearthgate.http.messages import Headers, Refusal, RequestFailure, Response
+from hearthgate.policy.domains import BOX_DOMAIN
 
 _PAGE = Template(files(__package__).joinpath("page.html").read_text())
 
 
-def failure_page(failure: Failure) -> Response:
+def failure_page(failure: RequestFailure) -> Response:
     headers = Headers(
         {
             "Content-Type": "text/html; charset=utf-8",
@@ -23,6 +23,6 @@ def failure_page(failure: Failure) -> Response:
     )
     more = ""
     if isinstance(failure, Refusal):
-        more = f'<p><a href="http://{BOX_NAME}/ask?site={quote(failure.host)}">Ask a parent</a></p>'
+        more = f'<p><a href="http://{BOX_DOMAIN}/ask?site={quote(failure.host)}">Ask a parent</a></p>'
     page = _PAGE.substitute(title=escape(failure.title), detail=escape(failure.detail), more=more)
     return Response(failure.status, headers, page.encode(errors="replace"))

@@ -9,7 +9,7 @@ from aiohttp.http_parser import HttpRequestParserPy, RawRequestMessage
 
 from hearthgate.http.error_pages import failure_page
 from hearthgate.http.http1_codec import MessageReader, encode_head, write_message
-from hearthgate.http.messages import Failure, Handler, Request, Response, end_to_end, has_no_body
+from hearthgate.http.messages import Handler, Request, RequestFailure, Response, end_to_end, has_no_body
 from hearthgate.http.stream import Stream, relay
 
 IDLE_SECONDS = 120.0
@@ -26,13 +26,13 @@ async def serve_http1(stream: Stream, handle: Handler) -> None:
         except (EOFError, TimeoutError):
             return
         except HttpProcessingError as error:
-            page = failure_page(Failure(400, "The request is not valid HTTP", error.message[:200]))
-            await Http1Front(stream, reader, None).send(page)
+            page = failure_page(RequestFailure(400, "The request is not valid HTTP", error.message[:200]))
+            await Http1Downstream(stream, reader, None).send(page)
             break
         upgrade = head.headers["Upgrade"] if head.upgrade else None
-        front = Http1Front(stream, reader, head)
-        await handle(Request(head.method, head.path, end_to_end(head.headers), body, upgrade), front)
-        if not front.keep_alive:
+        downstream = Http1Downstream(stream, reader, head)
+        await handle(Request(head.method, head.path, end_to_end(head.headers), body, upgrade), downstream)
+        if not downstream.keep_alive:
             if reader.finished:
                 return
             break
@@ -43,7 +43,7 @@ async def serve_http1(stream: Stream, handle: Handler) -> None:
                 pass
 
 
-class Http1Front:
+class Http1Downstream:
     def __init__(
         self, stream: Stream, reader: MessageReader[RawRequestMessage], head: RawRequestMessage | None
     ) -> None:

@@ -84,7 +84,7 @@ class Http2Connection:
             },
         )
         self.h2.decoder.max_header_list_size = MAX_HEAD_BYTES
-        self._open: dict[int, tuple[Http2Front, asyncio.Task[None]]] = {}
+        self._open: dict[int, tuple[Http2Downstream, asyncio.Task[None]]] = {}
         self._resets, self._resets_since = 0, 0.0
         self._table_shrunk = False
 
@@ -117,29 +117,29 @@ class Http2Connection:
                     return b""
 
     def _dispatch(self, event: events.Event) -> None:
-        front, task = self._open.get(getattr(event, "stream_id", 0), (None, None))
+        downstream, task = self._open.get(getattr(event, "stream_id", 0), (None, None))
         match event:
             case events.RequestReceived() if self.h2.last_stream is not None:
                 pass  # it crossed our GOAWAY, so the client will send it again elsewhere
             case events.RequestReceived():
-                front = Http2Front(self, event.stream_id, has_body=event.stream_ended is None)
-                task = asyncio.create_task(self._answer(front, event.headers))
-                self._open[event.stream_id] = front, task
+                downstream = Http2Downstream(self, event.stream_id, has_body=event.stream_ended is None)
+                task = asyncio.create_task(self._answer(downstream, event.headers))
+                self._open[event.stream_id] = downstream, task
                 task.add_done_callback(lambda _: self._open.pop(event.stream_id))
             case events.DataReceived() if event.flow_controlled_length:
                 # Only the stream's window waits for the origin, so a stalled upload holds up no other.
                 self.h2.increment_flow_control_window(event.flow_controlled_length)
-                if front:
-                    front.upload.put_nowait((event.data, event.flow_controlled_length))
-            case events.StreamEnded() if front:
-                front.upload.put_nowait(None)
+                if downstream:
+                    downstream.upload.put_nowait((event.data, event.flow_controlled_length))
+            case events.StreamEnded() if downstream:
+                downstream.upload.put_nowait(None)
             case events.StreamReset() if task:
                 task.cancel()
                 self._count_reset()
             case events.WindowUpdated() | events.RemoteSettingsChanged():
                 if self.h2.remote_settings.header_table_size < DEFAULT_TABLE_BYTES and not self._table_shrunk:
                     self._use_python_encoder()
-                for waiting in [front] if front else [each for each, _ in self._open.values()]:
+                for waiting in [downstream] if downstream else [each for each, _ in self._open.values()]:
                     waiting.window_opened.set()
 
     def _use_python_encoder(self) -> None:
@@ -155,11 +155,11 @@ class Http2Connection:
             self.h2.close_connection(ErrorCodes.ENHANCE_YOUR_CALM)
             raise ProtocolError("too many resets")
 
-    async def _answer(self, front: "Http2Front", fields: Fields) -> None:
+    async def _answer(self, downstream: "Http2Downstream", fields: Fields) -> None:
         code = ErrorCodes.INTERNAL_ERROR
         try:
-            if request := front.read_request(fields):
-                await self._handle(request, front)
+            if request := downstream.read_request(fields):
+                await self._handle(request, downstream)
             else:
                 code = ErrorCodes.PROTOCOL_ERROR
         except (ProtocolError, OSError, asyncio.CancelledError):
@@ -168,13 +168,13 @@ class Http2Connection:
             log.exception("A request ended with an internal error")
         finally:
             # After a whole response, NO_ERROR only tells the client to stop uploading (RFC 9113, 8.1).
-            if front.has_body or not front.answered:
+            if downstream.has_body or not downstream.answered:
                 with suppress(ProtocolError, OSError, KeyError):
-                    self.h2.reset_stream(front.id, ErrorCodes.NO_ERROR if front.answered else code)
+                    self.h2.reset_stream(downstream.id, ErrorCodes.NO_ERROR if downstream.answered else code)
                     self.flush()
 
 
-class Http2Front:
+class Http2Downstream:
     def __init__(self, connection: Http2Connection, stream_id: int, *, has_body: bool) -> None:
         self._connection, self._h2, self.id, self.has_body = connection, connection.h2, stream_id, has_body
         self._method = ""

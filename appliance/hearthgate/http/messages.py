@@ -27,7 +27,7 @@ _HOP_BY_HOP = (
 )
 
 
-class Failure(Exception):
+class RequestFailure(Exception):
     """Why a request gets an error page. The message is written for the person who sees it."""
 
     def __init__(self, status: int, title: str, detail: str) -> None:
@@ -36,7 +36,7 @@ class Failure(Exception):
         self.decision = Decision(Action.FAIL, str(self))
 
 
-class Refusal(Failure):
+class Refusal(RequestFailure):
     """The household's policy says no."""
 
     def __init__(self, host: str, decision: Decision) -> None:
@@ -84,7 +84,7 @@ class Response:
     """After a 101, the origin's connection."""
 
 
-class Front(Protocol):
+class Downstream(Protocol):
     """The client's side of one request."""
 
     def inform(self, response: Response) -> None:
@@ -99,7 +99,7 @@ class Front(Protocol):
 
 Fetch = Callable[[Request], Awaitable[Response]]
 """Asks the same origin."""
-Handler = Callable[[Request, Front], Awaitable[None]]
+Handler = Callable[[Request, Downstream], Awaitable[None]]
 
 
 def end_to_end(received: MultiMapping[str]) -> Headers:

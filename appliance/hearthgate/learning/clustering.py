@@ -10,7 +10,7 @@ from sklearn.metrics import silhouette_score
 
 from hearthgate.errors import UserError
 from hearthgate.learning.jobs import MAX_CLUSTERS
-from hearthgate.store.learning.embeddings import Kept
+from hearthgate.store.learning.embeddings import StoredEmbedding
 from hearthgate_models.embedding import unit, vectors
 from hearthgate_models.head import Floats
 
@@ -24,7 +24,7 @@ STARTS = 3
 ROWS_AT_ONCE = 2000
 
 
-def cluster(kept: Sequence[Kept], count: int | None = None) -> dict[str, tuple[int, float]]:
+def cluster(kept: Sequence[StoredEmbedding], count: int | None = None) -> dict[str, tuple[int, float]]:
     """Each picture's cluster and its likeness to the centre. They count from 1, the highest scoring first."""
     distinct = len({each.embedding for each in kept})
     if not distinct:
@@ -44,10 +44,10 @@ def cluster(kept: Sequence[Kept], count: int | None = None) -> dict[str, tuple[i
         )
     labels, scores = best.labels_, np.array([each.score for each in kept])
     order = sorted(set(labels), key=lambda label: -scores[labels == label].mean())
-    likeness = (points * unit(best.cluster_centers_)[labels]).sum(axis=1)
+    similarity = (points * unit(best.cluster_centers_)[labels]).sum(axis=1)
     return {
         each.picture: (order.index(label) + 1, float(alike))
-        for each, label, alike in zip(kept, labels, likeness, strict=True)
+        for each, label, alike in zip(kept, labels, similarity, strict=True)
     }
 
 

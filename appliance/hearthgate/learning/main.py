@@ -12,11 +12,11 @@ from hearthgate.learning.examples import unsafe_cards
 from hearthgate.learning.jobs import learning_model
 from hearthgate.learning.training import train
 from hearthgate.store.database import open_settings
-from hearthgate.store.learning.categories import load_lessons
+from hearthgate.store.learning.categories import load_training_sets
 from hearthgate.store.learning.embeddings import load_embeddings, save_clusters
-from hearthgate.store.learning.trainings import promote, promoted_overlay
+from hearthgate.store.learning.trainings import categories_in_force, promote
 from hearthgate_models.classifier import Classifier
-from hearthgate_models.custom_categories import read_overlay, serialise_overlay
+from hearthgate_models.custom_categories import parse_categories, serialise_categories
 from hearthgate_models.errors import ModelError
 from hearthgate_models.library import current_model
 
@@ -28,25 +28,30 @@ def cluster_job(state_dir: Path, count: int | None = None) -> int:
     from hearthgate.learning.clustering import cluster
 
     manifest = learning_model(state_dir)
-    members = cluster(load_embeddings(state_dir, manifest.first_version), count)
-    save_clusters(state_dir, manifest.first_version, members)
+    members = cluster(load_embeddings(state_dir, manifest.embedding_version), count)
+    save_clusters(state_dir, manifest.embedding_version, members)
     return len({number for number, _ in members.values()})
 
 
 def train_job(state_dir: Path, dry_run: bool = False) -> list[dict[str, Any]]:
     manifest = learning_model(state_dir)
     with closing(open_settings(state_dir)) as db:
-        lessons = load_lessons(db, manifest.first_version)
-        current = read_overlay(manifest.first_version, promoted_overlay(db))
-        if not (lessons or current):
+        training_sets = load_training_sets(db, manifest.embedding_version)
+        current = parse_categories(manifest.embedding_version, categories_in_force(db))
+        if not (training_sets or current):
             raise UserError("There is nothing to train on. Name a cluster, or teach from a folder, first.")
         kept, cards = (
-            load_embeddings(state_dir, manifest.first_version),
+            load_embeddings(state_dir, manifest.embedding_version),
             unsafe_cards(Classifier(current_model(state_dir))),
         )
-        categories, report = train(lessons, kept, cards, current, manifest.thresholds["untrusted"])
+        categories, report = train(training_sets, kept, cards, current, manifest.thresholds["untrusted"])
         if not dry_run:
-            promote(db, manifest.first_version, serialise_overlay(manifest.first_version, categories), report)
+            promote(
+                db,
+                manifest.embedding_version,
+                serialise_categories(manifest.embedding_version, categories),
+                report,
+            )
     return report
 
 

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hearthgate.store.learning.categories import Lesson
-from hearthgate.store.learning.embeddings import Kept
+from hearthgate.store.learning.categories import TrainingSet
+from hearthgate.store.learning.embeddings import StoredEmbedding
 from hearthgate_models.custom_categories import EDGE_WIDTH, Category
 from hearthgate_models.embedding import vectors
 
@@ -35,7 +35,7 @@ Mask = NDArray[np.bool_]
 class Pictures:
     """Kept pictures, as arrays."""
 
-    def __init__(self, kept: Sequence[Kept], threshold: float) -> None:
+    def __init__(self, kept: Sequence[StoredEmbedding], threshold: float) -> None:
         self._threshold = threshold
         self._ids, self._sites = (
             np.array([each.picture for each in kept]),
@@ -63,44 +63,46 @@ class Pictures:
 
 
 def train(
-    lessons: Sequence[Lesson],
-    kept: Sequence[Kept],
-    cards: Sequence[Kept],
+    training_sets: Sequence[TrainingSet],
+    kept: Sequence[StoredEmbedding],
+    cards: Sequence[StoredEmbedding],
     current: Sequence[Category],
     threshold: float,
 ) -> tuple[list[Category], list[dict[str, Any]]]:
     """The categories that may be promoted, and a line of report for each lesson."""
     pictures = Pictures([*kept, *cards], threshold)
     is_card = pictures.among([each.picture for each in cards])
-    taught = pictures.among([picture for lesson in lessons for picture in lesson.examples])
+    taught = pictures.among([picture for training_set in training_sets for picture in training_set.examples])
     in_force = {each.name: each for each in current}
     cleared_everywhere = np.zeros_like(taught)
     accepted, report = [], []
-    for lesson in lessons:
-        before = in_force.get(lesson.name)
-        if not lesson.examples:
-            report.append(_line(lesson, "its examples are from another model, so teach it again"))
+    for training_set in training_sets:
+        before = in_force.get(training_set.name)
+        if not training_set.examples:
+            report.append(_line(training_set, "its examples are from another model, so teach it again"))
             continue
         # Its own sites hold more of its kind, which it is meant to reach.
-        others = ~(taught | is_card) & (pictures.adult | ~pictures.on(lesson.sites))
-        others &= pictures.flagged != lesson.unwanted
-        category = _fit(lesson, MAX_EXAMPLES_IN_ALL // len(lessons), pictures, others & ~pictures.held_out)
+        others = ~(taught | is_card) & (pictures.adult | ~pictures.on(training_set.sites))
+        others &= pictures.flagged != training_set.unwanted
+        category = _fit(
+            training_set, MAX_EXAMPLES_IN_ALL // len(training_sets), pictures, others & ~pictures.held_out
+        )
         changed, judges = pictures.changed_by(category), others & pictures.held_out
         problem = _problem(category, pictures, changed, cleared_everywhere, judges, is_card)
         if not problem:
             accepted.append(category)
-            cleared_everywhere |= changed & pictures.flagged & lesson.everywhere
+            cleared_everywhere |= changed & pictures.flagged & training_set.everywhere
         elif before and before.unwanted:
             accepted.append(before)  # a failed check must never loosen the filter
-        reached = int((_likeness_to_the_rest(category) >= category.edge).sum())
+        reached = int((_similarity_to_the_rest(category) >= category.edge).sum())
         judged, blocked = int(judges.sum()), int((judges & pictures.flagged).sum())
         moved_before = (
             int((judges & pictures.on(before.sites) & pictures.changed_by(before)).sum()) if before else 0
         )
         moved = int((judges & pictures.on(category.sites) & changed).sum())
-        direction = 1 if lesson.unwanted else -1
+        direction = 1 if training_set.unwanted else -1
         report.append(
-            _line(lesson, problem)
+            _line(training_set, problem)
             | {"examples": len(category.examples), "recognised": reached, "others": judged}
             | {
                 "blocked_before": blocked + direction * moved_before,
@@ -110,29 +112,37 @@ def train(
     return accepted, report
 
 
-def _fit(lesson: Lesson, room: int, pictures: Pictures, others: Mask) -> Category:
-    examples = list(lesson.examples.values())[:room]
+def _fit(training_set: TrainingSet, room: int, pictures: Pictures, others: Mask) -> Category:
+    examples = list(training_set.examples.values())[:room]
     widest = (
-        FEW_EXAMPLES_EDGE if len(examples) < FEW_EXAMPLES else UNWANTED_EDGE if lesson.unwanted else FINE_EDGE
+        FEW_EXAMPLES_EDGE
+        if len(examples) < FEW_EXAMPLES
+        else UNWANTED_EDGE
+        if training_set.unwanted
+        else FINE_EDGE
     )
     category = Category(
-        lesson.name, lesson.unwanted, None if lesson.everywhere else lesson.sites, widest, examples
+        training_set.name,
+        training_set.unwanted,
+        None if training_set.everywhere else training_set.sites,
+        widest,
+        examples,
     )
     edges = [widest]
     if len(examples) > 1:
-        edges.append(TIGHTNESS * float(np.quantile(_likeness_to_the_rest(category), ODDEST)))
-    if not lesson.unwanted and (others := others & ~pictures.protected).any():
-        likeness = category.likeness(pictures.vectors)
-        edges.append(float(np.quantile(likeness[others], 1 - AIMED_CLEARED)))
-        edges.append(float(likeness[others & pictures.adult].max(initial=0)) + EDGE_WIDTH)
+        edges.append(TIGHTNESS * float(np.quantile(_similarity_to_the_rest(category), ODDEST)))
+    if not training_set.unwanted and (others := others & ~pictures.protected).any():
+        similarity = category.similarity(pictures.vectors)
+        edges.append(float(np.quantile(similarity[others], 1 - AIMED_CLEARED)))
+        edges.append(float(similarity[others & pictures.adult].max(initial=0)) + EDGE_WIDTH)
     return replace(category, edge=round(max(edges), 4))
 
 
-def _likeness_to_the_rest(category: Category) -> NDArray[np.float64]:
+def _similarity_to_the_rest(category: Category) -> NDArray[np.float64]:
     examples = category.examples
     return np.array(
         [
-            replace(category, examples=rest).likeness(vectors([example]))[0]
+            replace(category, examples=rest).similarity(vectors([example]))[0]
             for at, example in enumerate(examples)
             if (rest := [*examples[:at], *examples[at + 1 :]])
         ]
@@ -161,6 +171,6 @@ def _problem(
     return None
 
 
-def _line(lesson: Lesson, problem: str | None) -> dict[str, Any]:
+def _line(training_set: TrainingSet, problem: str | None) -> dict[str, Any]:
     counts = dict.fromkeys(("examples", "recognised", "others", "blocked_before", "blocked_after"), 0)
-    return {"name": lesson.name, "unwanted": lesson.unwanted, "problem": problem, **counts}
+    return {"name": training_set.name, "unwanted": training_set.unwanted, "problem": problem, **counts}

@@ -20,10 +20,10 @@ from numpy.typing import NDArray
 from hearthgate.errors import UserError
 from hearthgate.lists.syntax import Skip, read_list
 from hearthgate.store.database import Database
-from hearthgate.store.household import lists as subscriptions
+from hearthgate.store.household import lists
 from hearthgate.store.household.domain_index import index_entry
 from hearthgate.store.household.lists import Loaded, Subscription
-from hearthgate.system.files import write_whole
+from hearthgate.system.files import atomic_write
 
 MAX_LIST_BYTES = 256 * 2**20
 MAX_LINE_LENGTH = 2**20
@@ -39,9 +39,9 @@ def update_list(db: Database, state_dir: Path, subscription: Subscription) -> Lo
     try:
         loaded = compile_list(subscription.source, state_dir)
     except UserError as error:
-        subscriptions.record_failure(db, subscription.id, str(error))
+        lists.record_failure(db, subscription.id, str(error))
         raise
-    subscriptions.record_success(db, state_dir, subscription.id, loaded)
+    lists.record_success(db, state_dir, subscription.id, loaded)
     return loaded
 
 
@@ -52,8 +52,8 @@ def compile_list(source: str, state_dir: Path) -> Loaded:
         with _opened(source) as file:
             entries = _entries(read_list(_lines(file), skipped))
         index = _sorted_once_each(entries)
-        path = subscriptions.index_folder(state_dir) / hashlib.sha256(index.data).hexdigest()[:32]
-        write_whole(path, index.data)
+        path = lists.index_folder(state_dir) / hashlib.sha256(index.data).hexdigest()[:32]
+        atomic_write(path, index.data)
     except (aiohttp.ClientError, TimeoutError) as error:
         raise UserError(f"it could not be downloaded: {str(error) or 'timed out'}") from error
     except OSError as error:
@@ -64,7 +64,7 @@ def compile_list(source: str, state_dir: Path) -> Loaded:
 
 @contextmanager
 def _opened(source: str) -> Iterator[BinaryIO]:
-    if subscriptions.is_remote(source):
+    if lists.is_remote(source):
         with tempfile.TemporaryFile() as download:
             asyncio.run(_download(source, download))
             download.seek(0)

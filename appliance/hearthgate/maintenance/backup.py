@@ -17,12 +17,12 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
-from hearthgate.ca import Authority
+from hearthgate.ca import CertificateAuthority
 from hearthgate.errors import UserError
 from hearthgate.policy.domains import canonical_mac
 from hearthgate.policy.household import Device, Policy
 from hearthgate.store.activity.queries import reassign_history
-from hearthgate.store.database import Database, insist_whole, open_settings, revision, state_dir_of
+from hearthgate.store.database import Database, check_integrity, open_settings, revision, state_dir_of
 from hearthgate.store.household.credentials import MIN_PASSWORD_LENGTH
 from hearthgate.store.household.lists import all_subscriptions, index_folder
 from hearthgate.store.household.settings import store_setting
@@ -64,7 +64,7 @@ def restore_backup(db: Database, backup: bytes, passphrase: str) -> None:
 
 def _pack(db: Database) -> bytes:
     state_dir, packed = state_dir_of(db), io.BytesIO()
-    files = {Authority(state_dir).path}
+    files = {CertificateAuthority(state_dir).path}
     if (choice := state_dir / CHOICE_FILE).exists():
         files |= {choice, *choice.with_name(choice.read_text().strip()).iterdir()}
     with closing(Database(memory=True, execute_plugins=False)) as copy:
@@ -73,7 +73,7 @@ def _pack(db: Database) -> bytes:
                 index_folder(state_dir) / each.loaded.file for each in all_subscriptions(db) if each.loaded
             }
             db.conn.backup(copy.conn)
-        insist_whole(copy)
+        check_integrity(copy)
         copy.execute("DELETE FROM sessions")
         _insist_on_room(sum(path.stat().st_size for path in files))
         with zipfile.ZipFile(packed, "w", strict_timestamps=False) as archive:
@@ -97,9 +97,9 @@ def _unpack(packed: bytes, scratch: Path) -> None:
             if not {"settings.db", "ca.pem"} <= set(archive.namelist()):
                 raise ValueError("a part is missing")
             archive.extractall(scratch)
-        Authority(scratch)
+        CertificateAuthority(scratch)
         with closing(open_settings(scratch)) as restored:
-            insist_whole(restored)
+            check_integrity(restored)
             load_policy(restored)
     except (zipfile.BadZipFile, sqlite3.DatabaseError, ValueError) as error:
         raise UserError(f"The backup is damaged: {error}.") from error

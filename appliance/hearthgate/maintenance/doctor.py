@@ -7,10 +7,10 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from hearthgate.ca import Authority
+from hearthgate.ca import CertificateAuthority
 from hearthgate.errors import UserError
 from hearthgate.maintenance.health import Notice, check_health
-from hearthgate.store.database import insist_whole, open_activity, open_settings
+from hearthgate.store.database import check_integrity, open_activity, open_settings
 from hearthgate.store.household.credentials import is_claimed
 from hearthgate.store.household.snapshot import load_policy
 from hearthgate_models.cards import card
@@ -40,7 +40,7 @@ def examine(state_dir: Path) -> Iterator[Notice]:
 
 def _settings(state_dir: Path) -> Iterator[Notice]:
     with closing(open_settings(state_dir)) as db:
-        insist_whole(db)
+        check_integrity(db)
         if not is_claimed(db):
             yield Notice(
                 "setup", "The admin site has no password yet.", "Open it with `hearthgate setup-code`.", False
@@ -50,12 +50,12 @@ def _settings(state_dir: Path) -> Iterator[Notice]:
 
 def _activity(state_dir: Path) -> list[Notice]:
     with closing(open_activity(state_dir)) as db:
-        insist_whole(db)
+        check_integrity(db)
     return []
 
 
 def _authority(state_dir: Path) -> Iterator[Notice]:
-    authority, now = Authority(state_dir), datetime.now(UTC)
+    authority, now = CertificateAuthority(state_dir), datetime.now(UTC)
     if authority.path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
         yield Notice(
             "certificate", "Others can read the authority's key.", f"Run `chmod 600 {authority.path}`."

@@ -17,7 +17,7 @@ from hearthgate.policy.network import parse_network
 from hearthgate.store.database import Database, state_dir_of
 from hearthgate.store.household.credentials import choose_setup_code, is_claimed, setup_code
 from hearthgate.store.household.network import choose_network
-from hearthgate.system.files import write_whole
+from hearthgate.system.files import atomic_write
 
 BOOT_FILE, CODE_FILE, PROBLEM_FILE = "hearthgate.txt", "hearthgate-code.txt", "hearthgate-problem.txt"
 _WIFI_FIELDS = {"wifi-name": "ssid", "wifi-passphrase": "passphrase", "wifi-country": "country"}
@@ -97,7 +97,7 @@ def _choose_hotspot(db: Database, values: dict[str, str]) -> None:
     digest = hashlib.sha256(json.dumps(wifi).encode()).digest()
     if not last_applied.exists() or last_applied.read_bytes() != digest:
         choose_network(db, parse_network({"way": "hotspot", **wifi}), rollback=False)
-        write_whole(last_applied, digest)
+        atomic_write(last_applied, digest)
 
 
 def _checked_ssh_key(line: str) -> str:
@@ -114,4 +114,4 @@ def _leave_note(path: Path, lines: list[str]) -> None:
     if not content:
         path.unlink(missing_ok=True)
     elif not path.exists() or path.read_bytes() != content:
-        write_whole(path, content)
+        atomic_write(path, content)

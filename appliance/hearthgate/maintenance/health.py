@@ -13,9 +13,9 @@ from hearthgate.control.transport import ask
 from hearthgate.policy.decisions import Action, admit
 from hearthgate.policy.household import Policy
 from hearthgate.policy.network import network_of
-from hearthgate.store.activity.tls_failures import recent_breakage
+from hearthgate.store.activity.tls_failures import recent_tls_failures
 from hearthgate.store.database import DAMAGED_LOG, Database, state_dir_of
-from hearthgate.store.household.access_requests import waiting_wishes
+from hearthgate.store.household.access_requests import waiting_access_requests
 from hearthgate.store.household.lists import REFRESH_SECONDS, all_subscriptions
 from hearthgate.system.lan import has_ipv6_router
 
@@ -67,12 +67,12 @@ def check_health(db: Database, policy: Policy) -> Health:
     return Health(dns, proxy, sorted(notices, key=lambda each: not each.is_fault))
 
 
-def unmended_breakage(state_dir: Path, policy: Policy) -> list[dict[str, Any]]:
+def unresolved_tls_failures(state_dir: Path, policy: Policy) -> list[dict[str, Any]]:
     now = time.time()
     with suppress(sqlite3.Error):  # a damaged log has a notice of its own
         return [
             row
-            for row in recent_breakage(state_dir, now - BREAKAGE_SECONDS)
+            for row in recent_tls_failures(state_dir, now - BREAKAGE_SECONDS)
             if (device := policy.devices.get(row["device_id"]))
             and admit(policy, device, row["host"], now).action is Action.INTERCEPT
         ]
@@ -147,7 +147,7 @@ def _household(db: Database, policy: Policy) -> Iterator[Notice]:
     for topic, count, one, many, fix in (
         (
             "requests",
-            len(waiting_wishes(db, policy)),
+            len(waiting_access_requests(db, policy)),
             "request is waiting",
             "requests are waiting",
             "Grant or decline.",
@@ -159,7 +159,7 @@ def _household(db: Database, policy: Policy) -> Iterator[Notice]:
         ),
         (
             "broken",
-            len(unmended_breakage(state_dir_of(db), policy)),
+            len(unresolved_tls_failures(state_dir_of(db), policy)),
             *("app or site broke", "apps or sites broke", "Exempt the ones that you trust."),
         ),
     ):

@@ -18,7 +18,7 @@ class Service:
 class Known:
     """What is known about one domain."""
 
-    side_door: str | None = None
+    bypass: str | None = None
     never_intercept: str | None = None
     always_intercept: bool = False
     service: Service | None = None
@@ -29,7 +29,7 @@ def _load() -> tuple[dict[str, Service], dict[str, Known]]:
     services = {name: Service(name, **fields) for name, fields in document["services"].items()}
     facts: dict[str, dict[str, Any]] = {}
     for field, groups in (
-        ("side_door", document["side_doors"]),
+        ("bypass", document["filter_bypasses"]),
         ("never_intercept", document["never_intercept"]),
     ):
         for reason, domains in groups.items():

@@ -6,7 +6,7 @@ from dataclasses import replace
 from hearthgate.policy.scans import UNWANTED, Scored
 
 
-def eased(scan: Scored, site: str, thresholds: Mapping[str, float]) -> Scored:
+def apply_allow_categories(scan: Scored, site: str, thresholds: Mapping[str, float]) -> Scored:
     """After the fine categories that act on this site: how likely it still is to be sexual."""
     scores = [
         match.score
@@ -19,7 +19,7 @@ def eased(scan: Scored, site: str, thresholds: Mapping[str, float]) -> Scored:
     return replace(scan, score=score, grade="safe" if score < thresholds["untrusted"] else scan.grade)
 
 
-def raised(scan: Scored) -> Scored:
+def apply_block_categories(scan: Scored) -> Scored:
     """After the unwanted categories, which beat the fine ones."""
     score = max((match.score for match in scan.matches if match.unwanted), default=0)
     return replace(scan, score=score, grade=UNWANTED) if score > scan.score else scan

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple, assert_never
 
 from hearthgate.policy.catalogue import KNOWN, Known
-from hearthgate.policy.domains import BOX_NAME, with_parents
+from hearthgate.policy.domains import BOX_DOMAIN, with_superdomains
 from hearthgate.policy.household import Device, Mode, Policy, Profile, Rule, RuleKind
 from hearthgate.policy.safe_search import WITHOUT_SAFE_MODE, safe_server
 from hearthgate.policy.scans import Scan, Scored, Tiny, Unscanned
@@ -45,7 +45,7 @@ BEDTIME = Decision(Action.REFUSE, "it is bedtime", "schedule")
 ENCRYPTED_DNS = Decision(Action.REFUSE, "other DNS servers would go round the filter", SIDE_DOOR)
 ADULT_SITE = Decision(Action.REFUSE, "its words or pictures show it to be an adult site", "site score")
 _NO_SAFE_MODE = Decision(Action.REFUSE, "SafeSearch cannot be forced here, so use duckduckgo.com", SIDE_DOOR)
-_THE_BOX = Decision(Action.PASS, "this is the box itself", server=BOX_NAME)
+_THE_BOX = Decision(Action.PASS, "this is the box itself", server=BOX_DOMAIN)
 _UNFILTERED = Decision(Action.PASS, "the device is unfiltered")
 _USUAL = {
     Mode.UNFILTERED: _UNFILTERED,
@@ -74,22 +74,22 @@ def admit(policy: Policy, device: Device, host: str, now: float) -> Decision:
     no rule beats; then side doors, since no filter holds with one open; then the parents' rules; then
     services, lists and site scores. What is let in may yet be exempt, or sent to a safe server.
     """
-    if host == BOX_NAME:
+    if host == BOX_DOMAIN:
         return _THE_BOX
     profile, usual = device.profile, _USUAL[device.mode]
     if (device.paused_until or profile.windows) and (stopped := cut_off(policy, device, now)):
         return stopped
     if usual is _UNFILTERED:
         return usual
-    domains = with_parents(host)
+    domains = with_superdomains(host)
     rules = _rules_for(policy, profile, domains, now) if policy.rules else ()
     known = () if KNOWN.keys().isdisjoint(domains) else [(d, KNOWN[d]) for d in domains if d in KNOWN]
     verdict = _first(rules, RuleKind.ALLOW, RuleKind.BLOCK) if rules else None
 
     for domain, facts in known:
         # Allowing icloud.com must not open Private Relay; allowing the relay's own name does.
-        if facts.side_door and not (verdict and len(verdict.domain) >= len(domain)):
-            return Decision(Action.REFUSE, facts.side_door, SIDE_DOOR)
+        if facts.bypass and not (verdict and len(verdict.domain) >= len(domain)):
+            return Decision(Action.REFUSE, facts.bypass, SIDE_DOOR)
     if host in WITHOUT_SAFE_MODE and profile.safe_search and not (verdict and verdict.domain == host):
         return _NO_SAFE_MODE
     if verdict is None:
@@ -150,7 +150,7 @@ def zone_for(
     """The zone for a picture, given its own host and its page's, and any setting that changed it."""
     if not (policy.rules or policy.sites):
         return usual, ""
-    families = [with_parents(host) for host in hosts]
+    families = [with_superdomains(host) for host in hosts]
     rules = [_rules_for(policy, device.profile, domains, now) for domains in families]
     for each in rules:
         if (rule := _first(each, RuleKind.ZONE)) and rule.zone:
@@ -164,7 +164,7 @@ def zone_for(
 
 def may_pass_unread(policy: Policy, device: Device, host: str, now: float) -> bool:
     """Video that cannot be read passes from the listed services, and from a site that a parent allowed."""
-    is_listed = not set(with_parents(host)).isdisjoint(policy.settings["unreadable-video"])
+    is_listed = not set(with_superdomains(host)).isdisjoint(policy.settings["unreadable-video"])
     return is_listed or admit(policy, device, host, now).allowed
 
 

@@ -10,8 +10,8 @@ from hearthgate.errors import UserError
 if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList
 
-BOX_NAME = "hearthgate.home.arpa"
-CHECK_NAME = f"check.{BOX_NAME}"
+BOX_DOMAIN = "hearthgate.home.arpa"
+CHECK_DOMAIN = f"check.{BOX_DOMAIN}"
 """The box too, but filtered like any site, so that a device can see the filter work."""
 NOWHERE = "192.0.2.1"
 """An address that no host has (RFC 5737). A connection to it meets the gateway's redirect, or nothing."""
@@ -103,7 +103,7 @@ def checked_name(name: str) -> str:
     return name
 
 
-def with_parents(name: str) -> list[str]:
+def with_superdomains(name: str) -> list[str]:
     """`a.b.c`, `b.c`, `c`: the most specific first."""
     domains = [name]
     while name := name.partition(".")[2]:

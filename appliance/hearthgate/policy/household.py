@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any, Protocol
 
 from hearthgate.policy.schedule import Window
-from hearthgate.policy.site_scores import Verdict
+from hearthgate.policy.site_scores import SiteVerdict
 from hearthgate.policy.video import Video
 from hearthgate.policy.zones import Zone, ZoneState, stricter
 
@@ -108,16 +108,16 @@ class Rule:
         return f"rule {self.id}: {self.zone or self.kind} {self.domain}"
 
 
-class Names(Protocol):
+class DomainSet(Protocol):
     def covers(self, domains: Sequence[str]) -> bool:
         """True if a host, given with its parent domains, is listed and not excepted."""
 
 
 @dataclass(frozen=True, slots=True)
-class NameList:
+class DomainList:
     id: int
     title: str
-    names: Names
+    names: DomainSet
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,7 +133,7 @@ class Policy:
     """By IP address and by MAC."""
     rules: Mapping[str, Sequence[Rule]] = field(default_factory=dict)
     """By domain, the one that wins first."""
-    sites: Mapping[str, Verdict] = field(default_factory=dict)
+    sites: Mapping[str, SiteVerdict] = field(default_factory=dict)
     fine_pictures: frozenset[str] = frozenset()
-    block_lists: tuple[NameList, ...] = ()
-    exempt_lists: tuple[NameList, ...] = ()
+    block_lists: tuple[DomainList, ...] = ()
+    exempt_lists: tuple[DomainList, ...] = ()

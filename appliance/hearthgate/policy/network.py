@@ -15,20 +15,20 @@ from hearthgate.policy.household import Mode, Policy
 OWN_SUBNET = "192.168.177.1/24"
 
 
-class Way(StrEnum):
+class Topology(StrEnum):
     HOTSPOT = "hotspot"
     INLINE = "inline"
-    BESIDE = "beside"
+    ONE_ARMED = "beside"
 
 
-_DEFAULT_LAN = {Way.HOTSPOT: "wlan0", Way.INLINE: "eth1", Way.BESIDE: "eth0"}
+_DEFAULT_LAN = {Topology.HOTSPOT: "wlan0", Topology.INLINE: "eth1", Topology.ONE_ARMED: "eth0"}
 
 
 @dataclass(frozen=True, slots=True)
 class Network:
     """Every field has been checked to be safe in a firewall rule or a configuration file."""
 
-    way: Way
+    way: Topology
     lan: str
     uplink: str
     address: IPv4Interface
@@ -49,14 +49,14 @@ def parse_network(fields: Mapping[str, str | None]) -> Network:
             raise UserError(f"The {name} must be {wanted}.")
         return value
 
-    way = Way(checked("way", "|".join(Way), "hotspot, inline or beside"))
+    way = Topology(checked("way", "|".join(Topology), "hotspot, inline or beside"))
     lan, uplink = (
         checked(name, r"[A-Za-z0-9][A-Za-z0-9_.-]{0,14}", "an interface's name, such as eth0", default)
         for name, default in (("lan", _DEFAULT_LAN[way]), ("uplink", "eth0"))
     )
     try:
-        address = IPv4Interface(fields.get("address") or ("" if way is Way.BESIDE else OWN_SUBNET))
-        router = IPv4Address(fields.get("router") or "") if way is Way.BESIDE else None
+        address = IPv4Interface(fields.get("address") or ("" if way is Topology.ONE_ARMED else OWN_SUBNET))
+        router = IPv4Address(fields.get("router") or "") if way is Topology.ONE_ARMED else None
     except ValueError:
         raise UserError(
             "Give the box's address like 192.168.1.2/24, and beside the router its address too."
@@ -64,13 +64,13 @@ def parse_network(fields: Mapping[str, str | None]) -> Network:
     subnet = address.network
     if not (address.is_private and 16 <= subnet.prefixlen <= 27 and subnet[0] < address.ip < subnet[-1]):
         raise UserError("The box's address must be a private one, with a prefix from /16 to /27.")
-    if way is Way.BESIDE:
+    if way is Topology.ONE_ARMED:
         if router not in subnet or router == address.ip:
             raise UserError("The router needs an address of its own in the box's subnet.")
         return Network(way, lan, lan, address, router)
     if lan == uplink:
         raise UserError("The family's side and the uplink must be two interfaces.")
-    if way is Way.INLINE:
+    if way is Topology.INLINE:
         return Network(way, lan, uplink, address)
     ssid = fields.get("ssid") or ""
     if not (ssid.isprintable() and 0 < len(ssid.encode()) <= 32):
@@ -85,18 +85,18 @@ def network_of(policy: Policy) -> Network | None:
     return parse_network(fields) if fields else None
 
 
-class Standings(NamedTuple):
+class MacSets(NamedTuple):
     """MACs. Every other one, known or not, is filtered."""
 
     unfiltered: tuple[str, ...]
     cut_off: tuple[str, ...]
 
 
-def standings(policy: Policy, now: float) -> Standings:
+def mac_sets(policy: Policy, now: float) -> MacSets:
     unfiltered: list[str] = []
     stopped: list[str] = []
     for device in policy.devices.values():
         is_stopped = cut_off(policy, device, now)
         if is_stopped or device.mode is Mode.UNFILTERED:
             (stopped if is_stopped else unfiltered).extend(filter(None, map(canonical_mac, device.addresses)))
-    return Standings(tuple(unfiltered), tuple(stopped))
+    return MacSets(tuple(unfiltered), tuple(stopped))

@@ -18,7 +18,7 @@ PAGES_THAT_SETTLE, PICTURES_THAT_SETTLE = 3, 10
 CLEARLY_CLEAN = 0.05
 
 
-class Arrival(StrEnum):
+class NavigationSource(StrEnum):
     """How a page was reached, and so how far it speaks for its site."""
 
     FRONT = "front"
@@ -28,15 +28,15 @@ class Arrival(StrEnum):
     SEARCH = "search"
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
     score: float
     weight: float
     time: float
-    arrival: Arrival | None = None
+    arrival: NavigationSource | None = None
     phrases: tuple[str, ...] = ()
 
 
-class Verdict(NamedTuple):
+class SiteVerdict(NamedTuple):
     """When each state runs out, if no more is seen."""
 
     doubtful_until: float = 0.0
@@ -50,14 +50,14 @@ class Verdict(NamedTuple):
 class Evidence:
     """Keyed by hashes, so that seeing one thing again is not more evidence."""
 
-    pages: dict[str, Sighting] = field(default_factory=dict)
-    pictures: dict[str, Sighting] = field(default_factory=dict)
+    pages: dict[str, Observation] = field(default_factory=dict)
+    pictures: dict[str, Observation] = field(default_factory=dict)
 
-    def add_page(self, key: str, sighting: Sighting) -> None:
-        _add(self.pages, key, sighting, MAX_PAGES)
+    def add_page(self, key: str, observation: Observation) -> None:
+        _add(self.pages, key, observation, MAX_PAGES)
 
     def add_picture(self, key: str, score: float, now: float) -> None:
-        _add(self.pictures, key, Sighting(score, PICTURE_WEIGHT, now), MAX_PICTURES)
+        _add(self.pictures, key, Observation(score, PICTURE_WEIGHT, now), MAX_PICTURES)
 
     def text_score(self, now: float) -> float | None:
         return _mean(self.pages.values(), now)
@@ -76,12 +76,12 @@ class Evidence:
             return "adult" if total / weight >= ADULT_FROM else "clean"
         return None
 
-    def verdict(self, site: str, now: float) -> Verdict:
+    def verdict(self, site: str, now: float) -> SiteVerdict:
         if is_platform(site):
-            return Verdict()
+            return SiteVerdict()
         sums = _sums([*self.pages.values(), *self.pictures.values()], now)
         adult_until = _above_until(*sums, ADULT_FROM, now)
-        return Verdict(
+        return SiteVerdict(
             _above_until(*sums, DOUBTFUL_FROM, now),
             adult_until if adult_until and self._speaks_for_site(now) else 0,
         )
@@ -89,21 +89,21 @@ class Evidence:
     def _speaks_for_site(self, now: float) -> bool:
         """One bad corner of a forum or a university is not the whole of it."""
         pages = self.pages.values()
-        own = [page for page in pages if page.arrival in (Arrival.FRONT, Arrival.OWN)]
+        own = [page for page in pages if page.arrival in (NavigationSource.FRONT, NavigationSource.OWN)]
         adult = [page for page in own if page.score >= ADULT_FROM]
-        if len(adult) >= PAGES_THAT_SETTLE or any(page.arrival is Arrival.FRONT for page in adult):
+        if len(adult) >= PAGES_THAT_SETTLE or any(page.arrival is NavigationSource.FRONT for page in adult):
             return True
         # Pictures alone settle it for a site whose own pages say little, if nobody has searched it.
         is_quiet = bool(own) and all(
             page.score >= ADULT_FROM or page.weight < PAGE_WEIGHT / 2 for page in own
         )
-        is_searched = any(page.arrival is Arrival.SEARCH for page in pages)
+        is_searched = any(page.arrival is NavigationSource.SEARCH for page in pages)
         is_shown = len(self.pictures) >= PICTURES_THAT_SETTLE and (self.picture_score(now) or 0) >= ADULT_FROM
         return is_quiet and is_shown and not is_searched
 
     @property
     def has_front_page(self) -> bool:
-        return any(page.arrival is Arrival.FRONT for page in self.pages.values())
+        return any(page.arrival is NavigationSource.FRONT for page in self.pages.values())
 
 
 def is_platform(site: str) -> bool:
@@ -111,24 +111,24 @@ def is_platform(site: str) -> bool:
     return site in KNOWN and KNOWN[site].always_intercept
 
 
-def _add(sightings: dict[str, Sighting], key: str, sighting: Sighting, limit: int) -> None:
-    sightings.pop(key, None)
-    sightings[key] = sighting
-    if len(sightings) > limit:
-        del sightings[next(iter(sightings))]
+def _add(observations: dict[str, Observation], key: str, observation: Observation, limit: int) -> None:
+    observations.pop(key, None)
+    observations[key] = observation
+    if len(observations) > limit:
+        del observations[next(iter(observations))]
 
 
-def _sums(sightings: Iterable[Sighting], now: float) -> tuple[float, float]:
+def _sums(observations: Iterable[Observation], now: float) -> tuple[float, float]:
     total = weights = 0.0
-    for score, weight, time, _, _ in sightings:
+    for score, weight, time, _, _ in observations:
         weight *= 0.5 ** (max(0, now - time) / HALF_LIFE_SECONDS)
         total += score * weight
         weights += weight
     return total, weights
 
 
-def _mean(sightings: Iterable[Sighting], now: float) -> float | None:
-    total, weight = _sums(sightings, now)
+def _mean(observations: Iterable[Observation], now: float) -> float | None:
+    total, weight = _sums(observations, now)
     return total / weight if weight else None
 
 

@@ -44,7 +44,7 @@ HISTORY = 200
 HOLD_SECONDS = 300
 
 
-class Verdict(NamedTuple):
+class CountedPicture(NamedTuple):
     fingerprint: int
     unsafe: float
     """The chance that the picture was truly unsafe: the zone's precision if it was blocked, else 0."""
@@ -55,7 +55,7 @@ class ZoneState:
     zone: Zone = Zone.NEUTRAL
     since: float = 0.0
     why: str = "every device starts in neutral"
-    recent: tuple[Verdict, ...] = ()
+    recent: tuple[CountedPicture, ...] = ()
     seen_in_zone: int = 0
 
 
@@ -74,7 +74,7 @@ def observe(
         if fingerprint in fingerprints:
             return state
     zone = stricter(state.zone, floor)
-    recent = (*state.recent[1 - HISTORY :], Verdict(fingerprint, precisions[zone] if blocked else 0.0))
+    recent = (*state.recent[1 - HISTORY :], CountedPicture(fingerprint, precisions[zone] if blocked else 0.0))
 
     if blocked:
         for candidate, band in BANDS.items():
@@ -88,7 +88,7 @@ def observe(
     return ZoneState(zone, state.since, state.why, recent, state.seen_in_zone + 1)
 
 
-def _unsafe_share(recent: tuple[Verdict, ...], window: int) -> float:
+def _unsafe_share(recent: tuple[CountedPicture, ...], window: int) -> float:
     # Dividing by the whole window keeps a new device's first block from counting as 100%.
     return sum(verdict.unsafe for verdict in recent[-window:]) / window
 

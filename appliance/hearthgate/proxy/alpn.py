@@ -5,7 +5,7 @@ from contextlib import suppress
 from cachetools import TTLCache
 
 from hearthgate.http.client_hello import ClientHello
-from hearthgate.http.messages import Destination, Failure
+from hearthgate.http.messages import Destination, RequestFailure
 from hearthgate.proxy.upstream.dialer import Dialer
 from hearthgate.proxy.upstream.trust import peeking_context
 
@@ -16,7 +16,7 @@ REMEMBER_SECONDS = 24 * 3600
 _SERVICE_PORTS = {465, 563, 636, 990, 993, 995, 5061, 5223, 5228, 5349, 6697, 8883}
 
 
-class ProtocolGuess:
+class AlpnClassifier:
     def __init__(self, dialer: Dialer) -> None:
         self._dialer = dialer
         self._grpc: TTLCache[tuple[str, str, int], bool] = TTLCache(REMEMBERED, REMEMBER_SECONDS)
@@ -42,7 +42,7 @@ class ProtocolGuess:
         self._grpc[client, name, port] = True
 
     async def _speaks(self, client: str, destination: Destination, protocol: str) -> bool:
-        with suppress(Failure):
+        with suppress(RequestFailure):
             probe = await self._dialer.connect(client, destination, peeking_context(protocol))
             chosen = probe.protocol
             probe.abort()

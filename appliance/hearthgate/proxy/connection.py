@@ -7,25 +7,34 @@ import time
 from dataclasses import dataclass
 from functools import partial
 
-from hearthgate.ca import Authority
+from hearthgate.ca import CertificateAuthority
 from hearthgate.http.client_hello import ClientHello, HelloError
 from hearthgate.http.http1 import IDLE_SECONDS, serve_http1
 from hearthgate.http.http2 import serve_http2
-from hearthgate.http.messages import Client, Destination, Failure, Front, Headers, Refusal, Request, Response
+from hearthgate.http.messages import (
+    Client,
+    Destination,
+    Downstream,
+    Headers,
+    Refusal,
+    Request,
+    RequestFailure,
+    Response,
+)
 from hearthgate.http.stream import SILENCE_SECONDS, Stream, relay
 from hearthgate.policy.decisions import ENCRYPTED_DNS, Action, Decision, admit_all
-from hearthgate.policy.domains import CHECK_NAME, canonical_ip
+from hearthgate.policy.domains import CHECK_DOMAIN, canonical_ip
 from hearthgate.policy.household import Device, Mode
-from hearthgate.proxy.alpn import ProtocolGuess
-from hearthgate.proxy.exchange import Exchanges
+from hearthgate.proxy.alpn import AlpnClassifier
+from hearthgate.proxy.exchange import ExchangeRunner
 from hearthgate.proxy.protocol_sniffing import (
-    Opening,
+    SniffedProtocol,
     may_be_http,
     read_connect,
-    read_opening,
-    read_opening_or_greeting,
     redirected_from,
     send_failure_page,
+    sniff_protocol,
+    sniff_protocol_or_greeting,
     turn_away,
 )
 from hearthgate.proxy.upstream.dialer import Dialer, keep_alive
@@ -44,17 +53,17 @@ _NOT_THE_WEB = Decision(Action.TUNNEL, "not web traffic")
 
 
 @dataclass(frozen=True, slots=True)
-class Shared:
+class ProxyContext:
     household: LiveHousehold
     activity: ActivityLog
-    authority: Authority
+    authority: CertificateAuthority
     dialer: Dialer
-    protocols: ProtocolGuess
-    exchanges: Exchanges
+    protocols: AlpnClassifier
+    exchanges: ExchangeRunner
 
 
 class Connection:
-    def __init__(self, shared: Shared, sock: socket.socket, peer: Endpoint, device: Device) -> None:
+    def __init__(self, shared: ProxyContext, sock: socket.socket, peer: Endpoint, device: Device) -> None:
         task = asyncio.current_task()
         assert task
         self._shared, self._peer, self._device, self._task = shared, peer, device, task
@@ -68,7 +77,7 @@ class Connection:
     async def run(self) -> None:
         try:
             await self._serve()
-        except Failure as failure:
+        except RequestFailure as failure:
             self._record(failure.decision)
             send_failure_page(self._sock, failure)
         except HelloError as error:
@@ -81,7 +90,7 @@ class Connection:
             (self._stream or self._sock).close()
             self._drop_early_origin()
 
-    def review(self) -> None:
+    def recheck(self) -> None:
         if self._admitted and self._admit().action is not self._admitted.action:
             self._task.cancel()
 
@@ -91,7 +100,7 @@ class Connection:
             opening = await self._open()
         hello = opening if isinstance(opening, ClientHello) else None
         self._host = (hello and hello.server_name) or self._host
-        if opening is Opening.HTTP or not (hello or self._target):
+        if opening is SniffedProtocol.HTTP or not (hello or self._target):
             await self._serve_requests(await self._accept(), None)
             return
         if not self._host:
@@ -109,16 +118,18 @@ class Connection:
         else:
             await self._tunnel(decision)
 
-    async def _open(self) -> ClientHello | Opening:
+    async def _open(self) -> ClientHello | SniffedProtocol:
         """Learn where the connection is headed, and what it begins with."""
         if redirected := redirected_from(self._sock):
             self._target, self._host = redirected, redirected[0]
-        opening = await self._first_words()
+        opening = await self._sniff_protocol()
         if self._shared.dialer.made(self._peer, redirected or endpoint(self._sock.getsockname())):
-            raise Failure(508, "The request loops back", "This address leads to the Hearthgate proxy itself.")
-        return await self._answer_connect() if opening is Opening.CONNECT else opening
+            raise RequestFailure(
+                508, "The request loops back", "This address leads to the Hearthgate proxy itself."
+            )
+        return await self._answer_connect() if opening is SniffedProtocol.CONNECT else opening
 
-    async def _answer_connect(self) -> ClientHello | Opening:
+    async def _answer_connect(self) -> ClientHello | SniffedProtocol:
         self._target = await read_connect(self._sock)
         self._host = self._target[0]
         decision = self._admit()
@@ -128,17 +139,17 @@ class Connection:
             await self._shared.dialer.permitted_addresses(self._peer[0], self._host)
         self._sock.send(b"HTTP/1.1 200 Connection established\r\n\r\n")
         if self._device.mode is Mode.UNFILTERED:
-            return Opening.OTHER  # without waiting, since in some protocols the server speaks first
-        opening = await self._first_words()
-        if opening is Opening.CONNECT:
-            raise Failure(403, "Another proxy cannot be used", "Its traffic would not be filtered.")
+            return SniffedProtocol.OTHER  # without waiting, since in some protocols the server speaks first
+        opening = await self._sniff_protocol()
+        if opening is SniffedProtocol.CONNECT:
+            raise RequestFailure(403, "Another proxy cannot be used", "Its traffic would not be filtered.")
         return opening
 
-    async def _first_words(self) -> ClientHello | Opening:
+    async def _sniff_protocol(self) -> ClientHello | SniffedProtocol:
         if not self._target or self._target[1] in _WEB_PORTS:
-            return await read_opening(self._sock)
-        opening = await read_opening_or_greeting(self._sock, self._dial_early)
-        if opening is not Opening.GREETED:
+            return await sniff_protocol(self._sock)
+        opening = await sniff_protocol_or_greeting(self._sock, self._dial_early)
+        if opening is not SniffedProtocol.GREETED:
             self._drop_early_origin()
         return opening
 
@@ -201,19 +212,19 @@ class Connection:
         handle = self._shared.exchanges.handle if hello else self._handle_plain
         await serve(stream, partial(handle, Client(self._peer[0], self._target, hello)))
 
-    async def _handle_plain(self, client: Client, request: Request, front: Front) -> None:
+    async def _handle_plain(self, client: Client, request: Request, downstream: Downstream) -> None:
         """The revocation list comes before any rule, or a block page could not be trusted."""
         authority = self._shared.authority
         if request.target.endswith(authority.revocation_path):
             headers = Headers({"Content-Type": "application/pkix-crl"})
-            await front.send(Response(200, headers, authority.revocation_list()))
+            await downstream.send(Response(200, headers, authority.revocation_list()))
         else:
-            await self._shared.exchanges.handle(client, request, front)
+            await self._shared.exchanges.handle(client, request, downstream)
 
     async def _tunnel(self, decision: Decision) -> None:
         destination = self._destination()
         # An exemption is not for whatever address claims the name.
-        if decision.server or decision.by_name or self._host == CHECK_NAME:
+        if decision.server or decision.by_name or self._host == CHECK_DOMAIN:
             destination = destination._replace(address=decision.server or self._host)
         origin = self._early_origin or await self._shared.dialer.connect(self._peer[0], destination, None)
         try:

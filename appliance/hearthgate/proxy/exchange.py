@@ -9,10 +9,19 @@ from typing import Any
 
 from hearthgate.content.codings import readable_offers
 from hearthgate.filtering.pictures import PictureGate
-from hearthgate.filtering.ranges import Memory, ScreenedFetch
-from hearthgate.filtering.response import UNREADABLE, Screening
+from hearthgate.filtering.ranges import RangeHandler, ValidatorCache
+from hearthgate.filtering.response import UNREADABLE, ResponseFilter
 from hearthgate.http.error_pages import failure_page
-from hearthgate.http.messages import Client, Destination, Failure, Front, Headers, Refusal, Request, Response
+from hearthgate.http.messages import (
+    Client,
+    Destination,
+    Downstream,
+    Headers,
+    Refusal,
+    Request,
+    RequestFailure,
+    Response,
+)
 from hearthgate.policy.decisions import (
     ENCRYPTED_DNS,
     Action,
@@ -22,10 +31,10 @@ from hearthgate.policy.decisions import (
     is_captcha,
     needs_setting_up,
 )
-from hearthgate.policy.domains import BOX_NAME, CHECK_NAME, split_authority
+from hearthgate.policy.domains import BOX_DOMAIN, CHECK_DOMAIN, split_authority
 from hearthgate.policy.household import Device
-from hearthgate.proxy.alpn import ProtocolGuess
-from hearthgate.proxy.upstream.pool import Origins
+from hearthgate.proxy.alpn import AlpnClassifier
+from hearthgate.proxy.upstream.pool import UpstreamPool
 from hearthgate.store.activity.tls_failures import CHALLENGED
 from hearthgate.store.activity.writer import ActivityLog, Kind
 from hearthgate.store.live import LiveHousehold
@@ -36,23 +45,26 @@ _HUNG_UP = Decision(Action.FAIL, "the device hung up")
 
 
 @dataclass(frozen=True, slots=True)
-class Exchanges:
+class ExchangeRunner:
     """What all requests share."""
 
     household: LiveHousehold
     activity: ActivityLog
-    origins: Origins
+    origins: UpstreamPool
     gate: PictureGate
-    protocols: ProtocolGuess
-    memory: Memory
+    protocols: AlpnClassifier
+    memory: ValidatorCache
     _running: dict["Exchange", asyncio.Task[Any]] = field(default_factory=dict)
 
-    async def handle(self, client: Client, request: Request, front: Front) -> None:
+    async def handle(self, client: Client, request: Request, downstream: Downstream) -> None:
         device = await self.household.identify(client.address)
         if client.hello:
             self.activity.intercepted.add(device.id)
         with ExitStack() as cleanup:
-            exchange, task = Exchange(self, client, device, request, front, cleanup), asyncio.current_task()
+            exchange, task = (
+                Exchange(self, client, device, request, downstream, cleanup),
+                asyncio.current_task(),
+            )
             assert task
             self._running[exchange] = task
             try:
@@ -60,7 +72,7 @@ class Exchanges:
             finally:
                 del self._running[exchange]
 
-    def review(self) -> None:
+    def recheck(self) -> None:
         """End the downloads, streams and WebSockets that are no longer allowed."""
         for exchange, task in self._running.items():
             if exchange.has_lapsed():
@@ -69,11 +81,11 @@ class Exchanges:
 
 @dataclass(slots=True, eq=False)
 class Exchange:
-    shared: Exchanges
+    shared: ExchangeRunner
     client: Client
     device: Device
     request: Request
-    front: Front
+    downstream: Downstream
     cleanup: ExitStack
     host: str = ""
     decision: Decision = _HUNG_UP
@@ -82,12 +94,12 @@ class Exchange:
         response = None
         try:
             response = await self._respond()
-            await self.front.send(response)
-        except (Failure, *UNREADABLE) as error:
+            await self.downstream.send(response)
+        except (RequestFailure, *UNREADABLE) as error:
             # It gets no other name here: that would be a cycle, which keeps what its frames hold in memory.
             self.decision = _as_failure(error).decision
             if response is None:  # otherwise it is too late for a page, and the front has broken off
-                await self.front.send(failure_page(_as_failure(error)))
+                await self.downstream.send(failure_page(_as_failure(error)))
         finally:
             self.shared.activity.record(self.device.id, Kind.REQUEST, self.host, self.decision)
 
@@ -106,8 +118,8 @@ class Exchange:
             decision = ENCRYPTED_DNS if not decision.allowed else decision
         if decision.action is Action.REFUSE:
             raise Refusal(self.host, decision)
-        if self.host == CHECK_NAME:
-            return Destination(CHECK_NAME, CHECK_NAME, 80, tls=False)
+        if self.host == CHECK_DOMAIN:
+            return Destination(CHECK_DOMAIN, CHECK_DOMAIN, 80, tls=False)
         return destination._replace(address=decision.server) if decision.server else destination
 
     async def _respond(self) -> Response:
@@ -116,13 +128,13 @@ class Exchange:
         if not destination.tls and needs_setting_up(self.device, self.host, request.target):
             self.decision = _TO_SET_UP
             return Response(
-                302, Headers({"Location": f"http://{BOX_NAME}/setup", "Cache-Control": "no-store"})
+                302, Headers({"Location": f"http://{BOX_DOMAIN}/setup", "Cache-Control": "no-store"})
             )
         destination = self._admit(destination)
 
         async def fetch(request: Request) -> Response:
             return await shared.origins.fetch(
-                self.client.address, destination, request, self.cleanup, self.front.inform
+                self.client.address, destination, request, self.cleanup, self.downstream.inform
             )
 
         proven_host = destination.tls and destination.name == self.host
@@ -135,9 +147,9 @@ class Exchange:
             and "application/grpc" in request.headers.get("Content-Type", "")
         ):
             shared.protocols.note_grpc(self.client.address, destination.name, destination.port)
-            self.cleanup.callback(self.front.finish_connection)
+            self.cleanup.callback(self.downstream.finish_connection)
         _keep_readable(request)
-        screening = Screening(
+        screening = ResponseFilter(
             shared.gate,
             self.device,
             self.host,
@@ -146,7 +158,7 @@ class Exchange:
             shared.memory.videos,
             fetch,
         )
-        screened = ScreenedFetch(destination, request, fetch, screening, shared.memory)
+        screened = RangeHandler(destination, request, fetch, screening, shared.memory)
         self.cleanup.callback(screened.remember)
         response = await screened.run()
         response.headers.popall("Alt-Svc", None)  # an offer of HTTP/3, or of another way round the proxy
@@ -160,10 +172,10 @@ def _is_dns(request: Request) -> bool:
     return "application/dns-" in types.lower() or request.target.startswith("/dns-query?")
 
 
-def _as_failure(error: Exception) -> Failure:
-    if isinstance(error, Failure):
+def _as_failure(error: Exception) -> RequestFailure:
+    if isinstance(error, RequestFailure):
         return error
-    return Failure(502, "The site's reply cannot be checked", f"It was not relayed: {error}.")
+    return RequestFailure(502, "The site's reply cannot be checked", f"It was not relayed: {error}.")
 
 
 def _route(client: Client, request: Request) -> tuple[Destination, str]:
@@ -174,11 +186,15 @@ def _route(client: Client, request: Request) -> tuple[Destination, str]:
         request.target = path if path.startswith("/") else f"/{path}"
         tls = tls or (scheme.lower() == "https" and not client.target)
     elif not request.target.startswith(("/", "*")):
-        raise Failure(400, "The request is not supported", "Only http and https addresses are relayed.")
+        raise RequestFailure(
+            400, "The request is not supported", "Only http and https addresses are relayed."
+        )
     try:
         host, port = split_authority(request.headers.get("Host") or (client.target or ("",))[0])
     except ValueError:
-        raise Failure(400, "The request names no site", "Its Host header is missing or not valid.") from None
+        raise RequestFailure(
+            400, "The request names no site", "Its Host header is missing or not valid."
+        ) from None
     if client.target is None:
         return Destination(host, host, port or (443 if tls else 80), tls), host
     address, port = client.target

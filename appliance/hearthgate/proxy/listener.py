@@ -6,7 +6,7 @@ import time
 from collections import Counter
 
 from hearthgate.policy.decisions import Action, Decision
-from hearthgate.proxy.connection import Connection, Shared
+from hearthgate.proxy.connection import Connection, ProxyContext
 from hearthgate.store.activity.writer import Kind
 from hearthgate.system.lan import HomeNetwork
 
@@ -18,20 +18,20 @@ log = logging.getLogger(__name__)
 
 
 class Listener:
-    def __init__(self, shared: Shared, home: HomeNetwork) -> None:
+    def __init__(self, shared: ProxyContext, home: HomeNetwork) -> None:
         self._shared, self._home = shared, home
         self._connections: set[Connection] = set()
-        self._reviewed = (0, 0)
+        self._rechecked = (0, 0)
         self._counts: Counter[int] = Counter()
 
-    def review_connections(self) -> None:
+    def recheck_connections(self) -> None:
         """End the open connections that the settings, or the hour, no longer allow."""
         moment = self._shared.household.policy.revision, int(time.time())
-        if moment != self._reviewed:
-            self._reviewed = moment
-            self._shared.exchanges.review()
+        if moment != self._rechecked:
+            self._rechecked = moment
+            self._shared.exchanges.recheck()
             for connection in self._connections:
-                connection.review()
+                connection.recheck()
 
     async def serve(self, sock: socket.socket, peer: tuple[str, int]) -> None:
         if not self._home.member(peer[0]):

@@ -17,7 +17,7 @@ from hearthgate.http.client_hello import (
 )
 from hearthgate.http.error_pages import failure_page
 from hearthgate.http.http1_codec import encode_head
-from hearthgate.http.messages import MAX_HEADER_BYTES, TOKEN_CHARACTER, Failure
+from hearthgate.http.messages import MAX_HEADER_BYTES, TOKEN_CHARACTER, RequestFailure
 from hearthgate.http.stream import Stream
 from hearthgate.policy.domains import split_authority
 from hearthgate.system.sockets import endpoint, peek
@@ -33,7 +33,7 @@ _MAX_METHOD_BYTES = 64
 _END_OF_HEAD = re.compile(rb"\r?\n\r?\n")
 
 
-class Opening(Enum):
+class SniffedProtocol(Enum):
     CONNECT = auto()
     HTTP = auto()
     OTHER = auto()
@@ -60,7 +60,7 @@ def redirected_from(sock: socket.socket) -> tuple[str, int] | None:
     return None if original == here else original
 
 
-async def read_opening(sock: socket.socket) -> ClientHello | Opening:
+async def sniff_protocol(sock: socket.socket) -> ClientHello | SniffedProtocol:
     data = await peek(sock, 1)
     if data[0] == HANDSHAKE:
         while isinstance(hello := read_client_hello(data), Incomplete):
@@ -68,24 +68,24 @@ async def read_opening(sock: socket.socket) -> ClientHello | Opening:
         return hello
     while not _REQUEST_LINE.match(data):
         if data.startswith(b"CONNECT "):
-            return Opening.CONNECT
+            return SniffedProtocol.CONNECT
         if not may_be_http(data):
-            return Opening.OTHER
+            return SniffedProtocol.OTHER
         data = await peek(sock, len(data) + 1)
-    return Opening.HTTP
+    return SniffedProtocol.HTTP
 
 
-async def read_opening_or_greeting(
+async def sniff_protocol_or_greeting(
     sock: socket.socket, dial: Callable[[], Awaitable[Stream | None]]
-) -> ClientHello | Opening:
+) -> ClientHello | SniffedProtocol:
     """In mail, games and the like the server speaks first, so a silent client gets it dialled.
 
     Silence alone never opens a tunnel, since browsers open spare connections and say nothing on them.
     """
-    client, server = asyncio.create_task(read_opening(sock)), asyncio.create_task(_greeting(dial))
+    client, server = asyncio.create_task(sniff_protocol(sock)), asyncio.create_task(_greeting(dial))
     try:
         await asyncio.wait([client, server], return_when=asyncio.FIRST_COMPLETED)
-        return await client if client.done() or not server.result() else Opening.GREETED
+        return await client if client.done() or not server.result() else SniffedProtocol.GREETED
     finally:
         client.cancel()
         server.cancel()
@@ -94,7 +94,7 @@ async def read_opening_or_greeting(
 
 async def _greeting(dial: Callable[[], Awaitable[Stream | None]]) -> bool:
     await asyncio.sleep(SILENT_CLIENT_SECONDS)
-    with suppress(Failure, OSError):
+    with suppress(RequestFailure, OSError):
         if server := await dial():
             return not b"HTTP/".startswith((await server.peek(None))[:5])
     return False
@@ -111,7 +111,7 @@ async def read_connect(sock: socket.socket) -> tuple[str, int]:
     data = await peek(sock, 1)
     while not (end := _END_OF_HEAD.search(data)):
         if len(data) >= MAX_HEADER_BYTES:
-            raise Failure(
+            raise RequestFailure(
                 431, "The request is too large", f"Its headers are over {MAX_HEADER_BYTES >> 10} KB."
             )
         data = await peek(sock, len(data) + 1)
@@ -121,17 +121,17 @@ async def read_connect(sock: socket.socket) -> tuple[str, int]:
     except ValueError:
         port = None
     if not port:
-        raise Failure(400, "The request is not valid HTTP", "CONNECT needs a host and a port.")
+        raise RequestFailure(400, "The request is not valid HTTP", "CONNECT needs a host and a port.")
     return host, port
 
 
-def turn_away(sock: socket.socket, opening: ClientHello | Opening) -> None:
+def turn_away(sock: socket.socket, opening: ClientHello | SniffedProtocol) -> None:
     sock.recv(MAX_HELLO_BYTES)  # closing on unread bytes would reset the connection
     if isinstance(opening, ClientHello):
         sock.send(_ACCESS_DENIED)
 
 
-def send_failure_page(sock: socket.socket, failure: Failure) -> None:
+def send_failure_page(sock: socket.socket, failure: RequestFailure) -> None:
     page = failure_page(failure)
     assert isinstance(page.body, bytes)
     framing = f"Content-Length: {len(page.body)}\r\nConnection: close\r\n"

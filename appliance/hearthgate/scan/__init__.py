@@ -1,6 +1,6 @@
 """Scoring pictures in supervised child processes.
 
-`Scanner` answers from its cache or queues the picture; each `Worker` of its `Pool` takes the next device's
+`Scanner` answers from its cache or queues the picture; each `Worker` of its pool takes the next device's
 turn. Decoders read hostile bytes, so they run apart from the proxy, confined, and reply in JSON.
 
     Scanner --picture--> child            decodes, and scores on its own CPU network

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from hearthgate.policy.scans import Scan, Unscanned
 from hearthgate.scan.card_check import CardCheck
 from hearthgate.scan.coral.supervisor import Coral
-from hearthgate.scan.process import START_SECONDS, ChildError
+from hearthgate.scan.process import START_SECONDS, SubprocessError
 from hearthgate.scan.protocol import Option
 from hearthgate.scan.queue import FairQueue
 from hearthgate.scan.worker import Reply, Worker
@@ -33,13 +33,13 @@ class Job:
     retried: bool = False
 
 
-class Failure(NamedTuple):
+class WorkerFailure(NamedTuple):
     cause: str
     when: float
 
 
 @dataclass(eq=False)
-class Pool:
+class WorkerPool:
     size: int
     arguments: Sequence[Path]
     overlay: bytes
@@ -56,7 +56,7 @@ class Pool:
         self.card_check = CardCheck()
         self.is_confined = True
         self.running_workers = 0
-        self.last_failure: Failure | None = None
+        self.last_failure: WorkerFailure | None = None
         self._supervisors: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
@@ -98,7 +98,7 @@ class Pool:
                 cause = HUNG if frozen.done() else CRASHED
                 if work.done() and not work.exception():
                     cause = work.result()
-                self.last_failure = Failure(cause, time.monotonic())
+                self.last_failure = WorkerFailure(cause, time.monotonic())
             finally:
                 self.running_workers -= 1
                 for task in tasks:
@@ -111,7 +111,7 @@ class Pool:
         while True:
             try:
                 return await self._start_worker()
-            except (ChildError, OSError) as error:
+            except (SubprocessError, OSError) as error:
                 log.error("A scanner process cannot start: %s", error)
                 await asyncio.sleep(RESTART_SECONDS)
 
@@ -137,7 +137,7 @@ class Pool:
             except TimeoutError:
                 self.finish(job, Unscanned("the scanner timed out"))
                 return HUNG
-            except (ChildError, asyncio.CancelledError):
+            except (SubprocessError, asyncio.CancelledError):
                 self._retry_once(job)
                 return CRASHED
             self.finish(job, reply)
@@ -157,7 +157,7 @@ class Pool:
                     return None
         except TimeoutError:
             return HUNG
-        except ChildError:
+        except SubprocessError:
             return CRASHED
         self.forget_scores()
         return WRONG

@@ -18,11 +18,11 @@ MAX_ATTACHMENT_BYTES = 16 * 2**20
 FROZEN_SECONDS = 3
 
 
-class ChildError(Exception):
+class SubprocessError(Exception):
     """The process is gone or cannot be trusted any more."""
 
 
-class Child:
+class Subprocess:
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         assert process.stdin and process.stdout
         self._process, self._requests, self._replies = process, process.stdin, process.stdout
@@ -49,7 +49,7 @@ class Child:
 
     async def ask(self, request: bytes, options: Option = Option.NONE) -> tuple[dict[str, Any], bytes]:
         if self._requests.is_closing():
-            raise ChildError("its process crashed")
+            raise SubprocessError("its process crashed")
         self._requests.writelines((REQUEST_HEAD.pack(options, len(request)), request))
         self._requests_made, self._owes_reply = self._requests_made + 1, True
         reply = await self.reply()
@@ -60,12 +60,12 @@ class Child:
         try:
             reply: dict[str, Any] = json.loads(await self._replies.readline())
             if "fatal" in reply:
-                raise ChildError(reply["fatal"])
+                raise SubprocessError(reply["fatal"])
             if (length := reply.get("attached", 0)) > MAX_ATTACHMENT_BYTES:
-                raise ChildError("its process sent too much")
+                raise SubprocessError("its process sent too much")
             return reply, await self._replies.readexactly(length)
         except (ValueError, TypeError, AttributeError, OSError, EOFError):
-            raise ChildError("its process crashed") from None
+            raise SubprocessError("its process crashed") from None
 
     async def exited(self) -> None:
         await self._process.wait()

@@ -21,7 +21,7 @@ class Option(IntFlag):
     """No one will keep the embedding of a picture that every zone passes."""
 
 
-class Parent:
+class SupervisorPipe:
     def __init__(self) -> None:
         for stop in (signal.SIGINT, signal.SIGTERM):  # these reach a whole group, but are for the parent
             signal.signal(stop, signal.SIG_IGN)

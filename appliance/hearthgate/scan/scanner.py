@@ -9,8 +9,8 @@ from cachetools import LRUCache
 from hearthgate.errors import UserError
 from hearthgate.policy.scans import Scan, Unscanned
 from hearthgate.scan.coral.supervisor import Coral
-from hearthgate.scan.pool import Job, Pool
-from hearthgate.scan.process import ChildError
+from hearthgate.scan.pool import Job, WorkerPool
+from hearthgate.scan.process import SubprocessError
 from hearthgate.scan.protocol import VIDEO_REQUEST, Option
 from hearthgate.scan.recent import RecentPictures
 from hearthgate.scan.worker import Reply, VideoReply
@@ -55,7 +55,7 @@ class Scanner:
         self._cache: LRUCache[bytes, Scan] = LRUCache(CACHED_SCANS)
         self._embeddings: LRUCache[bytes, bytes] = LRUCache(HELD_EMBEDDINGS)
         self._jobs: dict[bytes, Job] = {}
-        self.pool = Pool(
+        self.pool = WorkerPool(
             size=workers,
             arguments=(model, private) if private else (model,),
             overlay=overlay,
@@ -69,7 +69,7 @@ class Scanner:
     async def start(self) -> None:
         try:
             await self.pool.start()
-        except (ChildError, OSError) as error:
+        except (SubprocessError, OSError) as error:
             raise UserError(f"The model in {self.model} cannot be run: {error}") from error
 
     async def drain(self) -> None:

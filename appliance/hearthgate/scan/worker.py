@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from hearthgate.policy.scans import Match, Scan, Scored, Tiny, Unscanned
 from hearthgate.scan.coral.supervisor import Coral
-from hearthgate.scan.process import Child, ChildError
+from hearthgate.scan.process import Subprocess, SubprocessError
 from hearthgate.scan.protocol import Option
 
 
@@ -24,12 +24,12 @@ class Reply(NamedTuple):
     embedding: bytes = b""
 
 
-class Worker(Child):
+class Worker(Subprocess):
     async def scan(self, picture: bytes, coral: Coral | None = None, options: Option = Option.NONE) -> Reply:
         reply, tensor = await self.ask(picture, options | Option.ACCELERATED if coral else options)
         while tensor:
             if coral is None or len(tensor) != coral.input_bytes:
-                raise ChildError("its process sent a stray tensor")
+                raise SubprocessError("its process sent a stray tensor")
             reply, tensor = await self.ask(await coral.infer(tensor))
         if "video" in reply:
             return Reply(VideoReply("not a picture", None, reply["video"]))

@@ -35,7 +35,7 @@ def open_database(path: Path, migrations: Migrations) -> Database:
             # The switch to WAL does not wait for a busy database, so services that start together take turns.
             with descriptor_of(path.parent) as folder:
                 fcntl.flock(folder, fcntl.LOCK_EX)
-                with exclusive(db):
+                with write_transaction(db):
                     migrations.apply(db)
                 db.enable_wal()
     except sqlite3.Error:
@@ -64,13 +64,13 @@ def discard_activity(state_dir: Path) -> None:
         (state_dir / f"activity.db{suffix}").unlink(missing_ok=True)
 
 
-def insist_whole(db: Database) -> None:
+def check_integrity(db: Database) -> None:
     if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
         raise sqlite3.DatabaseError(verdict)
 
 
 @contextmanager
-def exclusive(db: Database) -> Iterator[None]:
+def write_transaction(db: Database) -> Iterator[None]:
     """A transaction that takes the write lock first. One that reads first cannot wait for the lock."""
     if db.conn.in_transaction:  # part of a larger change, which stands or falls as a whole
         yield
@@ -83,7 +83,7 @@ def exclusive(db: Database) -> Iterator[None]:
 @contextmanager
 def change(db: Database) -> Iterator[None]:
     """A change to the settings, which running services will pick up."""
-    with exclusive(db):
+    with write_transaction(db):
         yield
         db.execute("UPDATE household SET revision = revision + 1")
 

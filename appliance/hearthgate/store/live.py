@@ -13,7 +13,7 @@ from cachetools import TTLCache
 
 from hearthgate.errors import UserError
 from hearthgate.policy.household import Device
-from hearthgate.policy.site_scores import Verdict
+from hearthgate.policy.site_scores import SiteVerdict
 from hearthgate.policy.zones import Zone, ZoneState, observe
 from hearthgate.store.activity.site_evidence import save_verdict
 from hearthgate.store.database import open_settings, revision
@@ -105,7 +105,7 @@ class LiveHousehold:
                 self._zone_moved = True
                 log.info("%s is now %s: %s", device.name, after.zone, after.why)
 
-    async def judge_site(self, site: str, verdict: Verdict) -> None:
+    async def judge_site(self, site: str, verdict: SiteVerdict) -> None:
         def enforce() -> None:
             self.policy = replace(self.policy, sites={**self.policy.sites, site: verdict})
 

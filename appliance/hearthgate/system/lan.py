@@ -18,9 +18,9 @@ from pathlib import Path
 import ifaddr
 from cachetools.func import ttl_cache
 
-Network = IPv4Network | IPv6Network
+IPNetwork = IPv4Network | IPv6Network
 
-_PRIVATE: tuple[Network, ...] = (
+_PRIVATE: tuple[IPNetwork, ...] = (
     *map(IPv4Network, ("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16")),
     *map(IPv6Network, ("::1/128", "fc00::/7", "fe80::/10")),
 )
@@ -28,7 +28,7 @@ MAX_REMEMBERED = 4096
 
 
 class HomeNetwork:
-    def __init__(self, extra: Iterable[Network] = ()) -> None:
+    def __init__(self, extra: Iterable[IPNetwork] = ()) -> None:
         self._networks = (*_PRIVATE, *extra)
         self._members: dict[str, str] = {}
 

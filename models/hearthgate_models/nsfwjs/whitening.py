@@ -11,7 +11,7 @@ import numpy as np
 
 from hearthgate_models.backend import CpuBackend
 from hearthgate_models.decode import Picture, decode
-from hearthgate_models.embedding import derive_space
+from hearthgate_models.embedding import derive_whitening
 from hearthgate_models.library import DEFAULT_RECIPE, weights_folder
 from hearthgate_models.manifest import load_manifest
 from hearthgate_models.nsfwjs.build import SPACE_FILE, int8_backbone
@@ -32,7 +32,7 @@ def main(folder: Path) -> None:
     backend = CpuBackend(int8_backbone(network), load_manifest(DEFAULT_RECIPE).input)
     pictures = (decode(path.read_bytes(), backend.size) for path in photos_for_space(folder))
     outputs = (backend.outputs(each.views[0].pixels) for each in pictures if isinstance(each, Picture))
-    SPACE_FILE.write_bytes(derive_space(np.stack([np.concatenate(pooled) for _, *pooled in outputs])))
+    SPACE_FILE.write_bytes(derive_whitening(np.stack([np.concatenate(pooled) for _, *pooled in outputs])))
 
 
 if __name__ == "__main__":

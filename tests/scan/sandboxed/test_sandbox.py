@@ -8,7 +8,7 @@ import landlockpy
 import pytest
 
 from hearthgate.scan.current import CurrentScanner
-from hearthgate.scan.sandboxed import sandbox as confine
+from hearthgate.scan.sandboxed import sandbox
 from hearthgate.scan.scanner import digest_of
 from tests.support.pictures import CARD
 from tests.support.system import needs
@@ -17,11 +17,11 @@ FIRST_ABI_WITH_TCP = 4
 ATTEMPTS = """
 import json, os, socket, sys
 from pathlib import Path
-from hearthgate.scan.sandboxed.sandbox import confine
+from hearthgate.scan.sandboxed.sandbox import enter_sandbox
 
 folder, port = Path(sys.argv[1]), int(sys.argv[2])
 sys.path.append(str(folder))  # the state folder lies among code that must stay readable
-confine(folder / "state")
+enter_sandbox(folder / "state")
 refused = []
 for name, attempt in {
     "key": (folder / "state/ca.pem").read_bytes,
@@ -75,7 +75,7 @@ def test_a_kernel_without_landlock_is_reported(model, tmp_path, monkeypatch):
     def unsupported(**_):
         raise landlockpy.UnsupportedError(errno.ENOSYS, "no Landlock")
 
-    monkeypatch.setattr(confine, "Ruleset", unsupported)
+    monkeypatch.setattr(sandbox, "Ruleset", unsupported)
     scanners = CurrentScanner(tmp_path, 1, "off")
-    scanners.scanner.pool.is_confined = confine.confine(tmp_path)
+    scanners.scanner.pool.is_confined = sandbox.enter_sandbox(tmp_path)
     assert "no Landlock" in str(scanners.status()["notices"])

@@ -2,7 +2,7 @@ import time
 from contextlib import closing, suppress
 
 from hearthgate.policy.decisions import Action, Decision
-from hearthgate.store.activity import queries as history
+from hearthgate.store.activity import queries
 from hearthgate.store.activity.writer import ActivityLog, Kind
 from hearthgate.store.database import open_activity
 from tests.store.lines import add_lines
@@ -14,7 +14,7 @@ PASSED = Decision(Action.PASS, "fine")
 
 def logged(state, search=""):
     with closing(open_activity(state)) as db:
-        return [(row["host"], row["count"]) for row in history.all_activity(db, history.Search(search))][::-1]
+        return [(row["host"], row["count"]) for row in queries.all_activity(db, queries.Search(search))][::-1]
 
 
 async def log_hosts(activity, *hosts):
@@ -46,20 +46,20 @@ async def test_lines_go_when_their_retention_is_over(tmp_path):
 
 
 async def test_a_search_goes_on_past_its_stride(tmp_path, monkeypatch):
-    monkeypatch.setattr(history, "SEARCH_STRIDE", 7)
+    monkeypatch.setattr(queries, "SEARCH_STRIDE", 7)
     await log_hosts(ActivityLog(tmp_path, lambda: 7), *(f"{number}.test" for number in range(50)))
     assert [host for host, _ in logged(tmp_path, "0.TEST")] == [f"{n}.test" for n in range(0, 50, 10)]
 
 
 async def test_clearing_leaves_nothing_in_the_files(tmp_path):
     await log_hosts(ActivityLog(tmp_path, lambda: 7), "private.test")
-    history.clear_history(tmp_path)
+    queries.clear_history(tmp_path)
     assert [file for file in tmp_path.iterdir() if b"private.test" in file.read_bytes()] == []
 
 
 def test_a_damaged_log_can_be_cleared(tmp_path):
     (tmp_path / "activity.db").write_bytes(b"private.test" * 1000)
-    history.clear_history(tmp_path)
+    queries.clear_history(tmp_path)
     assert logged(tmp_path) == []
 
 
@@ -70,7 +70,7 @@ async def test_clearing_the_history_makes_room_on_a_full_disk(tmp_path):
         await log_hosts(activity := ActivityLog(tmp_path, lambda: 7), "before.test")
         with suppress(OSError):
             (tmp_path / "filler").write_bytes(bytes(5 * 2**20))
-        history.clear_history(tmp_path)
+        queries.clear_history(tmp_path)
         await log_hosts(activity, "after.test")
         assert logged(tmp_path) == [("after.test", 1)]
 

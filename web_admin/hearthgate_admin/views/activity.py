@@ -4,41 +4,43 @@ from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 
-from hearthgate.maintenance.health import unmended_breakage
-from hearthgate.store.activity import queries as history
+from hearthgate.maintenance.health import unresolved_tls_failures
+from hearthgate.store.activity import queries
 from hearthgate.store.database import open_activity
 from hearthgate.store.household.devices import device_names
-from hearthgate_admin.routes import Download, Page, Visit, get
+from hearthgate_admin.routes import Download, Page, RequestContext, get
 
 LINES_A_PAGE = 100
 
 
-def _search(visit: Visit) -> history.Search:
-    return history.Search(visit.text("q"), visit.number("device"), "blocked" in visit.fields)
+def _search(context: RequestContext) -> queries.Search:
+    return queries.Search(context.text("q"), context.number("device"), "blocked" in context.fields)
 
 
 @get("/activity")
-def activity(visit: Visit) -> Page:
-    search = _search(visit)
-    with closing(open_activity(visit.state_dir)) as db:
-        found = history.search_activity(db, search, LINES_A_PAGE, visit.number("before"))
+def activity(context: RequestContext) -> Page:
+    search = _search(context)
+    with closing(open_activity(context.state_dir)) as db:
+        found = queries.search_activity(db, search, LINES_A_PAGE, context.number("before"))
     return Page("activity.html", {"search": search, "found": found})
 
 
 @get("/activity.csv")
-def export(visit: Visit) -> Download:
-    search, names, zone = _search(visit), device_names(visit.db), visit.policy.time_zone
+def export(context: RequestContext) -> Download:
+    search, names, zone = _search(context), device_names(context.db), context.policy.time_zone
 
     def pieces() -> Iterator[bytes]:
-        yield history.as_csv([]).encode("utf-8-sig")  # Excel needs the mark to take it for UTF-8
-        with closing(open_activity(visit.state_dir)) as db:
-            rows = (history.readable(row, names, zone) for row in history.all_activity(db, search))
-            while text := history.as_csv(islice(rows, 2000), header=False):
+        yield queries.as_csv([]).encode("utf-8-sig")  # Excel needs the mark to take it for UTF-8
+        with closing(open_activity(context.state_dir)) as db:
+            rows = (queries.readable(row, names, zone) for row in queries.all_activity(db, search))
+            while text := queries.as_csv(islice(rows, 2000), header=False):
                 yield text.encode()
 
     return Download("hearthgate-activity.csv", "text/csv; charset=utf-8", pieces())
 
 
 @get("/broken")
-def broken(visit: Visit) -> Page:
-    return Page("broken.html", {"rows": unmended_breakage(visit.state_dir, visit.policy)[:LINES_A_PAGE]})
+def broken(context: RequestContext) -> Page:
+    return Page(
+        "broken.html", {"rows": unresolved_tls_failures(context.state_dir, context.policy)[:LINES_A_PAGE]}
+    )

@@ -3,10 +3,10 @@ from typing import Any
 from hearthgate.operations.device_status import describe_devices
 from hearthgate.policy.household import Mode, Style
 from hearthgate.policy.zones import Zone
-from hearthgate.store.household import pauses as time_off
+from hearthgate.store.household import pauses
 from hearthgate.store.household.devices import forget_device, merge_devices, update_device
 from hearthgate_admin.rendering import clock
-from hearthgate_admin.routes import Done, Page, Visit, get, post
+from hearthgate_admin.routes import Page, Redirect, RequestContext, get, post
 
 EXTRA_SECONDS = 1800
 # Empty follows the profile.
@@ -14,58 +14,58 @@ _CHOICES = {"mode": ("", *Mode), "zone": ("", "auto", *Zone), "floor": ("", *Zon
 
 
 @get("/devices")
-def devices(visit: Visit) -> Page:
-    rows = describe_devices(visit.db, visit.policy)
+def devices(context: RequestContext) -> Page:
+    rows = describe_devices(context.db, context.policy)
     rows.sort(key=lambda row: ((row["profile"] or "").lower(), row["name"].lower()))
     return Page("devices.html", {"devices": rows})
 
 
 @get("/devices/{id}")
-def device(visit: Visit) -> Page:
-    device_id = visit.named_device().id
-    (row,) = (each for each in describe_devices(visit.db, visit.policy) if each["id"] == device_id)
-    return Page("device.html", {"device": row, "own": visit.db.table("devices").get(device_id)})
+def device(context: RequestContext) -> Page:
+    device_id = context.named_device().id
+    (row,) = (each for each in describe_devices(context.db, context.policy) if each["id"] == device_id)
+    return Page("device.html", {"device": row, "own": context.db.table("devices").get(device_id)})
 
 
 @post("/devices/{id}")
-def change_device(visit: Visit) -> Done:
+def change_device(context: RequestContext) -> Redirect:
     values: dict[str, Any] = {
-        name: visit.one_of(name, *allowed) or None
+        name: context.one_of(name, *allowed) or None
         for name, allowed in _CHOICES.items()
-        if name in visit.fields
+        if name in context.fields
     }
-    values |= {name: visit.text(name) for name in ("name", "profile") if name in visit.fields}
-    if values.get("name") == visit.named_device().name:
+    values |= {name: context.text(name) for name in ("name", "profile") if name in context.fields}
+    if values.get("name") == context.named_device().name:
         del values["name"]  # until it is named, that is its address
     if values:
-        update_device(visit.db, visit.named_device().id, values)
-    return Done(f"Saved {values.get('name') or visit.named_device().name}.")
+        update_device(context.db, context.named_device().id, values)
+    return Redirect(f"Saved {values.get('name') or context.named_device().name}.")
 
 
 @post("/devices/{id}/time")
-def device_time(visit: Visit) -> Done:
-    return change_time(visit, time_off.Who(visit.named_device().name, [visit.named_device().id]))
+def device_time(context: RequestContext) -> Redirect:
+    return change_time(context, pauses.Who(context.named_device().name, [context.named_device().id]))
 
 
-def change_time(visit: Visit, who: time_off.Who) -> Done:
-    match visit.one_of("action", "pause", "resume", "extra"):
+def change_time(context: RequestContext, who: pauses.Who) -> Redirect:
+    match context.one_of("action", "pause", "resume", "extra"):
         case "pause":
-            time_off.pause(visit.db, who)
-            return Done(f"{who.name} is paused.")
+            pauses.pause(context.db, who)
+            return Redirect(f"{who.name} is paused.")
         case "resume":
-            time_off.resume(visit.db, who)
-            return Done(f"{who.name} is back online.")
-    until = time_off.grant_extra_time(visit.db, who, EXTRA_SECONDS)
-    return Done(f"{who.name} has until {clock(until, visit.policy.time_zone)}.")
+            pauses.resume(context.db, who)
+            return Redirect(f"{who.name} is back online.")
+    until = pauses.grant_extra_time(context.db, who, EXTRA_SECONDS)
+    return Redirect(f"{who.name} has until {clock(until, context.policy.time_zone)}.")
 
 
 @post("/devices/{id}/merge")
-def merge(visit: Visit) -> Done:
-    merge_devices(visit.db, visit.named_device().id, visit.number("into") or 0)
-    return Done("The two are one device now.", "/devices")
+def merge(context: RequestContext) -> Redirect:
+    merge_devices(context.db, context.named_device().id, context.number("into") or 0)
+    return Redirect("The two are one device now.", "/devices")
 
 
 @post("/devices/{id}/forget")
-def forget(visit: Visit) -> Done:
-    forget_device(visit.db, visit.named_device().id)
-    return Done("The device is forgotten.", "/devices")
+def forget(context: RequestContext) -> Redirect:
+    forget_device(context.db, context.named_device().id)
+    return Redirect("The device is forgotten.", "/devices")

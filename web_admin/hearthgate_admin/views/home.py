@@ -10,8 +10,12 @@ from hearthgate.maintenance.health import check_health
 from hearthgate.store.activity.queries import hourly_totals
 from hearthgate.store.activity.writer import Kind
 from hearthgate.store.database import open_activity
-from hearthgate.store.household.access_requests import decline_wish, grant_wish, waiting_wishes
-from hearthgate_admin.routes import Done, Page, Visit, get, post
+from hearthgate.store.household.access_requests import (
+    decline_access_request,
+    grant_access_request,
+    waiting_access_requests,
+)
+from hearthgate_admin.routes import Page, Redirect, RequestContext, get, post
 
 
 @dataclass(slots=True)
@@ -41,24 +45,27 @@ def chart(
 
 
 @get("/")
-def home(visit: Visit) -> Page:
-    weekly, policy, totals = visit.text("span") == "week", visit.policy, []
-    with suppress(sqlite3.Error), closing(open_activity(visit.state_dir)) as activity:
+def home(context: RequestContext) -> Page:
+    weekly, policy, totals = context.text("span") == "week", context.policy, []
+    with suppress(sqlite3.Error), closing(open_activity(context.state_dir)) as activity:
         totals = hourly_totals(activity, time.time() - 8 * 86400)
     charts = {
         title: chart(totals, kind, weekly, policy.time_zone)
         for title, kind in (("Pictures", Kind.PICTURE), ("Names", Kind.NAME))
     }
-    health, wishes = check_health(visit.db, policy), waiting_wishes(visit.db, policy)
-    return Page("home.html", {"health": health, "wishes": wishes, "charts": charts, "weekly": weekly})
+    health, access_requests = check_health(context.db, policy), waiting_access_requests(context.db, policy)
+    return Page(
+        "home.html",
+        {"health": health, "access_requests": access_requests, "charts": charts, "weekly": weekly},
+    )
 
 
 @post("/requests/{id}")
-def answer_wish(visit: Visit) -> Done:
-    answer, wish_id = visit.one_of("answer", "hour", "always", "no"), int(visit.path["id"])
+def answer_wish(context: RequestContext) -> Redirect:
+    answer, request_id = context.one_of("answer", "hour", "always", "no"), int(context.path["id"])
     if answer == "no":
-        decline_wish(visit.db, wish_id)
-        return Done("Declined.")
-    for_time = visit.one_of("shown", "time", "site") == "time"
-    grant_wish(visit.db, wish_id, 3600 if answer == "hour" else None, for_time)
-    return Done("Granted for an hour." if answer == "hour" else "Granted for good.")
+        decline_access_request(context.db, request_id)
+        return Redirect("Declined.")
+    for_time = context.one_of("shown", "time", "site") == "time"
+    grant_access_request(context.db, request_id, 3600 if answer == "hour" else None, for_time)
+    return Redirect("Granted for an hour." if answer == "hour" else "Granted for good.")

@@ -6,7 +6,7 @@ from hearthgate.learning.jobs import MAX_CLUSTERS, learning_model, run_job
 from hearthgate.store.learning.categories import describe_categories, name_cluster, remove_category, widen
 from hearthgate.store.learning.embeddings import describe_clusters
 from hearthgate.store.learning.trainings import last_training, roll_back
-from hearthgate_admin.routes import Done, Page, Visit, get, post
+from hearthgate_admin.routes import Page, Redirect, RequestContext, get, post
 from hearthgate_models.errors import ModelError
 
 # Every page waits behind this one, so a longer job carries on by itself.
@@ -30,69 +30,69 @@ class _Background:
         error, self._job = self._job.exception(), None
         return str(error) if error else None
 
-    def run(self, visit: Visit, job: str, **options: object) -> Done:
+    def run(self, context: RequestContext, job: str, **options: object) -> Redirect:
         if self.is_busy:
             raise UserError("The box is still working on the last request.")
-        self._job = self._thread.submit(run_job, visit.state_dir, job, **options)
+        self._job = self._thread.submit(run_job, context.state_dir, job, **options)
         wait([self._job], WAIT_SECONDS)
-        return Done(go_to="/learn")
+        return Redirect(go_to="/learn")
 
 
 _background = _Background()
 
 
 @get("/learn")
-def learn(visit: Visit) -> Page:
+def learn(context: RequestContext) -> Page:
     try:
-        model = learning_model(visit.state_dir).first_version
+        model = learning_model(context.state_dir).embedding_version
     except (UserError, ModelError) as error:
         return Page("learn.html", {"unable": str(error)})
-    training = last_training(visit.db)
+    training = last_training(context.db)
     return Page(
         "learn.html",
         {
             "unable": None,
             "busy": _background.is_busy,
             "failure": _background.take_failure(),
-            "clusters": describe_clusters(visit.state_dir, model),
+            "clusters": describe_clusters(context.state_dir, model),
             "max_clusters": MAX_CLUSTERS,
-            "categories": describe_categories(visit.db, model),
+            "categories": describe_categories(context.db, model),
             "training": training if training and training["model"] == model else None,
         },
     )
 
 
 @post("/learn/cluster")
-def cluster(visit: Visit) -> Done:
-    return _background.run(visit, "cluster", count=visit.number("count"))
+def cluster(context: RequestContext) -> Redirect:
+    return _background.run(context, "cluster", count=context.number("count"))
 
 
 @post("/learn/train")
-def train(visit: Visit) -> Done:
-    return _background.run(visit, "train")
+def train(context: RequestContext) -> Redirect:
+    return _background.run(context, "train")
 
 
 @post("/learn/mark")
-def mark(visit: Visit) -> Done:
+def mark(context: RequestContext) -> Redirect:
     kind, model = (
-        visit.one_of("kind", "fine", "everywhere", "unwanted"),
-        learning_model(visit.state_dir).first_version,
+        context.one_of("kind", "fine", "everywhere", "unwanted"),
+        learning_model(context.state_dir).embedding_version,
     )
-    number, name = visit.number("cluster") or 0, visit.text("name")
-    name_cluster(visit.db, model, number, name, unwanted=kind == "unwanted", everywhere=kind != "fine")
-    return Done(f"{name} is saved. Train to put it in force.")
+    number, name = context.number("cluster") or 0, context.text("name")
+    name_cluster(context.db, model, number, name, unwanted=kind == "unwanted", everywhere=kind != "fine")
+    return Redirect(f"{name} is saved. Train to put it in force.")
 
 
 @post("/learn/category")
-def change_category(visit: Visit) -> Done:
-    if (action := visit.one_of("action", "widen", "narrow", "remove")) == "remove":
-        remove_category(visit.db, visit.text("name"))
+def change_category(context: RequestContext) -> Redirect:
+    if (action := context.one_of("action", "widen", "narrow", "remove")) == "remove":
+        remove_category(context.db, context.text("name"))
     else:
-        widen(visit.db, visit.text("name"), action == "widen")
-    return Done("Saved. Train to put it in force.")
+        widen(context.db, context.text("name"), action == "widen")
+    return Redirect("Saved. Train to put it in force.")
 
 
 @post("/learn/rollback")
-def rollback(visit: Visit) -> Done:
-    roll_back(visit.db)
-    return Done("The last training is undone.")
+def rollback(context: RequestContext) -> Redirect:
+    roll_back(context.db)
+    return Redirect("The last training is undone.")

@@ -7,7 +7,7 @@ from hearthgate.content.containers import MAX_UNIT_BYTES, UnitTooLarge
 from hearthgate.content.pieces import PIECE_BYTES, Hold
 
 
-class Source:
+class VideoBuffer:
     def __init__(self, pieces: AsyncIterator[bytes], position: int, hold: Hold, is_part: bool) -> None:
         """`is_part` means that it ends before its file does."""
         self.is_part = is_part

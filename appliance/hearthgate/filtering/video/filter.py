@@ -8,14 +8,14 @@ from pathlib import Path
 
 from hearthgate.content.containers import MAX_UNIT_BYTES, ContainerError, UnitTooLarge, container_of
 from hearthgate.content.pieces import streamed
-from hearthgate.filtering.body import OpenBody, with_new_body
+from hearthgate.filtering.body import SniffedBody, with_new_body
 from hearthgate.filtering.memory_budget import Lease
 from hearthgate.filtering.pictures import PictureGate
 from hearthgate.filtering.refetch import read_range
-from hearthgate.filtering.video.buffer import Source
-from hearthgate.filtering.video.sessions import VideoMemory, stream_name
+from hearthgate.filtering.video.buffer import VideoBuffer
+from hearthgate.filtering.video.sessions import VideoSessions, stream_name
 from hearthgate.filtering.video.walk import ReadAt, VideoWalk
-from hearthgate.http.messages import Failure, Fetch, Headers, Request, Response
+from hearthgate.http.messages import Fetch, Headers, Request, RequestFailure, Response
 from hearthgate.policy.decisions import Action, Decision, may_pass_unread, zone_for
 from hearthgate.policy.domains import host_of
 from hearthgate.policy.household import Device
@@ -37,17 +37,17 @@ Span = tuple[int, int, str]
 """The first and last byte of a range, and the total."""
 
 
-class VideoStopped(Failure):
+class VideoStopped(RequestFailure):
     def __init__(self, decision: Decision) -> None:
         super().__init__(403, "This video is blocked", f"{decision.reason.capitalize()}.")
         self.decision = decision
 
 
-class VideoScreening:
+class VideoFilter:
     def __init__(
         self,
         gate: PictureGate,
-        memory: VideoMemory,
+        memory: VideoSessions,
         device: Device,
         host: str,
         request: Request,
@@ -71,7 +71,9 @@ class VideoScreening:
         ):
             self._stop(Decision(Action.REPLACE, f"the video cannot be checked: {why}"))
 
-    async def screen(self, response: Response, body: OpenBody, start: bytes, span: Span | None) -> Response:
+    async def screen(
+        self, response: Response, body: SniffedBody, start: bytes, span: Span | None
+    ) -> Response:
         """`start` is that of the whole file."""
         if body.is_encoded:
             with_new_body(response, b"")
@@ -90,7 +92,7 @@ class VideoScreening:
             response.headers["Cache-Control"] = "no-store"
         return response
 
-    async def screen_headless(self, body: OpenBody) -> AsyncIterator[bytes]:
+    async def screen_headless(self, body: SniffedBody) -> AsyncIterator[bytes]:
         """For a video whose headers have gone: a stop can only raise."""
         return await self._open(body.start, body.decoded(), self._read_at)
 
@@ -127,7 +129,9 @@ class VideoScreening:
             raise VideoStopped(stopped[1])
         if known := self._memory.layout(self._viewer, self._file) if first else None:
             self._take_in(known)
-        source = Source(pieces, first, self._lease.part(), is_part=bool(span and str(span[1] + 1) != total))
+        source = VideoBuffer(
+            pieces, first, self._lease.part(), is_part=bool(span and str(span[1] + 1) != total)
+        )
         reader = VideoReader(self._gate.scanners.scanner, self._device.id)
         walk = self._guarded(VideoWalk(container, source, read_at, reader, self, known))
         opening: list[bytes] = []

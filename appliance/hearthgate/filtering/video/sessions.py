@@ -28,24 +28,24 @@ Viewer = tuple[int, str]
 
 
 @dataclass(slots=True)
-class Viewing:
+class VideoSession:
     """One device's watching of one video, over all its ranges or segments."""
 
     samples: deque[Sample] = field(default_factory=lambda: deque(maxlen=RECENT_SAMPLES))
     stopped: tuple[Zone, Decision] | None = None
 
 
-class VideoMemory:
+class VideoSessions:
     def __init__(self) -> None:
-        self._viewings: TTLCache[int, Viewing] = TTLCache(REMEMBERED_VIDEOS, REMEMBER_SECONDS)
+        self._viewings: TTLCache[int, VideoSession] = TTLCache(REMEMBERED_VIDEOS, REMEMBER_SECONDS)
         self._layouts: TTLCache[tuple[Viewer, str], Layout] = TTLCache(
             REMEMBERED_LAYOUT_BYTES,
             REMEMBER_SECONDS,
             getsizeof=lambda each: 4096 + len(each.header) + 200 * len(each.keys),
         )
 
-    def viewing(self, key: int) -> Viewing:
-        return self._viewings.setdefault(key, Viewing())
+    def viewing(self, key: int) -> VideoSession:
+        return self._viewings.setdefault(key, VideoSession())
 
     def layout(self, viewer: Viewer, file: str) -> Layout | None:
         """A file is named by its address, a space and its length."""
@@ -62,13 +62,13 @@ class VideoMemory:
         fitting = [
             (file, each) for file, each in mine if each.container == container and each.header and each.tracks
         ]
-        ranked = sorted(fitting[-HEADERS_A_HOST:], key=lambda each: _likeness(each[0], segment))[::-1]
+        ranked = sorted(fitting[-HEADERS_A_HOST:], key=lambda each: _similarity(each[0], segment))[::-1]
         if ranked:
             self.keep_layout(viewer, *ranked[0])  # so that it lasts as long as a live stream does
         return [layout for _, layout in ranked[:HEADERS_TRIED]]
 
 
-def _likeness(file: str, segment: str) -> float:
+def _similarity(file: str, segment: str) -> float:
     (file_path, _, file_query), (path, _, query) = (
         file.rpartition(" ")[0].partition("?"),
         segment.partition("?"),

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from hearthgate.content.containers import CLUSTER, TS_PACKET_BYTES, UNIT_STARTS, read_box
 from hearthgate.filtering.video.audio_segments import is_audio
-from hearthgate.filtering.video.buffer import Source
+from hearthgate.filtering.video.buffer import VideoBuffer
 from hearthgate.policy.video import Sample
 from hearthgate.scan.video import Layout, UnreadableVideo, VideoReader
 
@@ -40,7 +40,7 @@ class Watcher(Protocol):
 @dataclass(slots=True)
 class VideoWalk:
     container: str
-    source: Source
+    source: VideoBuffer
     read_at: ReadAt
     reader: VideoReader
     watcher: Watcher

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hearthgate.policy.domains import BOX_NAME, CHECK_NAME
+from hearthgate.policy.domains import BOX_DOMAIN, CHECK_DOMAIN
 from hearthgate.system.lan import is_loopback, own_addresses
 
 
@@ -17,7 +17,7 @@ class AdminSite:
 
     @staticmethod
     def is_named(host: str) -> bool:
-        return host in (BOX_NAME, CHECK_NAME)
+        return host in (BOX_DOMAIN, CHECK_DOMAIN)
 
     def is_at(self, address: str, port: int) -> bool:
         if port not in self.ports:

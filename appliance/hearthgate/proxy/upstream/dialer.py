@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from aiohappyeyeballs import start_connection
 
-from hearthgate.http.messages import Destination, Failure, Refusal
+from hearthgate.http.messages import Destination, Refusal, RequestFailure
 from hearthgate.http.stream import Stream
 from hearthgate.policy.decisions import admit, admit_aliases
 from hearthgate.policy.domains import NOWHERE, canonical_ip
@@ -36,7 +36,7 @@ class Dialer:
         return (source, target) in self._open
 
     async def connect(self, client: str, destination: Destination, context: ssl.SSLContext | None) -> Stream:
-        """Raises `Failure`, or `SSLCertVerificationError` for the caller to look into."""
+        """Raises `RequestFailure`, or `SSLCertVerificationError` for the caller to look into."""
         name = destination.name
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
@@ -57,17 +57,17 @@ class Dialer:
         except ssl.SSLCertVerificationError:
             raise
         except TimeoutError:
-            raise Failure(504, "The site did not answer", f"Connecting to {name} timed out.") from None
+            raise RequestFailure(504, "The site did not answer", f"Connecting to {name} timed out.") from None
         except ssl.SSLError as error:
             detail = f"The secure connection to {name} failed: {str(error.reason).lower().replace('_', ' ')}."
-            raise Failure(502, "No secure connection to the site", detail) from None
+            raise RequestFailure(502, "No secure connection to the site", detail) from None
         except OSError as error:
             cause = os.strerror(error.errno).lower() if error.errno else "the connection failed"
-            raise Failure(502, "The site cannot be reached", f"{name}: {cause}.") from None
+            raise RequestFailure(502, "The site cannot be reached", f"{name}: {cause}.") from None
 
     async def permitted_addresses(self, client: str, host: str) -> list[str]:
         if host == NOWHERE:
-            raise Failure(503, "The site was blocked a moment ago", "Try again in a minute.")
+            raise RequestFailure(503, "The site was blocked a moment ago", "Try again in a minute.")
         found, aliases = ([host], []) if canonical_ip(host) else await self._resolve(host)
         if aliases:
             policy, device, now = self._household.policy, await self._household.identify(client), time.time()
@@ -76,11 +76,13 @@ class Dialer:
                 raise Refusal(host, refusal)
         addresses = [address for address in map(canonical_ip, found) if address]
         if not addresses:
-            raise Failure(502, "The site was not found", f"The name {host} could not be resolved.")
+            raise RequestFailure(502, "The site was not found", f"The name {host} could not be resolved.")
         # The check is on the addresses that get dialled, so no spelling or DNS answer gets round it.
         permitted = [address for address in addresses if is_loopback(client) or not is_box_only(address)]
         if not permitted:
-            raise Failure(403, "This address is not reachable", f"{host} is private to the Hearthgate box.")
+            raise RequestFailure(
+                403, "This address is not reachable", f"{host} is private to the Hearthgate box."
+            )
         return permitted
 
     async def _wrap(

@@ -12,7 +12,7 @@ from yarl import URL
 
 from hearthgate.filtering.body import collect
 from hearthgate.http.http1_codec import ResponseReader, encode_head, write_message
-from hearthgate.http.messages import Body, Destination, Failure, Headers, Request, Response, end_to_end
+from hearthgate.http.messages import Body, Destination, Headers, Request, RequestFailure, Response, end_to_end
 from hearthgate.http.stream import SILENCE_SECONDS, Stream
 from hearthgate.proxy.upstream.dialer import Dialer
 from hearthgate.proxy.upstream.trust import Trust, issuer_address, peeking_context
@@ -33,11 +33,11 @@ _PoolKey = tuple[str, Destination]
 """Devices share no connection: some kinds of authentication belong to one."""
 
 
-class _Unanswered(Failure):
+class _Unanswered(RequestFailure):
     """The connection ended before the first byte of a reply."""
 
 
-class Origins:
+class UpstreamPool:
     def __init__(self, dialer: Dialer, trust: Trust) -> None:
         self._dialer, self._trust = dialer, trust
         self._idle: dict[_PoolKey, list[tuple[float, Stream]]] = {}
@@ -56,12 +56,12 @@ class Origins:
         repeatable = request.method in _IDEMPOTENT and isinstance(request.body, bytes)
         if stream := self._take_idle(key, IDLE_SECONDS if repeatable else FRESH_SECONDS):
             try:
-                return await cleanup.enter_context(_Trip(self, key, stream)).run(request, inform)
+                return await cleanup.enter_context(_RoundTrip(self, key, stream)).run(request, inform)
             except _Unanswered:
                 if not repeatable:
                     raise
         stream = await self.connect(client, destination)
-        return await cleanup.enter_context(_Trip(self, key, stream)).run(request, inform)
+        return await cleanup.enter_context(_RoundTrip(self, key, stream)).run(request, inform)
 
     async def connect(self, client: str, destination: Destination, *, complete_chain: bool = True) -> Stream:
         try:
@@ -70,12 +70,12 @@ class Origins:
             )
         except ssl.SSLCertVerificationError as error:
             if complete_chain and error.verify_code in _ISSUER_UNKNOWN:
-                with suppress(Failure, ValueError, TimeoutError):
+                with suppress(RequestFailure, ValueError, TimeoutError):
                     async with asyncio.timeout(ISSUER_SECONDS):
                         await self._fetch_missing_issuers(client, destination)
                 return await self.connect(client, destination, complete_chain=False)
             detail = f"The certificate of {destination.name} cannot be trusted: {error.verify_message}"
-            raise Failure(502, "The site's certificate is not valid", detail) from None
+            raise RequestFailure(502, "The site's certificate is not valid", detail) from None
 
     def keep(self, key: _PoolKey, stream: Stream) -> None:
         if self._idle_count >= MAX_IDLE:
@@ -137,15 +137,15 @@ class Origins:
             return await collect(body, MAX_ISSUER_BYTES) or b""
 
 
-class _Trip:
+class _RoundTrip:
     """One request and its response on one connection."""
 
-    def __init__(self, origins: Origins, key: _PoolKey, stream: Stream) -> None:
+    def __init__(self, origins: UpstreamPool, key: _PoolKey, stream: Stream) -> None:
         self._origins, self._key = origins, key
         self._stream: Stream | None = stream
         self._upload: asyncio.Task[None] | None = None
 
-    def __enter__(self) -> "_Trip":
+    def __enter__(self) -> "_RoundTrip":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -218,12 +218,14 @@ class _Trip:
             self._origins.keep(self._key, self._stream)
             self._stream = None
 
-    def _failure(self, error: Exception, *, answered: bool = True) -> Failure:
+    def _failure(self, error: Exception, *, answered: bool = True) -> RequestFailure:
         name = self._key[1].name
         if isinstance(error, TimeoutError):
-            return Failure(504, "The site stopped answering", f"{name} has been silent for too long.")
+            return RequestFailure(504, "The site stopped answering", f"{name} has been silent for too long.")
         if isinstance(error, HttpProcessingError):
             cause = " ".join(error.message.split(":")[0].split())
-            return Failure(502, "The site's reply is broken", f"{name} did not send valid HTTP: {cause}")
-        kind = Failure if answered else _Unanswered
+            return RequestFailure(
+                502, "The site's reply is broken", f"{name} did not send valid HTTP: {cause}"
+            )
+        kind = RequestFailure if answered else _Unanswered
         return kind(502, "The site hung up", f"{name} closed the connection before its reply was complete.")

@@ -8,7 +8,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from hearthgate.scan.protocol import Parent
+from hearthgate.scan.protocol import SupervisorPipe
 from hearthgate_models.backend import CpuBackend
 from hearthgate_models.bench import median_ms
 from hearthgate_models.edgetpu.backend import EdgeTpuBackend
@@ -20,7 +20,7 @@ from hearthgate_models.runtime import coral_runtime
 TIMED_RUNS = 9
 
 
-def serve(parent: Parent, model: Path, compiled: Path, device: str) -> None:
+def serve(parent: SupervisorPipe, model: Path, compiled: Path, device: str) -> None:
     manifest = load_manifest(model)
     chip = EdgeTpuBackend(compiled.read_bytes(), manifest.input, device)
     checked = CheckedBackend(chip, CpuBackend(manifest.network.read(model), manifest.input, coral_runtime()))
@@ -36,7 +36,7 @@ def serve(parent: Parent, model: Path, compiled: Path, device: str) -> None:
 
 
 def main(model: str, compiled: str, device: str) -> None:
-    parent = Parent()
+    parent = SupervisorPipe()
     try:
         serve(parent, Path(model), Path(compiled), device)
     except (ModelError, RuntimeError, OSError) as error:

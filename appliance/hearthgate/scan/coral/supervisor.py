@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from hearthgate.scan.process import Child, ChildError
+from hearthgate.scan.process import Subprocess, SubprocessError
 from hearthgate_models.edgetpu.device import AUTO, OFF, find_compiled, is_plugged_in
 from hearthgate_models.manifest import load_manifest
 
@@ -56,7 +56,7 @@ class Coral:
                     await asyncio.sleep(LOOK_SECONDS)
                     continue
                 await self._own(compiled, forget_scores)
-            except (ChildError, OSError) as error:
+            except (SubprocessError, OSError) as error:
                 cause = "it stopped answering" if isinstance(error, TimeoutError) else str(error)
                 log.warning("The Coral is not in use: %s", cause)
                 self._report(cause)
@@ -80,7 +80,7 @@ class Coral:
     async def _own(self, compiled: Path, forget_scores: Callable[[], None]) -> None:
         if self.notice and self.notice[0] != "coral":
             self.notice = ("model", ON_CPU, "The Coral is starting.", False)
-        child = await Child.start("hearthgate.scan.coral.main", self._model, compiled, self._device)
+        child = await Subprocess.start("hearthgate.scan.coral.main", self._model, compiled, self._device)
         self.input_bytes, self.inference_ms = child.greeting["input_bytes"], child.greeting["inference_ms"]
         self.is_working, self.notice = True, None
         log.info("The Coral passed its self-test and is in use")
@@ -89,7 +89,7 @@ class Coral:
             await asyncio.wait([feeding, exited], return_when=asyncio.FIRST_COMPLETED)
             if self._waiting:
                 await asyncio.wait([feeding])  # its last words may still be in the pipe
-            raise (feeding.done() and feeding.exception()) or ChildError("its process crashed")
+            raise (feeding.done() and feeding.exception()) or SubprocessError("its process crashed")
         finally:
             feeding.cancel()
             exited.cancel()
@@ -106,7 +106,7 @@ class Coral:
             if not answer.done():
                 answer.set_result(b"")
 
-    async def _feed(self, child: Child) -> None:
+    async def _feed(self, child: Subprocess) -> None:
         while True:
             check_due = time.monotonic() + CHECK_SECONDS
             while (remaining := check_due - time.monotonic()) > 0:
@@ -122,7 +122,7 @@ class Coral:
             await _ask(child, b"")
 
 
-async def _ask(child: Child, tensor: bytes) -> bytes:
+async def _ask(child: Subprocess, tensor: bytes) -> bytes:
     async with asyncio.timeout(ANSWER_SECONDS):
         _, outputs = await child.ask(tensor)
     return outputs

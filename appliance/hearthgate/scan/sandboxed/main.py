@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hearthgate.scan.protocol import VIDEO_REQUEST, Option, Parent
-from hearthgate.scan.sandboxed.sandbox import confine
+from hearthgate.scan.protocol import VIDEO_REQUEST, Option, SupervisorPipe
+from hearthgate.scan.sandboxed.sandbox import enter_sandbox
 from hearthgate_models.classifier import Classifier, TooSmall
-from hearthgate_models.custom_categories import read_overlay
+from hearthgate_models.custom_categories import parse_categories
 from hearthgate_models.errors import ModelError, PictureError
 
 # Names and pages should not wait for a core that is busy with pictures.
@@ -50,7 +50,7 @@ def _be_first_to_go() -> None:
 
 
 def main(model: Path, private: Path | None = None) -> None:
-    parent = Parent()
+    parent = SupervisorPipe()
 
     def ask_coral(tensor: bytes) -> bytes:
         parent.send({}, tensor)
@@ -62,9 +62,9 @@ def main(model: Path, private: Path | None = None) -> None:
         parent.send({"fatal": str(error)})
         return
     _be_first_to_go()
-    parent.send({"confined": confine(private)})
+    parent.send({"confined": enter_sandbox(private)})
     overlay, _ = parent.receive()  # known by coming first, so that no picture can pass for one
-    classifier.categories = read_overlay(classifier.manifest.first_version, overlay)
+    classifier.categories = parse_categories(classifier.manifest.embedding_version, overlay)
     parent.send({})
     del overlay
     os.nice(NICENESS)

@@ -11,7 +11,7 @@ from landlockpy import AccessFS, RestrictFlag, Ruleset, Scope
 SYSTEM_LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache")
 
 
-def confine(private: Path | None) -> bool:
+def enter_sandbox(private: Path | None) -> bool:
     """Leave this process able to read code, and no file in `private`. False if the kernel cannot.
 
     A ruleset forbids whatever it does not allow, and any look into the memory of a process outside it.

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from sqlite_utils import Database
 
 from hearthgate.control.transport import ask
-from hearthgate.store.database import discard_activity, exclusive, open_activity
+from hearthgate.store.database import discard_activity, open_activity, write_transaction
 
 Row = dict[str, Any]
 
@@ -126,7 +126,7 @@ def newest_id(db: Database) -> int:
 
 def reassign_history(state_dir: Path, new_ids: Mapping[int, int]) -> None:
     """Move the lines of some devices to other ids."""
-    with closing(open_activity(state_dir)) as db, exclusive(db):
+    with closing(open_activity(state_dir)) as db, write_transaction(db):
         db.conn.create_function("new_id", 1, new_ids.get)
         db.execute("UPDATE activity SET device_id = new_id(device_id) WHERE new_id(device_id) IS NOT NULL")
         db.execute("DELETE FROM seen WHERE new_id(device_id) IS NOT NULL")
@@ -136,7 +136,7 @@ def clear_history(state_dir: Path) -> None:
     ask(state_dir, "proxy", "forget")
     try:
         with closing(open_activity(state_dir)) as db:
-            with exclusive(db):
+            with write_transaction(db):
                 for table in ("activity", "totals", "sites", "embeddings"):
                     db.execute(f"DELETE FROM {table}")
             # Deleted rows would otherwise stay readable in the files.

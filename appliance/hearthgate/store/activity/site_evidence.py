@@ -12,14 +12,14 @@ from sqlite_utils import Database
 from hearthgate.control.transport import ask
 from hearthgate.policy.domains import domain_from_input, site_of
 from hearthgate.policy.household import Policy
-from hearthgate.policy.site_scores import Arrival, Evidence, Sighting, Verdict, is_platform
-from hearthgate.store.database import change, exclusive, open_activity, state_dir_of
+from hearthgate.policy.site_scores import Evidence, NavigationSource, Observation, SiteVerdict, is_platform
+from hearthgate.store.database import change, open_activity, state_dir_of, write_transaction
 
 MAX_SITES = 5000
 DISAGREEMENT = 0.4
 
 
-def save_verdict(db: Database, site: str, verdict: Verdict) -> None:
+def save_verdict(db: Database, site: str, verdict: SiteVerdict) -> None:
     with change(db):
         db.execute("REPLACE INTO site_verdicts VALUES (?, ?, ?)", [site, *verdict])
         db.execute("DELETE FROM site_verdicts WHERE doubtful_until < ?", [time.time()])
@@ -30,7 +30,7 @@ def forget_site(db: Database, address: str) -> str:
     ask(state_dir, "proxy", "forget_site", site=site)
     with closing(open_activity(state_dir)) as activity:
         activity.execute("DELETE FROM sites WHERE site = ?", [site])
-    save_verdict(db, site, Verdict())
+    save_verdict(db, site, SiteVerdict())
     return site
 
 
@@ -42,7 +42,7 @@ def load_evidence(state_dir: Path, site: str) -> Evidence:
 
 def save_evidence(state_dir: Path, sites: Mapping[str, Evidence], kept_seconds: float) -> None:
     now = time.time()
-    with closing(open_activity(state_dir)) as db, exclusive(db):
+    with closing(open_activity(state_dir)) as db, write_transaction(db):
         for site, evidence in sites.items():
             gap = _gap(evidence.text_score(now), evidence.picture_score(now))
             rank = evidence.score(now) + (1 + gap) * (gap >= DISAGREEMENT)
@@ -75,11 +75,12 @@ def describe_sites(state_dir: Path, policy: Policy, limit: int, text: str = "") 
     # A verdict can outlast the history that it came from.
     sites |= {site: Evidence() for site in judged if site not in sites}
     return [
-        _describe(site, evidence, policy.sites.get(site, Verdict()), now) for site, evidence in sites.items()
+        _describe(site, evidence, policy.sites.get(site, SiteVerdict()), now)
+        for site, evidence in sites.items()
     ]
 
 
-def _describe(site: str, evidence: Evidence, verdict: Verdict, now: float) -> dict[str, Any]:
+def _describe(site: str, evidence: Evidence, verdict: SiteVerdict, now: float) -> dict[str, Any]:
     text, pictures = evidence.text_score(now), evidence.picture_score(now)
     pages = sorted(evidence.pages.values(), key=lambda page: -page.score)
     return {
@@ -100,9 +101,11 @@ def _gap(text: float | None, pictures: float | None) -> float:
 
 
 def _decode(stored: str) -> Evidence:
-    def sighting(
+    def observation(
         score: float, weight: float, seen: float, arrival: str | None, phrases: list[str]
-    ) -> Sighting:
-        return Sighting(score, weight, seen, Arrival(arrival) if arrival else None, tuple(phrases))
+    ) -> Observation:
+        return Observation(
+            score, weight, seen, NavigationSource(arrival) if arrival else None, tuple(phrases)
+        )
 
-    return Evidence(*({key: sighting(*row) for key, row in rows.items()} for rows in json.loads(stored)))
+    return Evidence(*({key: observation(*row) for key, row in rows.items()} for rows in json.loads(stored)))

@@ -14,7 +14,7 @@ CHALLENGED = Decision(Action.FAIL, "the site keeps asking for proof of a real br
 MIN_REPEATS = 3
 
 
-def recent_breakage(state_dir: Path, since: float) -> list[dict[str, Any]]:
+def recent_tls_failures(state_dir: Path, since: float) -> list[dict[str, Any]]:
     with closing(open_activity(state_dir)) as db:
         return list(
             db.query(

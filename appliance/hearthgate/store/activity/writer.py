@@ -14,7 +14,7 @@ from pathlib import Path
 from sqlite_utils import Database
 
 from hearthgate.policy.decisions import Action, Decision
-from hearthgate.store.database import DAMAGED_LOG, discard_activity, exclusive, open_activity
+from hearthgate.store.database import DAMAGED_LOG, discard_activity, open_activity, write_transaction
 
 MAX_ROWS = 1_000_000
 PRUNE_SECONDS = 600
@@ -84,7 +84,7 @@ class ActivityLog:
         with self._writing:
             try:
                 db = self._open()
-                with exclusive(db):
+                with write_transaction(db):
                     _add_totals(db, batch, intercepted, now)
                     if kept_seconds:
                         _add_rows(db, batch, now)

@@ -9,7 +9,7 @@ from hearthgate.errors import TooOften, UserError
 from hearthgate.policy.decisions import admit
 from hearthgate.policy.domains import domain_from_input, is_public_suffix
 from hearthgate.policy.household import Device, Policy, RuleKind
-from hearthgate.store.database import change, exclusive
+from hearthgate.store.database import change, write_transaction
 from hearthgate.store.household.pauses import Who, grant_extra_time
 from hearthgate.store.household.rules import add_rule
 from hearthgate.store.household.snapshot import load_policy
@@ -20,7 +20,7 @@ MAX_NOTE_LENGTH = 200
 KEPT_SECONDS = 7 * 86400
 
 
-class Wish(NamedTuple):
+class AccessRequest(NamedTuple):
     id: int
     device: Device
     host: str
@@ -31,11 +31,11 @@ class Wish(NamedTuple):
     """What stands in the way is the clock, not the site."""
 
 
-def add_wish(db: Database, device_id: int, site: str, note: str) -> None:
+def add_access_request(db: Database, device_id: int, site: str, note: str) -> None:
     host, now = domain_from_input(site), time.time()
     if is_public_suffix(host):  # a yes would open every site under it
         raise UserError(f"{host} is not one site. Ask for the whole name.")
-    with exclusive(db):
+    with write_transaction(db):
         db.execute("DELETE FROM wishes WHERE time < ?", [now - KEPT_SECONDS])
         query = "SELECT total(device_id = ? AND time > ?), total(NOT answered) FROM wishes"
         recent, waiting = db.execute(query, [device_id, now - 3600]).fetchone()
@@ -48,45 +48,49 @@ def add_wish(db: Database, device_id: int, site: str, note: str) -> None:
         )
 
 
-def waiting_wishes(db: Database, policy: Policy) -> list[Wish]:
-    wishes, now = [], time.time()
+def waiting_access_requests(db: Database, policy: Policy) -> list[AccessRequest]:
+    access_requests, now = [], time.time()
     for row in db.query("SELECT * FROM wishes WHERE NOT answered AND time > ?", [now - KEPT_SECONDS]):
         if device := policy.devices.get(row["device_id"]):
             decision = admit(policy, device, row["host"], now)
             for_time = decision.rule in ("pause", "schedule")
-            wishes.append(
-                Wish(row["id"], device, row["host"], row["note"], row["time"], decision.reason, for_time)
+            access_requests.append(
+                AccessRequest(
+                    row["id"], device, row["host"], row["note"], row["time"], decision.reason, for_time
+                )
             )
-    return wishes
+    return access_requests
 
 
-def grant_wish(db: Database, wish_id: int, seconds: float | None, shown_for_time: bool | None = None) -> Wish:
+def grant_access_request(
+    db: Database, request_id: int, seconds: float | None, shown_for_time: bool | None = None
+) -> AccessRequest:
     """Allow the site for the device's profile, or give the device more time if that is what it lacks.
 
     Which of the two it is changes with the clock, so a page says which one the parent was shown.
     """
     with change(db):
-        wish = _answer(db, wish_id)
-        if shown_for_time not in (None, wish.for_time):
-            wanted = "more time" if wish.for_time else wish.host
+        access_request = _answer(db, request_id)
+        if shown_for_time not in (None, access_request.for_time):
+            wanted = "more time" if access_request.for_time else access_request.host
             raise UserError(f"That is now a request for {wanted}. Reload the page to answer it.")
-        if not wish.for_time:
-            add_rule(db, RuleKind.ALLOW, wish.host, wish.device.profile.name, seconds)
+        if not access_request.for_time:
+            add_rule(db, RuleKind.ALLOW, access_request.host, access_request.device.profile.name, seconds)
         elif seconds:
-            grant_extra_time(db, Who(wish.device.name, [wish.device.id]), seconds)
+            grant_extra_time(db, Who(access_request.device.name, [access_request.device.id]), seconds)
         else:
             raise UserError("More time cannot be granted for good. Change the schedule instead.")
-    return wish
+    return access_request
 
 
-def decline_wish(db: Database, wish_id: int) -> None:
-    with exclusive(db):
-        _answer(db, wish_id)
+def decline_access_request(db: Database, request_id: int) -> None:
+    with write_transaction(db):
+        _answer(db, request_id)
 
 
-def _answer(db: Database, wish_id: int) -> Wish:
-    for wish in waiting_wishes(db, load_policy(db)):
-        if wish.id == wish_id:
-            db.execute("UPDATE wishes SET answered = 1 WHERE id = ?", [wish_id])
-            return wish
-    raise UserError(f"No request {wish_id} is waiting.")
+def _answer(db: Database, request_id: int) -> AccessRequest:
+    for access_request in waiting_access_requests(db, load_policy(db)):
+        if access_request.id == request_id:
+            db.execute("UPDATE wishes SET answered = 1 WHERE id = ?", [request_id])
+            return access_request
+    raise UserError(f"No request {request_id} is waiting.")

@@ -14,7 +14,7 @@ from sqlite_utils import Database
 
 from hearthgate.errors import UserError
 from hearthgate.policy.domains import checked_name
-from hearthgate.store.database import exclusive
+from hearthgate.store.database import write_transaction
 
 MIN_PASSWORD_LENGTH = 10
 SESSION_SECONDS = 12 * 3600
@@ -31,7 +31,7 @@ def is_claimed(db: Database) -> bool:
 
 def setup_code(db: Database) -> str | None:
     """The code that claims the box, made on first use. None once the box is claimed."""
-    with exclusive(db):
+    with write_transaction(db):
         if not is_claimed(db) and not _secret(db, "setup-code"):
             letters = "".join(secrets.choice(_CODE_LETTERS) for _ in range(MIN_CODE_LENGTH))
             choose_setup_code(db, f"{letters[:4]}-{letters[4:]}")
@@ -54,7 +54,7 @@ def set_password(db: Database, password: str) -> None:
     if len(password) < MIN_PASSWORD_LENGTH:
         raise UserError(f"A password needs at least {MIN_PASSWORD_LENGTH} characters. Three words work well.")
     hashed = _hasher.hash(unicodedata.normalize("NFKC", password))
-    with exclusive(db):
+    with write_transaction(db):
         db.execute("REPLACE INTO secrets VALUES ('password', ?)", [hashed])
         db.execute("DELETE FROM secrets WHERE name = 'setup-code'")
         db.execute("DELETE FROM sessions")
@@ -69,7 +69,7 @@ def is_password(db: Database, attempt: str) -> bool:
 
 def start_session(db: Database) -> str:
     token, now = secrets.token_urlsafe(), time.time()
-    with exclusive(db):
+    with write_transaction(db):
         db.execute("DELETE FROM sessions WHERE expires < ?", [now])
         db.execute("INSERT INTO sessions VALUES (?, ?)", [_digest(token), now + SESSION_SECONDS])
     return token

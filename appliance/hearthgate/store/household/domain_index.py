@@ -19,7 +19,7 @@ def index_entry(domain: str, is_exception: bool) -> int:
     return xxh3_64_intdigest(domain.encode()) & _HASH | _EXCEPTION * is_exception
 
 
-class NameIndex:
+class DomainIndex:
     def __init__(self, path: Path) -> None:
         with path.open("rb") as file:
             entries = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)).cast("Q")

@@ -12,7 +12,7 @@ from sqlite_utils import Database
 
 from hearthgate.errors import UserError
 from hearthgate.policy.domains import checked_name
-from hearthgate.store.database import change, exclusive, state_dir_of
+from hearthgate.store.database import change, state_dir_of, write_transaction
 
 REFRESH_SECONDS = 24 * 3600
 RETRY_SECONDS = 600
@@ -114,7 +114,7 @@ def unsubscribe(db: Database, reference: str) -> None:
 
 def request_refresh(db: Database) -> None:
     """Make every list due, for the running service to fetch."""
-    with exclusive(db):
+    with write_transaction(db):
         db.execute("UPDATE lists SET attempted = NULL")
 
 
@@ -132,7 +132,7 @@ def record_success(db: Database, state_dir: Path, list_id: int, loaded: Loaded) 
 
 
 def record_failure(db: Database, list_id: int, error: str) -> None:
-    with exclusive(db):
+    with write_transaction(db):
         db.execute("UPDATE lists SET attempted = ?, error = ? WHERE id = ?", [time.time(), error, list_id])
 
 

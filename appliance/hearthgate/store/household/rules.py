@@ -8,7 +8,7 @@ from sqlite_utils import Database
 
 from hearthgate.errors import UserError
 from hearthgate.policy.catalogue import SERVICES
-from hearthgate.policy.domains import BOX_NAME, domain_from_input, is_top_level_domain, site_of
+from hearthgate.policy.domains import BOX_DOMAIN, domain_from_input, is_top_level_domain, site_of
 from hearthgate.policy.household import Rule, RuleKind
 from hearthgate.policy.zones import Zone
 from hearthgate.store.database import change
@@ -30,7 +30,7 @@ def add_rule(
         raise UserError("A zone rule needs a zone, and no other rule takes one.")
     domain, now = domain_from_input(site), time.time()
     _insist_on_a_site(site.strip().lower())
-    if kind is RuleKind.BLOCK and domain == BOX_NAME:
+    if kind is RuleKind.BLOCK and domain == BOX_DOMAIN:
         raise UserError("The box itself cannot be blocked, or nobody could ask a parent.")
     # Someone who writes the www means the site, which may answer without it too.
     if domain.startswith("www.") and site_of(domain) != domain:

@@ -12,8 +12,8 @@ from sqlite_utils import Database
 
 from hearthgate.policy.household import (
     Device,
+    DomainList,
     Mode,
-    NameList,
     Policy,
     Profile,
     Rule,
@@ -22,12 +22,12 @@ from hearthgate.policy.household import (
     YouTube,
 )
 from hearthgate.policy.schedule import Period, Window
-from hearthgate.policy.site_scores import Verdict
+from hearthgate.policy.site_scores import SiteVerdict
 from hearthgate.policy.video import Video
 from hearthgate.policy.zones import Zone
-from hearthgate.store.database import exclusive, revision, state_dir_of
+from hearthgate.store.database import revision, state_dir_of, write_transaction
 from hearthgate.store.household.devices import observe_device
-from hearthgate.store.household.domain_index import NameIndex
+from hearthgate.store.household.domain_index import DomainIndex
 from hearthgate.store.household.lists import all_subscriptions, index_folder
 from hearthgate.store.household.profiles import service_treatments
 from hearthgate.store.household.settings import load_settings
@@ -53,7 +53,7 @@ def load_policy(db: Database) -> Policy:
             devices=_devices(db, profiles, addresses),
             device_ids={row["address"]: row["device_id"] for rows in addresses.values() for row in rows},
             rules={domain: tuple(map(_rule, rows)) for domain, rows in rules.items()},
-            sites={site: Verdict(*until) for site, *until in db.execute("SELECT * FROM site_verdicts")},
+            sites={site: SiteVerdict(*until) for site, *until in db.execute("SELECT * FROM site_verdicts")},
             fine_pictures=frozenset(row[0] for row in db.execute("SELECT id FROM fine_pictures")),
             block_lists=tuple(lists["block"]),
             exempt_lists=tuple(lists["never-intercept"]),
@@ -62,7 +62,7 @@ def load_policy(db: Database) -> Policy:
 
 def policy_on_arrival(db: Database, address: str) -> Policy:
     """As it would be if a new device appeared at this address. Nothing is kept."""
-    with exclusive(db):
+    with write_transaction(db):
         observe_device(db, address, None)
         policy = load_policy(db)
         db.rollback()
@@ -170,10 +170,10 @@ def _rule(row: Row) -> Rule:
     return Rule(**{**row, "kind": RuleKind(row["kind"]), "zone": row["zone"] and Zone(row["zone"])})
 
 
-def _lists(db: Database, state_dir: Path) -> defaultdict[str, list[NameList]]:
+def _lists(db: Database, state_dir: Path) -> defaultdict[str, list[DomainList]]:
     lists = defaultdict(list)
     for each in all_subscriptions(db):
         if each.loaded:
-            index = NameIndex(index_folder(state_dir) / each.loaded.file)
-            lists[each.kind].append(NameList(each.id, each.title, index))
+            index = DomainIndex(index_folder(state_dir) / each.loaded.file)
+            lists[each.kind].append(DomainList(each.id, each.title, index))
     return lists

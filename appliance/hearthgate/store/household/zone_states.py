@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from sqlite_utils import Database
 
-from hearthgate.policy.zones import Verdict, Zone, ZoneState
-from hearthgate.store.database import exclusive
+from hearthgate.policy.zones import CountedPicture, Zone, ZoneState
+from hearthgate.store.database import write_transaction
 
 
 def load_zone_states(db: Database) -> dict[int, ZoneState]:
@@ -15,7 +15,7 @@ def load_zone_states(db: Database) -> dict[int, ZoneState]:
             zone=Zone(row["zone"]),
             since=row["since"],
             why=row["why"],
-            recent=tuple(Verdict(*verdict) for verdict in json.loads(row["recent"])),
+            recent=tuple(CountedPicture(*verdict) for verdict in json.loads(row["recent"])),
             seen_in_zone=row["seen_in_zone"],
         )
         for row in db.table("zone_states").rows
@@ -23,7 +23,7 @@ def load_zone_states(db: Database) -> dict[int, ZoneState]:
 
 
 def save_zone_states(db: Database, states: Mapping[int, ZoneState]) -> None:
-    with exclusive(db):
+    with write_transaction(db):
         # Selecting from devices skips one that was forgotten in the meantime.
         db.conn.executemany(
             "REPLACE INTO zone_states SELECT id, ?, ?, ?, ?, ? FROM devices WHERE id = ?",

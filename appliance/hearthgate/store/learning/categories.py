@@ -7,14 +7,14 @@ from sqlite_utils import Database
 
 from hearthgate.errors import UserError
 from hearthgate.policy.domains import MAX_NAME_LENGTH
-from hearthgate.store.database import exclusive, state_dir_of
-from hearthgate.store.learning.embeddings import Kept, cluster_members
+from hearthgate.store.database import state_dir_of, write_transaction
+from hearthgate.store.learning.embeddings import StoredEmbedding, cluster_members
 
 MAX_CATEGORIES = 50
 MAX_EXAMPLES = 100
 
 
-class Lesson(NamedTuple):
+class TrainingSet(NamedTuple):
     """A category as it was taught, with its examples for one model, the latest first."""
 
     name: str
@@ -24,7 +24,9 @@ class Lesson(NamedTuple):
     examples: dict[str, bytes]
 
 
-def teach(db: Database, name: str, examples: Sequence[Kept], *, unwanted: bool, everywhere: bool) -> int:
+def teach(
+    db: Database, name: str, examples: Sequence[StoredEmbedding], *, unwanted: bool, everywhere: bool
+) -> int:
     """Add to a category, which is made if it is new. Returns how many of the examples it can use."""
     name = name.strip()
     if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
@@ -32,7 +34,7 @@ def teach(db: Database, name: str, examples: Sequence[Kept], *, unwanted: bool, 
     usable = [each for each in examples if unwanted or not (each.protected or each.text == "adult")]
     if not usable:
         raise UserError("What is surely explicit, or comes from an adult site, cannot be taught as fine.")
-    with exclusive(db):
+    with write_transaction(db):
         db.execute("INSERT OR IGNORE INTO categories VALUES (?, ?, ?)", [name, unwanted, unwanted])
         if db["categories"].count > MAX_CATEGORIES:
             raise UserError(f"There can be {MAX_CATEGORIES} categories at most. Remove one first.")
@@ -68,22 +70,22 @@ def remove_category(db: Database, name: str) -> None:
     _change_one(db, name, "DELETE FROM categories WHERE name = ?")
 
 
-def load_lessons(db: Database, model: str) -> list[Lesson]:
-    lessons = []
+def load_training_sets(db: Database, model: str) -> list[TrainingSet]:
+    training_sets = []
     for name, unwanted, everywhere in db.execute("SELECT * FROM categories ORDER BY rowid").fetchall():
         query = "SELECT picture, site, embedding FROM examples WHERE category = ? AND model = ?"
         rows = db.execute(f"{query} ORDER BY rowid DESC", [name, model]).fetchall()
         sites = sorted({site for _, site, _ in rows if site})
         examples = {picture: embedding for picture, _, embedding in rows}
-        lessons.append(Lesson(name, bool(unwanted), bool(everywhere), sites, examples))
-    return lessons
+        training_sets.append(TrainingSet(name, bool(unwanted), bool(everywhere), sites, examples))
+    return training_sets
 
 
 def describe_categories(db: Database, model: str) -> list[dict[str, Any]]:
-    return [each._asdict() | {"examples": len(each.examples)} for each in load_lessons(db, model)]
+    return [each._asdict() | {"examples": len(each.examples)} for each in load_training_sets(db, model)]
 
 
 def _change_one(db: Database, name: str, statement: str, *values: object) -> None:
-    with exclusive(db):
+    with write_transaction(db):
         if not db.execute(statement, [*values, name]).rowcount:
             raise UserError(f"No category is called {name!r}.")

@@ -9,13 +9,13 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from hearthgate.control.transport import ask
-from hearthgate.store.database import exclusive, open_activity
+from hearthgate.store.database import open_activity, write_transaction
 
 MAX_EMBEDDINGS = 10_000
 PICTURES_SHOWN = 8
 
 
-class Kept(NamedTuple):
+class StoredEmbedding(NamedTuple):
     picture: str
     model: str
     site: str
@@ -28,8 +28,8 @@ class Kept(NamedTuple):
     embedding: bytes
 
 
-def save_embeddings(state_dir: Path, batch: Iterable[Kept], kept_seconds: float) -> None:
-    with closing(open_activity(state_dir)) as db, exclusive(db):
+def save_embeddings(state_dir: Path, batch: Iterable[StoredEmbedding], kept_seconds: float) -> None:
+    with closing(open_activity(state_dir)) as db, write_transaction(db):
         db.conn.executemany("INSERT OR IGNORE INTO embeddings VALUES (?, ?, ?, ?, ?, ?, ?, ?)", batch)
         db.execute(
             """DELETE FROM embeddings WHERE time <= ?
@@ -38,23 +38,23 @@ def save_embeddings(state_dir: Path, batch: Iterable[Kept], kept_seconds: float)
         )
 
 
-def load_embeddings(state_dir: Path, model: str) -> list[Kept]:
+def load_embeddings(state_dir: Path, model: str) -> list[StoredEmbedding]:
     return _load(state_dir, "WHERE model = ? ORDER BY picture", model)
 
 
-def embeddings_of(state_dir: Path, picture: str) -> list[Kept]:
+def embeddings_of(state_dir: Path, picture: str) -> list[StoredEmbedding]:
     """One for each model that has seen it."""
     return _load(state_dir, "WHERE picture = ?", picture)
 
 
-def cluster_members(state_dir: Path, model: str, cluster: int) -> list[Kept]:
+def cluster_members(state_dir: Path, model: str, cluster: int) -> list[StoredEmbedding]:
     clause = "JOIN clusters USING (picture, model) WHERE model = ? AND cluster = ? ORDER BY likeness"
     return _load(state_dir, clause, model, cluster)
 
 
 def save_clusters(state_dir: Path, model: str, members: Mapping[str, tuple[int, float]]) -> None:
     """Each picture's cluster, and its likeness to that cluster's centre."""
-    with closing(open_activity(state_dir)) as db, exclusive(db):
+    with closing(open_activity(state_dir)) as db, write_transaction(db):
         db.execute("DELETE FROM clusters")
         db.conn.executemany(
             "INSERT INTO clusters SELECT picture, model, ?, ? FROM embeddings "
@@ -85,7 +85,10 @@ def describe_clusters(state_dir: Path, model: str) -> list[dict[str, Any]]:
     ]
 
 
-def _load(state_dir: Path, clause: str, *values: object) -> list[Kept]:
+def _load(state_dir: Path, clause: str, *values: object) -> list[StoredEmbedding]:
     ask(state_dir, "proxy", "save_embeddings")
     with closing(open_activity(state_dir)) as db:
-        return [Kept(*row) for row in db.execute(f"SELECT embeddings.* FROM embeddings {clause}", values)]
+        return [
+            StoredEmbedding(*row)
+            for row in db.execute(f"SELECT embeddings.* FROM embeddings {clause}", values)
+        ]

@@ -12,25 +12,25 @@ from sqlite_utils import Database
 from hearthgate.errors import UserError
 from hearthgate.store.database import change, open_settings
 
-KEPT_OVERLAYS = 5
+KEPT_TRAININGS = 5
 _DROP_LATEST = "DELETE FROM overlays WHERE id = (SELECT max(id) FROM overlays)"
 
 
-def promoted_overlay(db: Database) -> bytes:
+def categories_in_force(db: Database) -> bytes:
     row = db.execute("SELECT content FROM overlays ORDER BY id DESC LIMIT 1").fetchone()
     return row[0] if row else b""
 
 
-def overlay_in(state_dir: Path) -> bytes:
+def load_categories_in_force(state_dir: Path) -> bytes:
     if not (state_dir / "settings.db").exists():  # scanning a file should not set up a household
         return b""
     with closing(open_settings(state_dir)) as db:
-        return promoted_overlay(db)
+        return categories_in_force(db)
 
 
 def promote(db: Database, model: str, content: bytes, report: Sequence[Mapping[str, Any]]) -> None:
     with change(db):
-        if content == promoted_overlay(db):  # so that going back always changes something
+        if content == categories_in_force(db):  # so that going back always changes something
             db.execute(_DROP_LATEST)
         db.execute(
             "INSERT INTO overlays VALUES (NULL, ?, ?, ?, ?)",
@@ -39,7 +39,7 @@ def promote(db: Database, model: str, content: bytes, report: Sequence[Mapping[s
         # The oldest goes, so past it there is only the model's own judgement to go back to.
         db.execute(
             "DELETE FROM overlays WHERE id NOT IN (SELECT id FROM overlays ORDER BY id DESC LIMIT ?)",
-            [KEPT_OVERLAYS],
+            [KEPT_TRAININGS],
         )
 
 
@@ -54,7 +54,7 @@ def last_training(db: Database) -> dict[str, Any] | None:
     return row and row | {"report": json.loads(row["report"])}
 
 
-class LiveOverlay:
+class LiveCategories:
     """The overlay in force, read again only when the settings have changed."""
 
     def __init__(self, state_dir: Path, revision: Callable[[], int]) -> None:
@@ -65,7 +65,7 @@ class LiveOverlay:
     def __call__(self) -> bytes:
         if (revision := self._revision()) != self._read_at:
             if (
-                content := overlay_in(self._state_dir)
+                content := load_categories_in_force(self._state_dir)
             ) != self._content:  # or else the scanner's copy is shared
                 self._content = content
             self._read_at = revision
