@@ -24,7 +24,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from hearthgate.errors import UserError
 from hearthgate.policy.domains import CHECK_DOMAIN, canonical_ip
-from hearthgate.system.files import atomic_write
+from hearthgate_models.files import atomic_write
 
 EARLIEST = datetime(2026, 1, 1, tzinfo=UTC)
 CA_LIFETIME = timedelta(days=3650)

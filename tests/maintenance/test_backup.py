@@ -9,7 +9,7 @@ import pytest
 from hearthgate.ca import CertificateAuthority
 from hearthgate.maintenance import backup
 from hearthgate.store.database import open_settings
-from hearthgate.system.files import atomic_write
+from hearthgate_models.files import atomic_write
 from hearthgate_models.library import current_model
 from tests.store.lines import add_lines
 from tests.support.box import invoke

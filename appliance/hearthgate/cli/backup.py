@@ -16,7 +16,7 @@ def backup(file: Path, passphrase: str) -> None:
     Example: hearthgate backup home.hearthgate
     """
     from hearthgate.maintenance.backup import make_backup
-    from hearthgate.system.files import atomic_write
+    from hearthgate_models.files import atomic_write
 
     if file.exists() and not file.is_file():  # a pipe or a device would be replaced, not written to
         raise click.BadParameter("it is not an ordinary file", param_hint="FILE")

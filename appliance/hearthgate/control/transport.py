@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from hearthgate.system.files import descriptor_of
+from hearthgate_models.files import descriptor_of
 
 ANSWER_SECONDS = 2.0
 

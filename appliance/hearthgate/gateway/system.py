@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hearthgate.errors import UserError
-from hearthgate.system.files import atomic_write
+from hearthgate_models.files import atomic_write
 
 
 def run(command: list[str], text: str = "") -> str:

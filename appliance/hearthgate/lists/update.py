@@ -23,7 +23,7 @@ from hearthgate.store.database import Database
 from hearthgate.store.household import lists
 from hearthgate.store.household.domain_index import index_entry
 from hearthgate.store.household.lists import Loaded, Subscription
-from hearthgate.system.files import atomic_write
+from hearthgate_models.files import atomic_write
 
 MAX_LIST_BYTES = 256 * 2**20
 MAX_LINE_LENGTH = 2**20

@@ -27,7 +27,7 @@ from hearthgate.store.household.credentials import MIN_PASSWORD_LENGTH
 from hearthgate.store.household.lists import all_subscriptions, index_folder
 from hearthgate.store.household.settings import store_setting
 from hearthgate.store.household.snapshot import load_policy
-from hearthgate.system.files import move_into_place
+from hearthgate_models.files import move_into_place
 from hearthgate_models.library import CHOICE_FILE
 
 HEADER = b"Hearthgate backup 1\n"

@@ -17,7 +17,7 @@ from hearthgate.policy.network import parse_network
 from hearthgate.store.database import Database, state_dir_of
 from hearthgate.store.household.credentials import choose_setup_code, is_claimed, setup_code
 from hearthgate.store.household.network import choose_network
-from hearthgate.system.files import atomic_write
+from hearthgate_models.files import atomic_write
 
 BOOT_FILE, CODE_FILE, PROBLEM_FILE = "hearthgate.txt", "hearthgate-code.txt", "hearthgate-problem.txt"
 _WIFI_FIELDS = {"wifi-name": "ssid", "wifi-passphrase": "passphrase", "wifi-country": "country"}

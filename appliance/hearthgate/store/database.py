@@ -11,7 +11,7 @@ from sqlite_utils import Migrations
 
 from hearthgate.errors import UserError
 from hearthgate.store.schema import activity_migrations, settings_migrations
-from hearthgate.system.files import descriptor_of
+from hearthgate_models.files import descriptor_of
 
 BUSY_SECONDS = 10
 DAMAGED_LOG = "activity.damaged"
