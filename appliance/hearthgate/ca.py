@@ -5,7 +5,6 @@ import secrets
 import ssl
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from pathlib import Path
@@ -55,7 +54,8 @@ class CertificateAuthority:
         """Take up an authority that was rotated or restored."""
         try:
             if not self._loaded and not self.path.exists():
-                _create_once(self.path, _new_authority(self._clock()))
+                # If another process is first, everyone uses its authority.
+                atomic_write(self.path, _new_authority(self._clock()), overwrite=False)
             pem = self.path.read_bytes()
             if pem != self._loaded:
                 certificate, key = x509.load_pem_x509_certificate(pem), load_pem_private_key(pem, None)
@@ -144,16 +144,6 @@ def _new_authority(now: datetime) -> bytes:
     subject = _name(f"Hearthgate CA {secrets.token_hex(3)}")
     certificate = _builder(subject, key, now, CA_LIFETIME, is_ca=True).issuer_name(subject)
     return _key_pem(key) + certificate.sign(key, hashes.SHA256()).public_bytes(Encoding.PEM)
-
-
-def _create_once(path: Path, pem: bytes) -> None:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent) as draft:  # mode 0600
-        draft.write(pem)
-        draft.flush()
-        os.fsync(draft.fileno())
-        with suppress(FileExistsError):  # another process was first; everyone uses its authority
-            os.link(draft.name, path)
 
 
 def _builder(

@@ -13,8 +13,9 @@ import platformdirs
 
 from hearthgate_models.cards import card
 from hearthgate_models.errors import ModelError
+from hearthgate_models.files import atomic_write
 from hearthgate_models.manifest import MANIFEST_FILE, Manifest, load_manifest
-from hearthgate_models.storage import replace_file, writing_to
+from hearthgate_models.storage import writing_to
 
 DEFAULT_RECIPE = Path(__file__).with_name("nsfwjs")
 CHOICE_FILE = Path("models", "current")
@@ -58,7 +59,7 @@ def use_model(state_dir: Path, folder: Path, manifest: Manifest) -> Path:
     copy = choice.with_name(manifest.version)
     with writing_to(choice.parent):
         _write_model(copy, manifest, {file.name: file.read(folder) for file in manifest.files})
-        replace_file(choice, manifest.version.encode())
+        atomic_write(choice, manifest.version.encode(), private=False)
     return copy
 
 
@@ -92,4 +93,4 @@ def _try_model(folder: Path) -> None:
 
 def _write_model(folder: Path, manifest: Manifest, files: Mapping[str, bytes]) -> None:
     for name, content in {**files, MANIFEST_FILE: manifest.to_json().encode()}.items():
-        replace_file(folder / name, content)
+        atomic_write(folder / name, content, private=False)

@@ -164,15 +164,16 @@ def compile_for_coral(state_dir: Path, compiler: Path | None) -> None:
     from hearthgate_models import library
     from hearthgate_models.edgetpu.compiler import compile_network, pinned_compiler
     from hearthgate_models.edgetpu.device import compiled_path
+    from hearthgate_models.files import atomic_write
     from hearthgate_models.manifest import load_manifest
-    from hearthgate_models.storage import replace_file, writing_to
+    from hearthgate_models.storage import writing_to
 
     folder = library.current_model(state_dir)
     manifest = load_manifest(folder)
     compiled = compile_network(compiler or pinned_compiler(), manifest.network.read(folder))
     path = compiled_path(state_dir, manifest)
     with writing_to(path.parent):
-        replace_file(path, compiled)
+        atomic_write(path, compiled, private=False)
     click.echo(path)
 
 

@@ -17,7 +17,8 @@ from pathlib import Path
 import click
 
 from hearthgate_models.errors import ModelError
-from hearthgate_models.storage import replace_file, writing_to
+from hearthgate_models.files import atomic_write
+from hearthgate_models.storage import writing_to
 
 NPM_PACKAGE = "nsfwjs@4.3.0"
 REPOSITORY_URL = (
@@ -75,8 +76,8 @@ def fetch_weights(cache: Path, source: str | None = None) -> Weights:
             f"A folder needs {TOPOLOGY_FILE} and {SHARD_FILE} from {REPOSITORY_URL}/"
         ) from error
     with writing_to(cache):
-        replace_file(cache / TOPOLOGY_FILE, weights.topology)
-        replace_file(cache / SHARD_FILE, weights.shard)
+        atomic_write(cache / TOPOLOGY_FILE, weights.topology, private=False)
+        atomic_write(cache / SHARD_FILE, weights.shard, private=False)
     return weights
 
 
