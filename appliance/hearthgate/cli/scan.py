@@ -36,8 +36,6 @@ def scan(state_dir: Path, paths: tuple[Path, ...], as_json: bool) -> None:
 
 
 async def _scan_all(state_dir: Path, model: Path, files: list[Path], as_json: bool) -> bool:
-    from tqdm import tqdm
-
     from hearthgate.config import usable_cores
     from hearthgate.scan.files import scan_files
     from hearthgate.scan.scanner import Scanner
@@ -50,12 +48,14 @@ async def _scan_all(state_dir: Path, model: Path, files: list[Path], as_json: bo
     )
     await scanner.start()
     try:
-        with tqdm(total=len(files), unit=" pictures", leave=False, disable=None) as progress:
+        # Results that go to a terminal show the progress themselves, and would break up a bar.
+        hidden = sys.stdout.isatty() or not sys.stderr.isatty()
+        with click.progressbar(length=len(files), show_pos=True, file=sys.stderr, hidden=hidden) as progress:
             async for path, result in scan_files(scanner, files, ahead=4 * workers):
                 report = {"path": click.format_filename(path), **_report(result, scanner.manifest.thresholds)}
                 all_scanned &= "error" not in report
-                progress.write(json.dumps(report) if as_json else printable(_line(report)), sys.stdout)
-                progress.update()
+                click.echo(json.dumps(report) if as_json else printable(_line(report)))
+                progress.update(1)
     finally:
         await scanner.stop()
     return all_scanned

@@ -1,12 +1,13 @@
 """Runs a whole audit: chooses the pictures, examines them on every core, and draws the statistics."""
 
 import functools
+import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import click
 import numpy as np
-from tqdm import tqdm
 
 from hearthgate_models.audit.changes import FAMILIES
 from hearthgate_models.audit.examine import Cost, Examined, Job, examine
@@ -111,13 +112,15 @@ def _examine_all(
 ) -> tuple[dict[Path, Examined], list[Cost]]:
     examined, costs = {}, []
     results = on_every_core(functools.partial(examine, model), jobs)
-    progress = tqdm(results, "Scoring", len(jobs), unit=" pictures", mininterval=1, disable=not jobs)
-    for (result, cost), job in zip(progress, jobs, strict=True):
-        costs.append(cost)
-        if isinstance(result, str):
-            warnings.append(f"Skipped {job.name}: {result}")
-        else:
-            examined[job.path] = result
+    with click.progressbar(
+        results, len(jobs), "Scoring", hidden=not jobs, show_pos=True, file=sys.stderr
+    ) as progress:
+        for (result, cost), job in zip(progress, jobs, strict=True):
+            costs.append(cost)
+            if isinstance(result, str):
+                warnings.append(f"Skipped {job.name}: {result}")
+            else:
+                examined[job.path] = result
     return examined, costs
 
 
