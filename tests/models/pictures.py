@@ -18,7 +18,7 @@ def encode(image, file_format="PNG", **options):
 
 
 def sample(name):
-    """The explicit card and `clouds(1, (240, 120))` as HEIC, for which the project has no encoder."""
+    """Return the explicit test card or `clouds(1, (240, 120))` as a HEIC file without tiles."""
     return Path(__file__).with_name("samples").joinpath(name).read_bytes()
 
 

@@ -75,7 +75,7 @@ def open_image(data: bytes) -> Image.Image:
 
 
 def _open_heic(data: bytes) -> Image.Image:
-    from pi_heif import open_heif  # type: ignore[import-untyped]
+    from pillow_heif import open_heif
 
     heif = open_heif(data)
     check_pixels(heif.size)
