@@ -1,42 +1,48 @@
-"""The HTTP/1.1 front."""
+"""Serving HTTP/1.0 and HTTP/1.1 to a device."""
 
 import asyncio
 from contextlib import suppress
 from http.client import responses
 
-from aiohttp.http import HttpProcessingError, HttpVersion11
-from aiohttp.http_parser import HttpRequestParserPy, RawRequestMessage
-
 from hearthgate.http.error_pages import failure_page
-from hearthgate.http.http1_codec import MessageReader, encode_head, write_message
+from hearthgate.http.http1_codec import InvalidMessage, RequestHead, RequestReader, encode_head, write_message
 from hearthgate.http.messages import Handler, Request, RequestFailure, Response, end_to_end, has_no_body
 from hearthgate.http.stream import Stream, relay
 
 IDLE_SECONDS = 120.0
 LINGER_SECONDS = 2.0
+MAX_DETAIL_LENGTH = 200
 
 
 async def serve_http1(stream: Stream, handle: Handler) -> None:
-    # The C parser knows only a fixed list of methods.
-    reader = MessageReader(stream, HttpRequestParserPy)
+    """Pass each request to `handle` in turn, and return when the connection should be closed."""
+    reader = RequestReader(stream)
     while True:
         try:
             async with asyncio.timeout(IDLE_SECONDS):
                 head, body = await reader.next_message(None)
         except (EOFError, TimeoutError):
             return
-        except HttpProcessingError as error:
-            page = failure_page(RequestFailure(400, "The request is not valid HTTP", error.message[:200]))
-            await Http1Downstream(stream, reader, None).send(page)
+        except InvalidMessage as error:
+            failure = RequestFailure(400, "The request is not valid HTTP", str(error)[:MAX_DETAIL_LENGTH])
+            await Http1Downstream(stream, reader, None).send(failure_page(failure))
             break
-        upgrade = head.headers["Upgrade"] if head.upgrade else None
         downstream = Http1Downstream(stream, reader, head)
-        await handle(Request(head.method, head.path, end_to_end(head.headers), body, upgrade), downstream)
+        await handle(
+            Request(head.method, head.target, end_to_end(head.headers), body, head.upgrade), downstream
+        )
         if not downstream.keep_alive:
             if reader.finished:
                 return
             break
-    # Closing on unread bytes sends a reset, which can destroy the reply on its way (RFC 9112, 9.6).
+    await _linger(stream)
+
+
+async def _linger(stream: Stream) -> None:
+    """Read for a while before closing, since unread bytes cause a reset that can destroy the response.
+
+    RFC 9112, 9.6 describes the problem.
+    """
     with suppress(TimeoutError):
         async with asyncio.timeout(LINGER_SECONDS):
             while await stream.read():
@@ -44,40 +50,43 @@ async def serve_http1(stream: Stream, handle: Handler) -> None:
 
 
 class Http1Downstream:
-    def __init__(
-        self, stream: Stream, reader: MessageReader[RawRequestMessage], head: RawRequestMessage | None
-    ) -> None:
-        self._stream, self._reader = stream, reader
+    """The `Downstream` of one HTTP/1 request. `head` is None if the request could not be parsed.
+
+    After `send`, `keep_alive` tells whether the connection can carry another request.
+    """
+
+    def __init__(self, stream: Stream, reader: RequestReader, head: RequestHead | None) -> None:
+        self._stream = stream
+        self._reader = reader
         self._method = head.method if head else "GET"
-        self._modern = head is None or head.version >= HttpVersion11
-        # After a request for these upgrades the parser has stopped, even if the origin declines.
-        switching = head is not None and head.headers.get("Upgrade", "").lower() in ("websocket", "tcp")
-        self.keep_alive = head is not None and not (
-            head.should_close or switching or self._method == "CONNECT"
-        )
+        self._is_http11 = head is None or head.is_http11
+        self.keep_alive = head is not None and head.keep_alive
 
     def inform(self, response: Response) -> None:
-        if self._modern:
-            self._stream.write(self._head(response))
+        if self._is_http11:
+            self._stream.write(_encode_response_head(response))
 
     async def send(self, response: Response) -> None:
         if response.switched:
             self.keep_alive = False
-            self._stream.write(self._head(response, "Connection: Upgrade\r\n"))
+            self._stream.write(_encode_response_head(response, "Connection: Upgrade\r\n"))
             await relay(self._stream, response.switched)
             return
-        body, chunked = response.body, False
+        body = response.body
+        chunked = False
         if has_no_body(self._method, response.status):
             body = b""
         elif isinstance(body, bytes):
             response.headers["Content-Length"] = str(len(body))
         elif "Content-Length" not in response.headers:
-            chunked = self._modern
-            self.keep_alive &= chunked
-        self.keep_alive &= self._reader.finished and self._modern
-        framing = "Transfer-Encoding: chunked\r\n" * chunked + "Connection: close\r\n" * (not self.keep_alive)
+            chunked = self._is_http11  # For HTTP/1.0, closing the connection ends the body.
+        framing = "Transfer-Encoding: chunked\r\n" if chunked else ""
+        # The rest of an unfinished upload stands between us and the next request.
+        self.keep_alive = self.keep_alive and self._is_http11 and self._reader.finished
+        if not self.keep_alive:
+            framing += "Connection: close\r\n"
         try:
-            await write_message(self._stream, self._head(response, framing), body, chunked=chunked)
+            await write_message(self._stream, _encode_response_head(response, framing), body, chunked=chunked)
         except BaseException:
             self.keep_alive = False
             self._stream.close()
@@ -86,7 +95,7 @@ class Http1Downstream:
     def finish_connection(self) -> None:
         self.keep_alive = False
 
-    @staticmethod
-    def _head(response: Response, framing: str = "") -> bytes:
-        reason = response.reason or responses.get(response.status, "")
-        return encode_head(f"HTTP/1.1 {response.status} {reason}", response.headers, framing)
+
+def _encode_response_head(response: Response, framing: str = "") -> bytes:
+    reason = response.reason or responses.get(response.status, "")
+    return encode_head(f"HTTP/1.1 {response.status} {reason}", response.headers, framing)

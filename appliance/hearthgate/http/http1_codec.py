@@ -1,16 +1,30 @@
-"""Reading and writing HTTP/1.1 messages on a `Stream`, for both sides of the proxy."""
+"""Reading and writing HTTP/1.1 messages on a `Stream`, for both sides of the proxy.
+
+Messages are parsed by aiohttp's parsers but written here. aiohttp's server and client add headers and drop
+bytes that are not UTF-8, and a proxy must do neither. The parsers are not part of aiohttp's public API, so
+no other module imports them, and none of their types or exceptions leaves this one.
+"""
 
 import asyncio
 import re
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from aiohttp import StreamReader
 from aiohttp.base_protocol import BaseProtocol
-from aiohttp.http_exceptions import BadHttpMessage
-from aiohttp.http_parser import HttpParser, HttpResponseParser, RawRequestMessage, RawResponseMessage
+from aiohttp.http import HttpProcessingError, HttpVersion11
+from aiohttp.http_parser import (
+    HttpParser,
+    HttpRequestParserPy,
+    HttpResponseParser,
+    RawRequestMessage,
+    RawResponseMessage,
+)
+from multidict import MultiMapping
 
 from hearthgate.http.messages import (
     MAX_HEAD_BYTES,
@@ -26,12 +40,48 @@ _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _SLOPPY_LINE = re.compile(rf"\n(?!{TOKEN_CHARACTER}+:|[ \t]).*".encode())
 _FRAMING_LINE = re.compile(rb"\n(?:content-length|transfer-encoding):.*", re.IGNORECASE)
 _TOO_LARGE = f"the headers are over {MAX_HEAD_BYTES >> 10} KB or {MAX_HEADERS} fields"
+# After a request for one of these upgrades the parser stops for good, even if the origin declines.
+_FINAL_UPGRADES = ("websocket", "tcp")
 
-Head = TypeVar("Head", RawRequestMessage, RawResponseMessage)
+
+class InvalidMessage(Exception):
+    """The peer sent something that is not HTTP/1.x, is over a limit, or ends too soon."""
+
+
+@dataclass(slots=True)
+class RequestHead:
+    """A request line and its headers, with the hop-by-hop ones still in."""
+
+    method: str
+    target: str
+    headers: MultiMapping[str]
+    upgrade: str | None
+    """The protocol that the client asks to switch to."""
+    is_http11: bool
+    """False for HTTP/1.0, which has neither chunked bodies nor interim responses."""
+    keep_alive: bool
+    """Whether another request may follow on the connection."""
+
+
+@dataclass(slots=True)
+class ResponseHead:
+    """A status line and its headers, with the hop-by-hop ones still in."""
+
+    status: int
+    reason: str
+    headers: MultiMapping[str]
+    upgrade: str | None
+    """The protocol that the origin switches to."""
+    keep_alive: bool
+    """Whether the origin will take another request on the connection."""
+
+
+Head = TypeVar("Head", RequestHead, ResponseHead)
+RawHead = TypeVar("RawHead", RawRequestMessage, RawResponseMessage)
 
 
 class _NoFlowControl(BaseProtocol):
-    """The parser is fed only on demand, so it has nothing to pause."""
+    """The protocol that aiohttp's parsers require. They are fed on demand, so nothing needs pausing."""
 
     def __init__(self) -> None:
         pass
@@ -46,74 +96,117 @@ class _NoFlowControl(BaseProtocol):
 _NO_FLOW_CONTROL = _NoFlowControl()
 
 
-class MessageReader(Generic[Head]):
-    def __init__(self, stream: Stream, parser: type[HttpParser[Head]], **options: Any) -> None:
+class _MessageReader(ABC, Generic[RawHead, Head]):
+    """Parses the messages on a stream, and reads from the stream only when its caller wants more."""
+
+    def __init__(
+        self,
+        stream: Stream,
+        parser: type[HttpParser[RawHead]],
+        *,
+        response_with_body: bool = True,
+        read_until_eof: bool = False,
+    ) -> None:
         self._stream = stream
-        self._parser: HttpParser[Head] = parser(
+        self._parser: HttpParser[RawHead] = parser(
             _NO_FLOW_CONTROL,
             asyncio.get_running_loop(),
             BUFFER_BYTES,
             max_line_size=MAX_HEADER_BYTES,
             max_field_size=MAX_HEADER_BYTES,
-            max_headers=MAX_HEADERS + 2,  # the Python parser counts the first line and the blank one
+            max_headers=MAX_HEADERS + 2,  # The Python parser counts the first line and the blank one.
             auto_decompress=False,
-            **options,
+            response_with_body=response_with_body,
+            read_until_eof=read_until_eof,
         )
-        self._parsed: deque[tuple[Head, StreamReader]] = deque()
+        self._parsed: deque[tuple[RawHead, StreamReader]] = deque()
         self._payload: StreamReader | None = None
         self.received_bytes = 0
 
     @property
     def finished(self) -> bool:
-        """The latest message has arrived whole."""
+        """Whether the latest message has arrived whole."""
         return self._payload is not None and self._payload.is_eof()
 
-    @property
-    def has_more(self) -> bool:
-        return bool(self._parsed)
-
     async def next_message(self, timeout: float | None) -> tuple[Head, Body]:
+        """Return the next head and its body. The body must be read to its end before the next call.
+
+        Raises `EOFError` if the stream ends before the head does, and `TimeoutError` if one read of the head
+        takes over `timeout` seconds. Both this call and the body can raise `InvalidMessage` and `OSError`.
+        """
         limit = self.received_bytes + MAX_HEAD_BYTES
         while not self._parsed:
             if self.received_bytes > limit:
-                raise BadHttpMessage(_TOO_LARGE)
-            if not (data := await self._stream.read(timeout)):
+                raise InvalidMessage(_TOO_LARGE)
+            data = await self._stream.read(timeout)
+            if not data:
                 raise EOFError
             self._feed(data)
-        head, payload = self._parsed.popleft()
-        if len(head.headers) > MAX_HEADERS or (
-            self.received_bytes > limit and sum(map(len, chain(*head.raw_headers))) > MAX_HEAD_BYTES
-        ):
-            raise BadHttpMessage(_TOO_LARGE)
+        raw, payload = self._parsed.popleft()
+        if len(raw.headers) > MAX_HEADERS:
+            raise InvalidMessage(_TOO_LARGE)
+        # The last read may have brought some of the body too, so only the fields themselves can tell.
+        if self.received_bytes > limit and sum(map(len, chain(*raw.raw_headers))) > MAX_HEAD_BYTES:
+            raise InvalidMessage(_TOO_LARGE)
         self._payload = payload
         # Only "chunked" is ever undone, so any other coding would pass for the body itself.
-        if ",".join(head.headers.getall("Transfer-Encoding", ("chunked",))).lower() != "chunked":
-            raise BadHttpMessage("the transfer coding is not supported")
-        return head, payload.read_nowait() if payload.is_eof() else self._rest(payload)
+        if ",".join(raw.headers.getall("Transfer-Encoding", ("chunked",))).lower() != "chunked":
+            raise InvalidMessage("the transfer coding is not supported")
+        body = payload.read_nowait() if payload.is_eof() else self._stream_body(payload)
+        return self._convert(raw), body
 
-    async def _rest(self, payload: StreamReader) -> AsyncIterator[bytes]:
-        while True:
-            if chunk := payload.read_nowait():
-                yield chunk
-            elif payload.is_eof():
-                return
-            elif data := await self._stream.read():
-                self._feed(data)
-            else:
-                self._parser.feed_eof()
-                if not payload.is_eof():
-                    raise BadHttpMessage("the body was cut short")
+    @abstractmethod
+    def _convert(self, raw: RawHead) -> Head:
+        """Turn aiohttp's head into ours."""
+
+    async def _stream_body(self, payload: StreamReader) -> AsyncIterator[bytes]:
+        try:
+            while True:
+                if chunk := payload.read_nowait():
+                    yield chunk
+                elif payload.is_eof():
+                    return
+                elif data := await self._stream.read():
+                    self._feed(data)
+                else:
+                    self._parser.feed_eof()
+                    if not payload.is_eof():
+                        raise InvalidMessage("the body was cut short")
+        except HttpProcessingError as error:
+            raise InvalidMessage(error.message) from None
 
     def _feed(self, data: bytes) -> None:
         self.received_bytes += len(data)
-        messages, upgraded, rest = self._parser.feed_data(data)
+        try:
+            messages, upgraded, rest = self._parser.feed_data(data)
+        except HttpProcessingError as error:
+            raise InvalidMessage(error.message) from None
         self._parsed.extend(messages)
         if upgraded:
             self._stream.unread(rest)
 
 
-class ResponseReader(MessageReader[RawResponseMessage]):
-    """Reads one response. Like a browser, and unlike the parser, it puts up with sloppy header lines."""
+class RequestReader(_MessageReader[RawRequestMessage, RequestHead]):
+    """Reads all the requests on a device's connection, strictly."""
+
+    def __init__(self, stream: Stream) -> None:
+        # The C parser is faster, but knows only a fixed list of methods.
+        super().__init__(stream, HttpRequestParserPy)
+
+    def _convert(self, raw: RawRequestMessage) -> RequestHead:
+        upgrade = raw.headers["Upgrade"] if raw.upgrade else None
+        is_http11 = raw.version >= HttpVersion11
+        parser_stops = raw.method == "CONNECT" or raw.headers.get("Upgrade", "").lower() in _FINAL_UPGRADES
+        keep_alive = not (raw.should_close or parser_stops)
+        return RequestHead(raw.method, raw.path, raw.headers, upgrade, is_http11, keep_alive)
+
+
+class ResponseReader(_MessageReader[RawResponseMessage, ResponseHead]):
+    """Reads the response to one request, and any interim responses before it.
+
+    Browsers put up with sloppy header lines and the parser does not, so each head is gathered whole and
+    mended before the parser sees it.
+    """
 
     def __init__(self, stream: Stream, method: str) -> None:
         super().__init__(stream, HttpResponseParser, response_with_body=method != "HEAD", read_until_eof=True)
@@ -122,7 +215,12 @@ class ResponseReader(MessageReader[RawResponseMessage]):
 
     @property
     def has_more(self) -> bool:
-        return self._overrun or super().has_more
+        """Whether bytes were found after the response, which makes the connection unfit for reuse."""
+        return self._overrun or bool(self._parsed)
+
+    def _convert(self, raw: RawResponseMessage) -> ResponseHead:
+        upgrade = raw.headers.get("Upgrade") if raw.upgrade else None
+        return ResponseHead(raw.code, raw.reason, raw.headers, upgrade, not raw.should_close)
 
     def _feed(self, data: bytes) -> None:
         if self._head is not None:
@@ -134,25 +232,23 @@ class ResponseReader(MessageReader[RawResponseMessage]):
             data, self._head = self._head, None
             if end:
                 super()._feed(_mended(data[: end.start()]) + end[0])
-                if data.startswith(b"1", len(b"HTTP/1.1 ")):  # another head follows, or another protocol
+                if data.startswith(b"1", len(b"HTTP/1.1 ")):  # Another head follows, or another protocol.
                     self._head = b""
                     self._stream.unread(data[end.end() :])
                     return
                 self._payload, data = self._parsed[0][1] if self._parsed else None, data[end.end() :]
         try:
             super()._feed(data)
-        except BadHttpMessage:
+        except InvalidMessage:
             if not self.finished:
                 raise
-            self._overrun = True  # bytes after the end spoil the connection, but not the response
+            self._overrun = True  # Bytes after the end spoil the connection, but not the response.
 
 
 def _mended(head: bytes) -> bytes:
     head = _SLOPPY_LINE.sub(_mend_line, head)
-    if (
-        len(framing := _FRAMING_LINE.findall(head)) > 1
-        and len({line.lower().strip() for line in framing}) == 1
-    ):
+    framing = _FRAMING_LINE.findall(head)
+    if len(framing) > 1 and len({line.lower().strip() for line in framing}) == 1:
         return _FRAMING_LINE.sub(b"", head, len(framing) - 1)  # RFC 9110, 8.6
     return head
 
@@ -161,17 +257,19 @@ def _mend_line(line: re.Match[bytes]) -> bytes:
     name, colon, value = line[0].partition(b":")
     mended = name.rstrip() + colon + value
     if _FRAMING_LINE.match(mended):
-        raise BadHttpMessage("its length is ambiguous")
+        raise InvalidMessage("its length is ambiguous")
     return b"" if _SLOPPY_LINE.match(mended) else mended
 
 
 def encode_head(first_line: str, headers: Headers, extra: str = "") -> bytes:
+    """Serialise a head. `extra` holds further header lines, each with its CRLF."""
     fields = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
     # The parsers keep bytes that are not UTF-8 as surrogates.
     return f"{first_line}\r\n{fields}{extra}\r\n".encode(errors="surrogateescape")
 
 
 async def write_message(stream: Stream, head: bytes, body: Body, *, chunked: bool) -> None:
+    """Write a message no faster than the peer reads it. `chunked` applies only to a streamed body."""
     if isinstance(body, bytes):
         stream.write(head, body[:BUFFER_BYTES])
         for start in range(BUFFER_BYTES, len(body), BUFFER_BYTES):
@@ -182,7 +280,7 @@ async def write_message(stream: Stream, head: bytes, body: Body, *, chunked: boo
         async for chunk in body:
             if not chunked:
                 stream.write(chunk)
-            elif chunk:
+            elif chunk:  # An empty chunk would end the body.
                 stream.write(b"%x\r\n" % len(chunk), chunk, b"\r\n")
             await stream.drain()
         if chunked:

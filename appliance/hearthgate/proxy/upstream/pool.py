@@ -6,12 +6,17 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, suppress
 
-from aiohttp.http import HttpProcessingError, RawResponseMessage
 from cryptography import x509
 from yarl import URL
 
 from hearthgate.filtering.body import collect
-from hearthgate.http.http1_codec import ResponseReader, encode_head, write_message
+from hearthgate.http.http1_codec import (
+    InvalidMessage,
+    ResponseHead,
+    ResponseReader,
+    encode_head,
+    write_message,
+)
 from hearthgate.http.messages import Body, Destination, Headers, Request, RequestFailure, Response, end_to_end
 from hearthgate.http.stream import SILENCE_SECONDS, Stream
 from hearthgate.proxy.upstream.dialer import Dialer
@@ -27,7 +32,7 @@ ISSUER_SECONDS = 10.0
 
 _IDEMPOTENT = {"GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE"}
 _ISSUER_UNKNOWN = (20, 21)  # OpenSSL's X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY, _VERIFY_LEAF_SIGNATURE
-_BROKEN = (OSError, EOFError, HttpProcessingError)
+_BROKEN = (OSError, EOFError, InvalidMessage)
 
 _PoolKey = tuple[str, Destination]
 """Devices share no connection: some kinds of authentication belong to one."""
@@ -161,17 +166,18 @@ class _RoundTrip:
         try:
             self._send(stream, request)
             head, body = await reader.next_message(SILENCE_SECONDS)
-            while head.code < 200 and head.code != 101:
+            while head.status < 200 and head.status != 101:
                 if inform:
-                    inform(Response(head.code, end_to_end(head.headers), reason=head.reason))
+                    inform(Response(head.status, end_to_end(head.headers), reason=head.reason))
                 head, body = await reader.next_message(SILENCE_SECONDS)
-            response = Response(head.code, end_to_end(head.headers), body, head.reason)
+            response = Response(head.status, end_to_end(head.headers), body, head.reason)
         except _BROKEN as error:
             raise self._failure(error, answered=reader.received_bytes > 0) from None
-        if head.code == 101:
+        if head.status == 101:
             if not (request.upgrade and head.upgrade):
-                raise self._failure(HttpProcessingError(message="an upgrade that nobody asked for"))
-            response.headers["Upgrade"], response.switched = head.headers["Upgrade"], stream
+                raise self._failure(InvalidMessage("an upgrade that nobody asked for"))
+            response.headers["Upgrade"] = head.upgrade
+            response.switched = stream
         elif isinstance(body, bytes):
             self._release(reader, head)
         else:
@@ -204,7 +210,7 @@ class _RoundTrip:
             self._upload = None
 
     async def _rest(
-        self, body: AsyncIterator[bytes], reader: ResponseReader, head: RawResponseMessage
+        self, body: AsyncIterator[bytes], reader: ResponseReader, head: ResponseHead
     ) -> AsyncIterator[bytes]:
         try:
             async for chunk in body:
@@ -213,8 +219,8 @@ class _RoundTrip:
             raise self._failure(error) from None
         self._release(reader, head)
 
-    def _release(self, reader: ResponseReader, head: RawResponseMessage) -> None:
-        if self._stream and not (head.should_close or reader.has_more or self._upload):
+    def _release(self, reader: ResponseReader, head: ResponseHead) -> None:
+        if self._stream and head.keep_alive and not reader.has_more and not self._upload:
             self._origins.keep(self._key, self._stream)
             self._stream = None
 
@@ -222,8 +228,8 @@ class _RoundTrip:
         name = self._key[1].name
         if isinstance(error, TimeoutError):
             return RequestFailure(504, "The site stopped answering", f"{name} has been silent for too long.")
-        if isinstance(error, HttpProcessingError):
-            cause = " ".join(error.message.split(":")[0].split())
+        if isinstance(error, InvalidMessage):
+            cause = " ".join(str(error).split(":")[0].split())
             return RequestFailure(
                 502, "The site's reply is broken", f"{name} did not send valid HTTP: {cause}"
             )
