@@ -69,7 +69,9 @@ def test_pipelined_requests_are_answered_in_order(client, plain_origin):
         sock.sendall(b"".join(b"GET %s HTTP/1.1\r\nHost: x\r\n\r\n" % url.encode() for url in urls))
         received = b""
         while not received.endswith(b"second"):
-            received += sock.recv(4096)
+            data = sock.recv(4096)
+            assert data, "the proxy closed the connection"
+            received += data
     assert b"first" in received
 
 
@@ -109,11 +111,14 @@ def test_both_directions_stream_at_once(client, origin):
     origin.script(mirror, "/mirror")
     with client.secure(origin.base) as sock:
         sock.sendall(b"POST /mirror HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n")
-        for word in (b"ping.", b"pong."):
-            sock.sendall(b"5\r\n%s\r\n" % word)
-            received = b""
-            while word not in received:
-                received += sock.recv(4096)
+        sock.sendall(b"5\r\nping.\r\n")
+        reply = http.client.HTTPResponse(sock)
+        reply.begin()
+        assert (reply.status, reply.read(5)) == (200, b"ping.")
+        sock.sendall(b"5\r\npong.\r\n")
+        assert reply.read(5) == b"pong."
+        sock.sendall(b"0\r\n\r\n")
+        assert reply.read() == b""
 
 
 def test_an_early_refusal_of_an_upload_arrives(client, origin):
