@@ -36,9 +36,23 @@ from hearthgate.http.messages import (
 )
 from hearthgate.http.stream import BUFFER_BYTES, Stream
 
+# In these patterns a field begins with the LF before it and includes its folded lines (RFC 9112, 5.2).
+# A field is dropped whole, or its folded lines would join the field before it.
+_NAME = rf"{TOKEN_CHARACTER}+:"
+_FRAMING_NAME = r"(?i:content-length|transfer-encoding)"
+_REST_OF_FIELD = r".*(?:\n[ \t].*)*"
+_FIELD_NAME = re.compile(rf"\n{_NAME}".encode())
+_SLOPPY_FIELD = re.compile(rf"\n(?!{_NAME}|[ \t]){_REST_OF_FIELD}".encode())
+_FRAMING_FIELD = re.compile(rf"\n{_FRAMING_NAME}:{_REST_OF_FIELD}".encode())
+_INDENTED_START = re.compile(rb"[^\n]*+((?:\n[ \t].*)+)")
+_INDENTED_FRAMING = re.compile(rf"\n[ \t]+{_FRAMING_NAME}[ \t]*:".encode())
+_BARE_CR = re.compile(rb"\r[^\n]")
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
-_SLOPPY_LINE = re.compile(rf"\n(?!{TOKEN_CHARACTER}+:|[ \t]).*".encode())
-_FRAMING_LINE = re.compile(rb"\n(?:content-length|transfer-encoding):.*", re.IGNORECASE)
+# The parser takes a length of 2**64 - 1 for an empty body, and `int` refuses thousands of leading zeros.
+_PLAUSIBLE_LENGTH = re.compile(r"0{0,32}[0-9]{1,18}")
+
+_AMBIGUOUS = "its length is ambiguous"
+_BAD_STATUS_LINE = "Bad status line"  # The parser words it so too.
 _TOO_LARGE = f"the headers are over {MAX_HEAD_BYTES >> 10} KB or {MAX_HEADERS} fields"
 # After a request for one of these upgrades the parser stops for good, even if the origin declines.
 _FINAL_UPGRADES = ("websocket", "tcp")
@@ -122,6 +136,7 @@ class _MessageReader(ABC, Generic[RawHead, Head]):
         self._parsed: deque[tuple[RawHead, StreamReader]] = deque()
         self._payload: StreamReader | None = None
         self.received_bytes = 0
+        """How much has been read while waiting for heads."""
 
     @property
     def finished(self) -> bool:
@@ -141,6 +156,7 @@ class _MessageReader(ABC, Generic[RawHead, Head]):
             data = await self._stream.read(timeout)
             if not data:
                 raise EOFError
+            self.received_bytes += len(data)
             self._feed(data)
         raw, payload = self._parsed.popleft()
         if len(raw.headers) > MAX_HEADERS:
@@ -176,11 +192,12 @@ class _MessageReader(ABC, Generic[RawHead, Head]):
             raise InvalidMessage(error.message) from None
 
     def _feed(self, data: bytes) -> None:
-        self.received_bytes += len(data)
         try:
             messages, upgraded, rest = self._parser.feed_data(data)
         except HttpProcessingError as error:
             raise InvalidMessage(error.message) from None
+        except ValueError:  # The Python parser passes a Content-Length of any size to `int`.
+            raise InvalidMessage("its length is too large") from None
         self._parsed.extend(messages)
         if upgraded:
             self._stream.unread(rest)
@@ -210,7 +227,8 @@ class ResponseReader(_MessageReader[RawResponseMessage, ResponseHead]):
 
     def __init__(self, stream: Stream, method: str) -> None:
         super().__init__(stream, HttpResponseParser, response_with_body=method != "HEAD", read_until_eof=True)
-        self._head: bytes | None = b""
+        self._in_head = True
+        self._partial_head = b""
         self._overrun = False
 
     @property
@@ -219,24 +237,19 @@ class ResponseReader(_MessageReader[RawResponseMessage, ResponseHead]):
         return self._overrun or bool(self._parsed)
 
     def _convert(self, raw: RawResponseMessage) -> ResponseHead:
+        # The parser reads "chunked" with a tab after it as some other coding, and leaves the chunks in.
+        if not raw.chunked and "Transfer-Encoding" in raw.headers:
+            raise InvalidMessage(_AMBIGUOUS)
+        if not _PLAUSIBLE_LENGTH.fullmatch(raw.headers.get("Content-Length", "0")):
+            raise InvalidMessage("its length is too large")
         upgrade = raw.headers.get("Upgrade") if raw.upgrade else None
         return ResponseHead(raw.code, raw.reason, raw.headers, upgrade, not raw.should_close)
 
     def _feed(self, data: bytes) -> None:
-        if self._head is not None:
-            self._head += data
-            end = _END_OF_HEAD.search(self._head, max(0, len(self._head) - len(data) - 3))
-            if not end and b"HTTP/".startswith(self._head[:5]):
-                self.received_bytes += len(data)
+        if self._in_head:
+            data = self._feed_head(data)
+            if not data:
                 return
-            data, self._head = self._head, None
-            if end:
-                super()._feed(_mended(data[: end.start()]) + end[0])
-                if data.startswith(b"1", len(b"HTTP/1.1 ")):  # Another head follows, or another protocol.
-                    self._head = b""
-                    self._stream.unread(data[end.end() :])
-                    return
-                self._payload, data = self._parsed[0][1] if self._parsed else None, data[end.end() :]
         try:
             super()._feed(data)
         except InvalidMessage:
@@ -244,21 +257,63 @@ class ResponseReader(_MessageReader[RawResponseMessage, ResponseHead]):
                 raise
             self._overrun = True  # Bytes after the end spoil the connection, but not the response.
 
+    def _feed_head(self, data: bytes) -> bytes:
+        """Gather a head, and parse it once it is whole. Return the bytes of the body that came with it."""
+        searched = max(0, len(self._partial_head) - len(b"\n\r"))
+        # Blank lines before the status line are left over from the previous response.
+        data = (self._partial_head + data).lstrip(b"\r\n")
+        if not b"HTTP/".startswith(data[:5]):
+            raise InvalidMessage(_BAD_STATUS_LINE)
+        end = _END_OF_HEAD.search(data, searched)
+        if not end:
+            self._partial_head = data
+            return b""
+        self._partial_head = b""
+        if end.end() > MAX_HEAD_BYTES:
+            raise InvalidMessage(_TOO_LARGE)
+        super()._feed(_mended(data[: end.start()]) + end[0])
+        if not self._parsed:
+            raise InvalidMessage("its headers are malformed")
+        head, self._payload = self._parsed[0]
+        if head.code < 100:
+            raise InvalidMessage(_BAD_STATUS_LINE)
+        rest = data[end.end() :]
+        if head.code < 200:  # Another head follows, or another protocol.
+            self._stream.unread(rest)
+            return b""
+        self._in_head = False
+        return rest
+
 
 def _mended(head: bytes) -> bytes:
-    head = _SLOPPY_LINE.sub(_mend_line, head)
-    framing = _FRAMING_LINE.findall(head)
-    if len(framing) > 1 and len({line.lower().strip() for line in framing}) == 1:
-        return _FRAMING_LINE.sub(b"", head, len(framing) - 1)  # RFC 9110, 8.6
+    """Rewrite a response head so that the parser accepts the sloppiness that browsers accept.
+
+    Lines that are not fields are dropped, space before a colon is removed, and a repeated framing field is
+    kept once (RFC 9110, 8.6). Framing is never guessed at: a head whose Content-Length or Transfer-Encoding
+    could be read in two ways raises `InvalidMessage`. `head` stops short of the LF of its last line.
+    """
+    # Some recipients end a line at a bare CR, and the parser may even end the head there (RFC 9112, 2.2).
+    if _BARE_CR.search(head):
+        raise InvalidMessage("a header line holds a bare CR")
+    # Indented lines directly after the status line continue no field, so they are dropped (RFC 9112, 2.2).
+    if indented := _INDENTED_START.match(head):
+        if _INDENTED_FRAMING.search(indented[1]):
+            raise InvalidMessage(_AMBIGUOUS)
+        head = head[: indented.start(1)] + head[indented.end(1) :]
+    head = _SLOPPY_FIELD.sub(_mend_field, head)
+    framing = _FRAMING_FIELD.findall(head)
+    if len(framing) > 1 and len({field.lower().strip() for field in framing}) == 1:
+        return _FRAMING_FIELD.sub(b"", head, len(framing) - 1)
     return head
 
 
-def _mend_line(line: re.Match[bytes]) -> bytes:
-    name, colon, value = line[0].partition(b":")
+def _mend_field(sloppy: re.Match[bytes]) -> bytes:
+    """Return the field without the space before its colon, or nothing if more than that is wrong with it."""
+    name, colon, value = sloppy[0].partition(b":")
     mended = name.rstrip() + colon + value
-    if _FRAMING_LINE.match(mended):
-        raise InvalidMessage("its length is ambiguous")
-    return b"" if _SLOPPY_LINE.match(mended) else mended
+    if _FRAMING_FIELD.match(mended):
+        raise InvalidMessage(_AMBIGUOUS)
+    return mended if _FIELD_NAME.match(mended) else b""
 
 
 def encode_head(first_line: str, headers: Headers, extra: str = "") -> bytes:
