@@ -9,15 +9,13 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-import platformdirs
-
 from hearthgate_models.cards import card
 from hearthgate_models.errors import ModelError
 from hearthgate_models.files import atomic_write
 from hearthgate_models.manifest import MANIFEST_FILE, Manifest, load_manifest
-from hearthgate_models.storage import writing_to
+from hearthgate_models.nsfwjs import RECIPE_FOLDER
+from hearthgate_models.storage import cache_folder, writing_to
 
-DEFAULT_RECIPE = Path(__file__).with_name("nsfwjs")
 CHOICE_FILE = Path("models", "current")
 
 
@@ -36,7 +34,7 @@ def current_model(state_dir: Path) -> Path:
 
 def default_model(*, rebuild: bool = False, source: str | None = None) -> Path:
     """Return the default model's folder. `source` is as for `nsfwjs.fetch.fetch_weights`."""
-    manifest = load_manifest(DEFAULT_RECIPE)
+    manifest = load_manifest(RECIPE_FOLDER)
     folder = cache_folder() / "models" / manifest.version
     if _is_complete(folder, manifest) and not rebuild:
         return folder
@@ -44,7 +42,7 @@ def default_model(*, rebuild: bool = False, source: str | None = None) -> Path:
         # Another process may have built it while this one waited.
         if rebuild or not _is_complete(folder, manifest):
             from hearthgate_models.nsfwjs.build import build_files
-            from hearthgate_models.nsfwjs.fetch import fetch_weights
+            from hearthgate_models.nsfwjs.fetch import fetch_weights, weights_folder
 
             weights = fetch_weights(weights_folder(), source)
             print(f"Building {manifest.name}", file=sys.stderr)
@@ -71,14 +69,6 @@ def use_default_model(state_dir: Path) -> Path:
     with writing_to(choice.parent):
         choice.unlink(missing_ok=True)
     return folder
-
-
-def cache_folder() -> Path:
-    return platformdirs.user_cache_path("hearthgate")
-
-
-def weights_folder() -> Path:
-    return cache_folder() / "nsfwjs"
 
 
 def _is_complete(folder: Path, manifest: Manifest) -> bool:

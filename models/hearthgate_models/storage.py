@@ -1,11 +1,17 @@
-"""Taking turns to write to a folder of models."""
+"""The per-user cache folder, and the lock under which processes write to a folder of models."""
 
 import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import platformdirs
+
 from hearthgate_models.errors import ModelError
+
+
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("hearthgate")
 
 
 @contextmanager

@@ -4,8 +4,8 @@ import shutil
 import pytest
 
 from hearthgate_models.classifier import Classifier
-from hearthgate_models.library import default_model, weights_folder
-from hearthgate_models.nsfwjs.fetch import fetch_weights
+from hearthgate_models.library import default_model
+from hearthgate_models.nsfwjs.fetch import fetch_weights, weights_folder
 
 
 @pytest.fixture(scope="session")

@@ -11,8 +11,9 @@ from hearthgate.cli.model import model
 from hearthgate_models.calibrate import MIN_PHOTOS, MIN_UNSAFE_PICTURES
 from hearthgate_models.cards import card
 from hearthgate_models.classifier import Classifier
-from hearthgate_models.library import current_model, weights_folder
+from hearthgate_models.library import current_model
 from hearthgate_models.manifest import load_manifest
+from hearthgate_models.nsfwjs.fetch import weights_folder
 from hearthgate_models.photos import served_copies
 from tests.models.pictures import clouds, encode
 

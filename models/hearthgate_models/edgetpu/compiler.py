@@ -15,8 +15,7 @@ from pathlib import Path
 
 from hearthgate_models.edgetpu.device import CUSTOM_OPERATOR
 from hearthgate_models.errors import ModelError
-from hearthgate_models.library import cache_folder
-from hearthgate_models.storage import writing_to
+from hearthgate_models.storage import cache_folder, writing_to
 
 # A mirror: Google's own repository is reported to be closed.
 ARCHIVE_URL = (

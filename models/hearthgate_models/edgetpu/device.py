@@ -4,8 +4,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from hearthgate_models.library import cache_folder
 from hearthgate_models.manifest import Manifest
+from hearthgate_models.storage import cache_folder
 
 AUTO, OFF = "auto", "off"
 # Without this operator the delegate runs a network on the CPU, and does not say so.

@@ -9,3 +9,8 @@
 The result is the same on every machine, because the build uses only arithmetic that IEEE 754 rounds exactly:
 no BLAS, no libm and no floating-point sum whose order is left to NumPy.
 """
+
+from pathlib import Path
+
+# This folder holds the default model's manifest, but not the files that are built from the weights.
+RECIPE_FOLDER = Path(__file__).parent

@@ -13,8 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from hearthgate_models.decode import Picture, decode
-from hearthgate_models.library import weights_folder
-from hearthgate_models.nsfwjs.fetch import fetch_weights
+from hearthgate_models.nsfwjs.fetch import fetch_weights, weights_folder
 from hearthgate_models.nsfwjs.network import INPUT, INPUT_SHAPE, Convolution, Network, Pool, read_network
 from hearthgate_models.nsfwjs.quantise import Activation
 from hearthgate_models.nsfwjs.tflite import write_tflite

@@ -18,7 +18,7 @@ import click
 
 from hearthgate_models.errors import ModelError
 from hearthgate_models.files import atomic_write
-from hearthgate_models.storage import writing_to
+from hearthgate_models.storage import cache_folder, writing_to
 
 NPM_PACKAGE = "nsfwjs@4.3.0"
 REPOSITORY_URL = (
@@ -48,6 +48,10 @@ NPM_TIMEOUT_SECONDS = 600
 class Weights:
     topology: bytes
     shard: bytes
+
+
+def weights_folder() -> Path:
+    return cache_folder() / "nsfwjs"
 
 
 def fetch_weights(cache: Path, source: str | None = None) -> Weights:

@@ -12,10 +12,10 @@ import numpy as np
 from hearthgate_models.backend import CpuBackend
 from hearthgate_models.decode import Picture, decode
 from hearthgate_models.embedding import derive_whitening
-from hearthgate_models.library import DEFAULT_RECIPE, weights_folder
 from hearthgate_models.manifest import load_manifest
+from hearthgate_models.nsfwjs import RECIPE_FOLDER
 from hearthgate_models.nsfwjs.build import SPACE_FILE, int8_backbone
-from hearthgate_models.nsfwjs.fetch import fetch_weights
+from hearthgate_models.nsfwjs.fetch import fetch_weights, weights_folder
 from hearthgate_models.nsfwjs.network import read_network
 from hearthgate_models.photos import find_photos
 
@@ -29,7 +29,7 @@ def photos_for_space(folder: Path) -> Sequence[Path]:
 
 def main(folder: Path) -> None:
     network = read_network(fetch_weights(weights_folder()))
-    backend = CpuBackend(int8_backbone(network), load_manifest(DEFAULT_RECIPE).input)
+    backend = CpuBackend(int8_backbone(network), load_manifest(RECIPE_FOLDER).input)
     pictures = (decode(path.read_bytes(), backend.size) for path in photos_for_space(folder))
     outputs = (backend.outputs(each.views[0].pixels) for each in pictures if isinstance(each, Picture))
     SPACE_FILE.write_bytes(derive_whitening(np.stack([np.concatenate(pooled) for _, *pooled in outputs])))
