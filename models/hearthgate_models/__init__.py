@@ -1,17 +1,34 @@
 """The picture classifier: from encoded bytes to a score from 0 to 1 and a grade.
 
-A model is a folder with a `manifest` and the files that it names; `library` knows which folder is in use.
-`classifier` takes a picture through four steps:
+`classifier` takes a picture through these steps:
 
-    decode    bytes to views: every way in which a browser might show the picture
-    backend   a view through the TFLite network
-    head      the network's output to class probabilities
-    scoring   probabilities to a score that means the same at every picture size
+    decode             bytes to views
+    backend            a view through the TFLite network, on the interpreter that `runtime` chooses
+    head               the network's output to a value for each class
+    scoring            class probabilities to a score and a grade
+    embedding          the network's middle layers to a vector in which alike pictures lie close
+    custom_categories  what a household's own categories make of the score
 
-`measure` runs ordinary `photos` through the same steps, and `calibrate` finds each zone's threshold from the
-result. `nsfwjs` fetches and builds the default model, and `edgetpu` compiles and runs one for a Coral.
-`audit` measures how steady, fair and accurate a model is.
+These find, make and measure models:
 
-`cards`, `errors`, `library` and `manifest` load neither NumPy, Pillow nor LiteRT, so that a process which
-only forwards pictures stays small.
+    library            which model is in use; `storage` has the cache folder and the writers' lock
+    manifest           describes a model; `fields` checks its JSON
+    nsfwjs             fetches and builds the default model
+    edgetpu            compiles and runs a model for a Coral
+    calibrate          finds each zone's threshold, from the scores that `measure` takes of `photos`
+    audit, bench       how steady, fair and accurate a model is, and how fast
+    cards              the test cards
+    errors, files      the exceptions, and the atomic writer that every package uses
+
+Terms:
+
+    model      a folder with a manifest and the files that it names
+    view       one thing that a browser might show of a file, such as a frame or a panel, at the input's size
+    raw score  the model's own chance that a view is unsafe, which depends on the picture's size
+    score      the raw score, corrected so that one threshold for each zone serves every size
+    grade      a word for a score: safe, questionable, racy or explicit
+    test card  a harmless abstract picture whose score is known
+
+`cards`, `errors`, `files`, `library` and `manifest` load neither NumPy, Pillow nor LiteRT, so that a process
+which only forwards pictures stays small.
 """

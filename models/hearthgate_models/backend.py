@@ -18,39 +18,51 @@ from hearthgate_models.runtime import cpu_runtime
 
 TENSOR_TYPES = (np.float32, np.int8, np.uint8)
 STDERR = 2
+LEVELS = 256
 
 
 class Backend:
+    """A loaded network, whose input is checked against the manifest's. Raises `ModelError` if it cannot run.
+
+    A picture passes through `to_tensor`, `infer` and `dequantise`. The steps exchange plain bytes, so that
+    another process can do the middle one. The first output feeds the head, and any others are the pooled
+    middle layers from which an embedding is made.
+    """
+
     def __init__(
         self, network: bytes, spec: Input, runtime: ModuleType | None = None, delegates: Sequence[object] = ()
     ) -> None:
         try:
-            self._interpreter = (runtime or cpu_runtime()).Interpreter(
+            if runtime is None:
+                runtime = cpu_runtime()
+            self._interpreter = runtime.Interpreter(
                 model_content=network, num_threads=1, experimental_delegates=list(delegates)
             )
             with _stderr_muted():
                 self._interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as error:
             raise ModelError(f"the network is not a TFLite file that LiteRT can run: {error}") from error
-        inputs = self._interpreter.get_input_details()
-        width, height = self.size = spec.size
+        self.size = spec.size
+        width, height = spec.size
         self._shape = [1, height, width, 3]
-        if (shapes := [each["shape"].tolist() for each in inputs]) != [self._shape]:
+        inputs = self._interpreter.get_input_details()
+        shapes = [tensor["shape"].tolist() for tensor in inputs]
+        if shapes != [self._shape]:
             raise ModelError(
                 f"the manifest's input means shape {self._shape}, but the network takes {shapes}"
             )
-        self._input, self._outputs = inputs[0], self._interpreter.get_output_details()
-        for tensor in (self._input, self._outputs[0]):
-            quantised = tensor["dtype"] is not np.float32
-            if tensor["dtype"] not in TENSOR_TYPES or (quantised and not tensor["quantization"][0]):
-                raise ModelError(f"tensor {tensor['name']} must be float32, or quantised int8 or uint8")
+        self._input = inputs[0]
+        self._outputs = self._interpreter.get_output_details()
+        _check_type(self._input)
+        _check_type(self._outputs[0])
         self.output_length = int(np.prod(self._outputs[0]["shape"]))
-        self.pooled_length = sum(int(np.prod(each["shape"])) for each in self._outputs[1:])
-        self.output_steps: list[float] = [each["quantization"][0] for each in self._outputs]
+        self.pooled_length = sum(int(np.prod(output["shape"])) for output in self._outputs[1:])
+        # The size of one quantisation step in each output. It is 0 for a float output.
+        self.output_steps: list[float] = [output["quantization"][0] for output in self._outputs]
         self._channels = spec.channels
         self._tensor_value = self._tabulate_levels(spec)
         # Most quantised inputs are the levels plus a constant, which is much faster to add than to look up.
-        offsets = self._tensor_value - np.arange(256).astype(self._input["dtype"])[:, None]
+        offsets = self._tensor_value - np.arange(LEVELS).astype(self._input["dtype"])[:, None]
         self._offset = offsets[0, 0] if offsets.itemsize == 1 and np.ptp(offsets) == 0 else None
 
     def run(self, pixels: Image.Image) -> NDArray[np.float32]:
@@ -59,35 +71,42 @@ class Backend:
 
     def outputs(self, pixels: Image.Image) -> list[NDArray[np.float32]]:
         """Return every output of the network, each flattened."""
-        return [*self.dequantise(self.infer(self.to_tensor(pixels)))]
+        return list(self.dequantise(self.infer(self.to_tensor(pixels))))
 
     def infer(self, tensor: bytes) -> bytes:
-        """The input tensor's bytes to those of all outputs, end to end: the form that crosses a pipe."""
+        """Run the network on an input tensor, and return the bytes of all its outputs, end to end."""
         values = np.frombuffer(tensor, self._input["dtype"]).reshape(self._shape)
         self._interpreter.set_tensor(self._input["index"], values)
         self.invoke()
-        return b"".join(self._interpreter.get_tensor(each["index"]).tobytes() for each in self._outputs)
+        return b"".join(self._interpreter.get_tensor(output["index"]).tobytes() for output in self._outputs)
 
     def dequantise(self, answer: bytes) -> Iterator[NDArray[np.float32]]:
+        """Split what `infer` returned into outputs, and yield the real values of each."""
         offset = 0
-        for each in self._outputs:
-            raw = np.frombuffer(answer, each["dtype"], math.prod(each["shape"]), offset)
+        for output in self._outputs:
+            raw = np.frombuffer(answer, output["dtype"], math.prod(output["shape"]), offset)
             offset += raw.nbytes
-            scale, zero_point = each["quantization"]
-            yield (raw.astype(np.float32) - zero_point) * (scale or 1)
+            scale, zero_point = output["quantization"]
+            if not scale:  # A float output is not quantised.
+                scale = 1
+            yield (raw.astype(np.float32) - zero_point) * scale
 
     def stand_in_for(self, other: "Backend") -> None:
-        """Answer in the same layout as `other`. A compiler may reorder the outputs, but not change them."""
-        order = {each["name"]: place for place, each in enumerate(other._outputs)}
-        self._outputs.sort(key=lambda each: order.get(each["name"], 0))
+        """Put the outputs in the same order as those of `other`, since a compiler may have reordered them.
+
+        Raises `ModelError` if the two networks' tensors differ in anything else.
+        """
+        order = {output["name"]: place for place, output in enumerate(other._outputs)}
+        self._outputs.sort(key=lambda output: order.get(output["name"], 0))
         if self._layout() != other._layout():
             raise ModelError("the compiled model's tensors are not those of the model in use")
 
     def invoke(self) -> None:
-        """Bare inference, on the picture that was last given to `run`."""
+        """Run the network on the input that it already holds. This is what "bare inference" times."""
         self._interpreter.invoke()
 
     def to_tensor(self, pixels: Image.Image) -> bytes:
+        """Return the input tensor for an RGB picture of the input's size."""
         levels = pixels.tobytes("raw", self._channels)
         tensor: NDArray[np.generic]
         if self._offset is not None:
@@ -98,11 +117,11 @@ class Backend:
 
     def _layout(self) -> list[tuple[Any, ...]]:
         tensors = (self._input, *self._outputs)
-        return [(each["dtype"], each["shape"].prod(), each["quantization"]) for each in tensors]
+        return [(tensor["dtype"], tensor["shape"].prod(), tensor["quantization"]) for tensor in tensors]
 
     def _tabulate_levels(self, spec: Input) -> NDArray[np.generic]:
         """Return what the input tensor holds for each of 256 levels and three channels."""
-        values = (np.arange(256.0)[:, None] - np.array(spec.mean)) / np.array(spec.std)
+        values = (np.arange(float(LEVELS))[:, None] - np.array(spec.mean)) / np.array(spec.std)
         scale, zero_point = self._input["quantization"]
         if self._input["dtype"] is not np.float32:
             limits = np.iinfo(self._input["dtype"])
@@ -112,17 +131,31 @@ class Backend:
 
 
 class CpuBackend(Backend):
-    """Asks its `accelerator` first, if it is given one. An empty answer leaves the work to the CPU."""
+    """Offers each tensor to its `accelerator`, if it has one, and uses the CPU if the answer is empty."""
 
     accelerator: Callable[[bytes], bytes] | None = None
 
     def infer(self, tensor: bytes) -> bytes:
-        return (self.accelerator and self.accelerator(tensor)) or super().infer(tensor)
+        if self.accelerator:
+            answer = self.accelerator(tensor)
+            if answer:
+                return answer
+        return super().infer(tensor)
+
+
+def _check_type(tensor: dict[str, Any]) -> None:
+    scale, _ = tensor["quantization"]
+    is_float = tensor["dtype"] is np.float32
+    if tensor["dtype"] not in TENSOR_TYPES or not (is_float or scale):
+        raise ModelError(f"tensor {tensor['name']} must be float32, or quantised int8 or uint8")
 
 
 @contextmanager
 def _stderr_muted() -> Iterator[None]:
-    """LiteRT announces XNNPACK from C++, and has no setting against it. Its errors arrive as exceptions."""
+    """Discard standard error, where LiteRT's C++ announces XNNPACK. No setting turns that off.
+
+    Nothing is lost, because LiteRT's errors arrive as exceptions.
+    """
     saved = os.dup(STDERR)
     try:
         with Path(os.devnull).open("wb") as sink:

@@ -12,11 +12,12 @@ from PIL import Image
 from hearthgate_models.cards import card
 from hearthgate_models.classifier import Classifier
 
+# The format and the width of each picture that is timed.
 SAMPLES = (("JPEG", 480), ("JPEG", 1920), ("WebP", 1200))
 
 
 def median_ms(work: Callable[[], object], runs: int) -> float:
-    work()  # the first run fills caches
+    work()  # The first run only fills caches.
     times = []
     for _ in range(runs):
         start = time.perf_counter()
@@ -26,10 +27,12 @@ def median_ms(work: Callable[[], object], runs: int) -> float:
 
 
 def time_cpu(model: Path, runs: int) -> Iterator[tuple[str, float]]:
+    """Yield a label and the median milliseconds: for inference alone, then for each sample picture."""
     classifier = Classifier(model)
     plain = Image.open(io.BytesIO(card("plain"))).convert("RGB")
     pixels = plain.resize(classifier.manifest.input.size)
     yield "inference", median_ms(partial(classifier.backend.run, pixels), runs)
     for kind, width in SAMPLES:
-        plain.resize((width, width * 3 // 4)).save(encoded := io.BytesIO(), kind, quality=85)
+        encoded = io.BytesIO()
+        plain.resize((width, width * 3 // 4)).save(encoded, kind, quality=85)
         yield f"{kind}, {width} px", median_ms(partial(classifier.assess, encoded.getvalue()), runs)

@@ -14,9 +14,9 @@ from hearthgate_models.measure import Measurement, Views
 from hearthgate_models.scoring import Scale, to_score
 
 FALSE_BLOCK_RATES = {"trusted": 0.004, "neutral": 0.015, "untrusted": 0.10}
-# With fewer, not even one photo is expected above trusted's threshold.
+# With fewer photos, not even one is expected above the trusted zone's threshold.
 MIN_PHOTOS = 250
-# With fewer, a catch rate could be out by more than 18 points.
+# With fewer pictures, a catch rate could be out by more than 18 points.
 MIN_UNSAFE_PICTURES = 30
 FOLDS = 10
 FITTING_ROUNDS = 4
@@ -24,7 +24,7 @@ FITTING_ROUNDS = 4
 NEIGHBOUR_WEIGHTS = (0.25, 0.5, 0.25)
 Z_95_PERCENT = 1.96
 
-# Raw log-odds, by size and zone.
+# A cutoff is a raw threshold in log-odds. These are keyed by the longer side, and then by the zone.
 Cutoffs = dict[int, dict[str, float]]
 
 
@@ -38,8 +38,12 @@ class Rate:
 
     @classmethod
     def of(cls, shares: Sequence[float]) -> "Rate":
-        """Take each photo's blocked share of copies. Its copies are alike, so it counts as one trial."""
-        value, spread = sum(shares) / len(shares), Z_95_PERCENT**2 / len(shares)
+        """Take, for each photo, the share of its copies that count.
+
+        A photo's copies are alike, so together they are one trial.
+        """
+        value = sum(shares) / len(shares)
+        spread = Z_95_PERCENT**2 / len(shares)
         centre = value + spread / 2
         margin = math.sqrt(spread * value * (1 - value) + spread**2 / 4)
         return cls(value, max(0, centre - margin) / (1 + spread), (centre + margin) / (1 + spread))
@@ -50,24 +54,31 @@ class Rate:
 
 @dataclass(frozen=True)
 class Calibration:
+    """A manifest with fitted thresholds, and the false-block rates to expect of it by size and zone."""
+
     manifest: Manifest
     cross_validated: Mapping[int, Mapping[str, Rate]]
 
 
 class _Copies:
+    """The views of many copies of photos, in flat arrays so that all are compared with cutoffs at once."""
+
     def __init__(self, copies: Sequence[Views]) -> None:
         self._log_odds, sides = np.array([view for copy in copies for view in copy]).T
         self._log_sides = np.log(sides)
-        self._starts = np.cumsum([0, *map(len, copies[:-1])])
+        self._first_views = np.cumsum([0, *map(len, copies[:-1])])
 
     def margins(self, cutoffs: Cutoffs, zone: str) -> NDArray[np.float64]:
         """Return how far each copy's worst view is past its cutoff, which is interpolated as in `Scale`."""
         at_sides = np.interp(self._log_sides, np.log(list(cutoffs)), [row[zone] for row in cutoffs.values()])
-        return np.maximum.reduceat(self._log_odds - at_sides, self._starts)
+        return np.maximum.reduceat(self._log_odds - at_sides, self._first_views)
 
 
 def calibrate(manifest: Manifest, measurements: Sequence[Measurement]) -> Calibration:
-    """Return the manifest with new thresholds. Pictures of the largest size keep their raw scores."""
+    """Fit each zone's thresholds to ordinary photos. Raises `ModelError` if they are too few or too alike.
+
+    The raw thresholds of the largest size become the zones' own, so such pictures keep their raw scores.
+    """
     photos = [measurement for measurement in measurements if measurement]
     counts = Counter(size for photo in photos for size in photo)
     sizes = sorted(size for size, count in counts.items() if count >= MIN_PHOTOS)
@@ -87,10 +98,13 @@ def calibrate(manifest: Manifest, measurements: Sequence[Measurement]) -> Calibr
 def with_measured_precisions(
     manifest: Manifest, unsafe: Sequence[Measurement]
 ) -> tuple[Manifest, dict[str, Rate]]:
-    """Read a calibrated model's ROC at each zone's false-block rate. Returns the catch rates too."""
+    """Return a calibrated manifest with measured precisions, and each zone's catch rate on `unsafe`.
+
+    Raises `ModelError` if there are too few pictures, or if the trusted zone catches none.
+    """
     scale = Scale(manifest)
-    # The first copy at a picture's own size is the file itself.
-    scores = [max(scale.score(*view) for view in each[max(each)][0]) for each in unsafe if each]
+    originals = [_original(measurement) for measurement in unsafe if measurement]
+    scores = [max(scale.score(*view) for view in views) for views in originals]
     if len(scores) < MIN_UNSAFE_PICTURES:
         raise ModelError(
             f"precisions need {MIN_UNSAFE_PICTURES} racy or explicit pictures, and found {len(scores)}"
@@ -109,8 +123,16 @@ def balanced_precision(catch_rate: float, false_block_rate: float) -> float:
     return catch_rate / (catch_rate + false_block_rate)
 
 
+def _original(measurement: Measurement) -> Views:
+    """Return the views of the file itself, which is the first copy at the largest size."""
+    return measurement[max(measurement)][0]
+
+
 def _fit(photos: Sequence[Measurement], sizes: Sequence[int]) -> Cutoffs:
-    """A trimmed view meets the cutoff of its own size, so the sizes depend on each other: fit in rounds."""
+    """Find the cutoffs in several rounds, because the sizes depend on each other.
+
+    A view that is smaller than its picture, such as a panel, is held to the cutoff for its own size.
+    """
     copies = {size: _Copies([copy for photo in photos for copy in photo.get(size, ())]) for size in sizes}
     cutoffs = {size: dict.fromkeys(ZONES, 0.0) for size in sizes}
     for _ in range(FITTING_ROUNDS):
@@ -128,8 +150,11 @@ def _quantile(margins: NDArray[np.float64], zone: str) -> float:
 
 
 def _smooth(quantiles: NDArray[np.float64], sizes: Sequence[int]) -> Cutoffs:
-    # Untrusted's quantile rests on many photos. The others rest on a handful, so their distance from it
-    # is averaged with that of the neighbouring sizes.
+    """Steady the quantiles, which have a row for each size and a column for each zone.
+
+    The untrusted zone's quantile rests on many photos, and is kept. The others rest on a handful, so their
+    distance from it is averaged with the same distance at the neighbouring sizes.
+    """
     base = quantiles[:, [ZONES.index("untrusted")]]
     gaps = np.pad(quantiles - base, ((1, 1), (0, 0)), mode="edge")
     smoothed = base + sum(weight * gaps[at : at + len(sizes)] for at, weight in enumerate(NEIGHBOUR_WEIGHTS))

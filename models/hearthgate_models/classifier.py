@@ -26,34 +26,45 @@ PROBABILITY_SUM_TOLERANCE = 0.05
 
 @dataclass(frozen=True)
 class Assessment:
+    """What the model says of one picture. All but the size and the colours describe its worst view."""
+
     width: int
     height: int
     score: float
     grade: str
-    classes: Mapping[str, float]
+    classes: Mapping[str, float]  # the probability of each class, by name
     colours: tuple[Colour, Colour]  # the averages of the top half and the bottom half
-    pixels: Image.Image = field(compare=False)  # the view that set the score
+    pixels: Image.Image = field(compare=False)
     embed: Callable[[], bytes] = field(compare=False)
-    protected: bool  # whether the model is too sure of that view for it to be learned as fine
-    learned: Sequence[tuple[Category, float]] = ()  # what each added category would make of the score
+    protected: bool  # whether the model is so sure that no allow category may lower the score
+    # Each custom category that would change the picture's score, with the score that it would give.
+    learned: Sequence[tuple[Category, float]] = ()
 
     @property
     def embedding(self) -> bytes:
-        """Of the view that set the score, and empty if the model has none. Most pictures never need it."""
+        """The worst view's embedding, or nothing if the model has no whitening.
+
+        It is computed on demand, because most pictures never need it.
+        """
         return self.embed()
 
 
 class Classifier:
-    """Uses one core, and must be used by one thread at a time."""
+    """A loaded model. Raises `ModelError` if the folder's files are missing, altered or do not fit together.
+
+    A classifier uses one core, and must be used by one thread at a time. Set `categories` to have each
+    assessment say what a household's custom categories make of the picture.
+    """
 
     def __init__(self, folder: Path) -> None:
-        self.manifest = manifest = load_manifest(folder)
+        manifest = load_manifest(folder)
+        self.manifest = manifest
         self.backend = CpuBackend(manifest.network.read(folder), manifest.input)
         self._head = Head(manifest.head.read(folder) if manifest.head else b"", self.backend.output_length)
         self._scale = Scale(manifest)
-        self._space: Whitening | None = None
+        self._whitening: Whitening | None = None
         if manifest.space and self.backend.pooled_length:
-            self._space = Whitening(manifest.space.read(folder), self.backend.pooled_length)
+            self._whitening = Whitening(manifest.space.read(folder), self.backend.pooled_length)
         self.categories: Sequence[Category] = ()
         if self._head.output_length != len(manifest.classes):
             raise ModelError(
@@ -67,14 +78,19 @@ class Classifier:
         if isinstance(picture, TooSmall):
             return picture
         views = [self._assess_view(picture, view) for view in picture.views]
-        worst = max(views, key=lambda each: each.score)
+        worst = max(views, key=lambda view: view.score)
         if not self.categories:
             return worst
-        columns = zip(*((each.embedding, each.score, each.protected) for each in views), strict=True)
-        return replace(worst, learned=list(changed_scores(self.categories, *columns)))
+        changes = changed_scores(
+            self.categories,
+            [view.embedding for view in views],
+            [view.score for view in views],
+            [view.protected for view in views],
+        )
+        return replace(worst, learned=list(changes))
 
     def raw_log_odds(self, view: View) -> float:
-        """Return what calibration needs: the evidence before any correction for size."""
+        """Return the log-odds that a view is unsafe, before the correction for size that calibration fits."""
         return raw_log_odds(self.manifest.classes, self.probabilities(view.pixels)) - discount(view.share)
 
     def probabilities(self, pixels: Image.Image) -> list[float]:
@@ -82,13 +98,14 @@ class Classifier:
         return self._probabilities(self.backend.run(pixels))
 
     def _probabilities(self, last_layer: Floats) -> list[float]:
-        values: list[float] = self._head.run(last_layer).tolist()  # too few for NumPy to pay
+        # There are so few classes that plain Python is quicker than NumPy.
+        values: list[float] = self._head.run(last_layer).tolist()
         if self.manifest.output == "logits":
             highest = max(values)
-            odds = [math.exp(value - highest) for value in values]
-            total = sum(odds)
-            values = [each / total for each in odds]
-        # Written so that NaN fails: it would compare as below every threshold.
+            weights = [math.exp(value - highest) for value in values]
+            total = sum(weights)
+            values = [weight / total for weight in weights]
+        # The test is negated so that NaN fails it. A score of NaN would pass every threshold.
         if not (min(values) >= 0 and abs(sum(values) - 1) <= PROBABILITY_SUM_TOLERANCE):
             raise ModelError(f"the model put out {values}, not the {self.manifest.output} its manifest names")
         return values
@@ -97,10 +114,9 @@ class Classifier:
         classes = self.manifest.classes
         answer = self.backend.infer(self.backend.to_tensor(view.pixels))
         probabilities = self._probabilities(next(self.backend.dequantise(answer)))
-        score = self._scale.score(
-            raw_log_odds(classes, probabilities) - discount(view.share), view.longer_side
-        )
-        by_name = {each.name: probability for each, probability in zip(classes, probabilities, strict=True)}
+        log_odds = raw_log_odds(classes, probabilities) - discount(view.share)
+        score = self._scale.score(log_odds, view.longer_side)
+        by_name = {kind.name: probability for kind, probability in zip(classes, probabilities, strict=True)}
         return Assessment(
             picture.width,
             picture.height,
@@ -115,4 +131,4 @@ class Classifier:
 
     def _embed(self, answer: bytes) -> bytes:
         _, *pooled = self.backend.dequantise(answer)
-        return self._space.embed(pooled) if self._space else b""
+        return self._whitening.embed(pooled) if self._whitening else b""

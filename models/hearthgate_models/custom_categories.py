@@ -1,4 +1,7 @@
-"""The categories that a household has added beside the model's own, which stay as they are."""
+"""Custom categories: kinds of picture that a household has taught the filter to block or to allow.
+
+A category is a set of example embeddings and a similarity threshold. The model itself never changes.
+"""
 
 import base64
 import json
@@ -13,22 +16,27 @@ from hearthgate_models.embedding import unit, vectors
 from hearthgate_models.head import Floats
 from hearthgate_models.manifest import Manifest
 
-# Membership goes from 0 to 1 over this much likeness, centred on a category's edge.
+# Membership goes from 0 to 1 over this range of similarity, centred on a category's threshold.
 EDGE_WIDTH = 0.01
+# A view is protected when its explicit classes together have at least this probability.
 CONFIDENTLY_EXPLICIT = 0.8
 
 
 @dataclass(frozen=True)
 class Category:
+    """One custom category. The names of its fields are stored, as the keys of its JSON."""
+
     name: str
-    unwanted: bool
-    sites: Sequence[str] | None
-    """Where it acts. None is everywhere."""
-    edge: float
-    examples: Sequence[bytes]
+    unwanted: bool  # true for a block category, and false for an allow category
+    sites: Sequence[str] | None  # the sites on which it acts, or None for all
+    edge: float  # the similarity threshold
+    examples: Sequence[bytes]  # embeddings
 
     def similarity(self, pictures: Floats) -> Floats:
-        """The cosine to the examples' centre. To be fine, a picture must also be near one of them."""
+        """Return the cosine between each row of `pictures` and the centre of the examples.
+
+        An allow category is stricter: it averages that with the cosine to the nearest single example.
+        """
         similarity: Floats = pictures @ self._centre
         if not self.unwanted:
             similarity += (pictures @ self._vectors.T).max(axis=1)
@@ -36,11 +44,17 @@ class Category:
         return similarity
 
     def combine(self, pictures: Floats, scores: Floats, protected: NDArray[np.bool_]) -> Floats:
-        """Weigh the model's scores against this category's own, 1 or 0, by each picture's membership."""
+        """Move each picture's score towards 1 (block) or 0 (allow), as far as it belongs to this category.
+
+        An allow category leaves protected pictures as they are.
+        """
         membership = np.clip(0.5 + (self.similarity(pictures) - self.edge) / EDGE_WIDTH, 0, 1)
-        if not self.unwanted:
+        if self.unwanted:
+            own_score = 1
+        else:
+            own_score = 0
             membership[protected] = 0
-        return (scores + membership * (self.unwanted - scores)).astype(np.float32)
+        return (scores + membership * (own_score - scores)).astype(np.float32)
 
     @cached_property
     def _vectors(self) -> Floats:
@@ -57,32 +71,45 @@ def changed_scores(
     scores: Sequence[float],
     protected: Sequence[bool],
 ) -> Iterator[tuple[Category, float]]:
-    """Given a picture's views, each category that changes the worst score among them, and to what."""
-    views = vectors(embeddings), np.array(scores, np.float32), np.array(protected)
+    """Take a picture's views, and yield each category that changes their worst score, with the result."""
+    view_vectors = vectors(embeddings)
+    view_scores = np.array(scores, np.float32)
+    view_protected = np.array(protected)
     for category in categories:
-        if (score := category.combine(*views).max()) != views[1].max():
+        score = category.combine(view_vectors, view_scores, view_protected).max()
+        if score != view_scores.max():
             yield category, float(score)
 
 
 def is_protected(manifest: Manifest, score: float, classes: Mapping[str, float]) -> bool:
-    """No category may clear what the model is sure of."""
-    explicit = sum(classes[each.name] for each in manifest.classes if each.grade == "explicit")
+    """Return whether the model is so sure that a view is unsafe that no allow category may clear it."""
+    explicit = sum(classes[kind.name] for kind in manifest.classes if kind.grade == "explicit")
     return explicit >= CONFIDENTLY_EXPLICIT or score >= manifest.thresholds["trusted"]
 
 
 def serialise_categories(model_version: str, categories: Sequence[Category]) -> bytes:
-    rows = [
-        asdict(each) | {"examples": [base64.b64encode(example).decode() for example in each.examples]}
-        for each in categories
-    ]
-    return json.dumps({"model": model_version, "categories": rows}).encode() if rows else b""
+    """Return the categories as JSON, or nothing if there are none."""
+    if not categories:
+        return b""
+    rows = []
+    for category in categories:
+        examples = [base64.b64encode(example).decode() for example in category.examples]
+        rows.append(asdict(category) | {"examples": examples})
+    return json.dumps({"model": model_version, "categories": rows}).encode()
 
 
 def parse_categories(model_version: str, content: bytes) -> list[Category]:
-    """One model's embeddings mean nothing to another, so its overlay is then empty."""
-    if not content or (overlay := json.loads(content))["model"] != model_version:
+    """Read what `serialise_categories` wrote.
+
+    Categories that were made with another model are dropped, because its embeddings mean nothing to this one.
+    """
+    if not content:
         return []
-    return [
-        Category(**row | {"examples": [*map(base64.b64decode, row["examples"])]})
-        for row in overlay["categories"]
-    ]
+    document = json.loads(content)
+    if document["model"] != model_version:
+        return []
+    categories = []
+    for row in document["categories"]:
+        examples = [base64.b64decode(example) for example in row["examples"]]
+        categories.append(Category(**row | {"examples": examples}))
+    return categories

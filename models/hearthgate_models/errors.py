@@ -6,7 +6,10 @@ class ModelError(Exception):
 
 
 class PictureError(Exception):
-    """A picture cannot be scored. The message is short enough for a placeholder."""
+    """A picture cannot be scored.
+
+    The message is short enough for a placeholder. `size` is the picture's width and height, if known.
+    """
 
     def __init__(self, cause: str, size: tuple[int, int] | None = None) -> None:
         super().__init__(cause)

@@ -7,18 +7,22 @@ from typing import NoReturn
 
 
 class FieldError(ValueError):
-    pass
+    """A field is missing or wrong. The message starts with its path, such as `input.std[1]`."""
 
 
 @dataclass(frozen=True)
 class Field:
+    """A JSON value and its path. Each method returns the value as one type, or raises `FieldError`."""
+
     value: object
     path: str = ""
 
     def refuse(self, problem: str) -> NoReturn:
-        raise FieldError(f"{self.path or 'the document'} {problem}")
+        subject = self.path if self.path else "the document"
+        raise FieldError(f"{subject} {problem}")
 
     def members(self, *required: str, optional: Collection[str] = ()) -> dict[str, "Field"]:
+        """Return an object's members. A key that is neither required nor optional is refused."""
         if not isinstance(self.value, dict):
             self.refuse("must be an object")
         prefix = f"{self.path}." if self.path else ""

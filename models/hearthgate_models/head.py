@@ -1,7 +1,7 @@
-"""Dense layers that turn the network's embedding into class logits.
+"""The head: dense layers that turn the network's first output into a value for each class.
 
-They run in NumPy so that the TFLite graph holds only what the Edge TPU maps, and so that they can be
-retrained without compiling it again. The file is a run of .npy arrays: kernel, bias, kernel, bias, ...
+They run in NumPy, so that the TFLite graph holds only what the Edge TPU maps. The file is a run of .npy
+arrays: kernel, bias, kernel, bias, and so on.
 """
 
 import io
@@ -16,13 +16,19 @@ Floats = NDArray[np.float32]
 
 
 class Head:
-    def __init__(self, content: bytes, embedding_length: int) -> None:
+    """Dense layers with ReLU between them. An empty file gives a head that passes its input through.
+
+    Raises `ModelError` if the file is malformed, or if a layer does not fit the one before it.
+    """
+
+    def __init__(self, content: bytes, input_length: int) -> None:
         self._layers: list[tuple[Floats, Floats]] = []
-        self.output_length = embedding_length
+        self.output_length = input_length
         file = io.BytesIO(content)
         while file.tell() < len(content):
             try:
-                kernel, bias = (np.lib.format.read_array(file).astype(np.float32) for _ in range(2))
+                kernel = np.lib.format.read_array(file).astype(np.float32)
+                bias = np.lib.format.read_array(file).astype(np.float32)
             except ValueError as error:
                 raise ModelError(f"the head is not a run of .npy kernels and biases: {error}") from error
             if bias.ndim != 1 or kernel.shape != (self.output_length, len(bias)):
@@ -35,7 +41,9 @@ class Head:
 
     def run(self, values: Floats) -> Floats:
         for index, (kernel, bias) in enumerate(self._layers):
-            values = (np.maximum(values, 0) if index else values) @ kernel + bias
+            if index > 0:
+                values = np.maximum(values, 0)
+            values = values @ kernel + bias
         return values
 
 

@@ -33,7 +33,10 @@ def current_model(state_dir: Path) -> Path:
 
 
 def default_model(*, rebuild: bool = False, source: str | None = None) -> Path:
-    """Return the default model's folder. `source` is as for `nsfwjs.fetch.fetch_weights`."""
+    """Return the default model's folder, and build the model first if it is missing.
+
+    `source` is as for `nsfwjs.fetch.fetch_weights`. Raises `ModelError` if the fetch or the build fails.
+    """
     manifest = load_manifest(RECIPE_FOLDER)
     folder = cache_folder() / "models" / manifest.version
     if _is_complete(folder, manifest) and not rebuild:
@@ -41,6 +44,7 @@ def default_model(*, rebuild: bool = False, source: str | None = None) -> Path:
     with writing_to(cache_folder()):
         # Another process may have built it while this one waited.
         if rebuild or not _is_complete(folder, manifest):
+            # These load NumPy and LiteRT, which a process that only looks for the model does not need.
             from hearthgate_models.nsfwjs.build import build_files
             from hearthgate_models.nsfwjs.fetch import fetch_weights, weights_folder
 
@@ -51,7 +55,10 @@ def default_model(*, rebuild: bool = False, source: str | None = None) -> Path:
 
 
 def use_model(state_dir: Path, folder: Path, manifest: Manifest) -> Path:
-    """Try the model in `folder`, then switch to a copy of its files under `manifest`."""
+    """Switch to a copy of the files in `folder`, under `manifest`, and return the copy's folder.
+
+    Raises `ModelError`, and changes nothing, if the model in `folder` cannot score a test card.
+    """
     _try_model(folder)
     choice = state_dir / CHOICE_FILE
     copy = choice.with_name(manifest.version)
@@ -72,7 +79,8 @@ def use_default_model(state_dir: Path) -> Path:
 
 
 def _is_complete(folder: Path, manifest: Manifest) -> bool:
-    return all((folder / name).exists() for name in (MANIFEST_FILE, *(file.name for file in manifest.files)))
+    names = [MANIFEST_FILE, *(file.name for file in manifest.files)]
+    return all((folder / name).exists() for name in names)
 
 
 def _try_model(folder: Path) -> None:
@@ -82,5 +90,6 @@ def _try_model(folder: Path) -> None:
 
 
 def _write_model(folder: Path, manifest: Manifest, files: Mapping[str, bytes]) -> None:
+    # The manifest is written last, so that it never names a file that is not there yet.
     for name, content in {**files, MANIFEST_FILE: manifest.to_json().encode()}.items():
         atomic_write(folder / name, content, private=False)

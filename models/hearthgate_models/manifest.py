@@ -14,23 +14,40 @@ from hearthgate_models.fields import Field, FieldError
 
 MANIFEST_FILE = "manifest.json"
 ZONES = ("trusted", "neutral", "untrusted")
-# Part of every model's version, under which households' examples are stored. So it never changes.
+# The salt must never change: it is hashed into every version, and households' examples are stored by version.
 VERSION_SALT = 3
+VERSION_DIGITS = 16
 MAX_INPUT_SIDE = 2048
+REQUIRED_FIELDS = (
+    "name",
+    "licence",
+    "credit",
+    "network",
+    "input",
+    "output",
+    "classes",
+    "thresholds",
+    "precisions",
+)
+OPTIONAL_FIELDS = ("head", "space", "raw_thresholds_by_size", "first_version")
 
 
 @dataclass(frozen=True)
 class PinnedFile:
+    """A file beside the manifest, with the hash that its content must have."""
+
     name: str
     sha256: str
 
     def read(self, folder: Path) -> bytes:
+        """Return the content. Raises `ModelError` if the file is unreadable or has another hash."""
         path = folder / self.name
         try:
             content = path.read_bytes()
         except OSError as error:
             raise ModelError(f"cannot read {path}: {error.strerror}") from error
-        if (found := hashlib.sha256(content).hexdigest()) != self.sha256:
+        found = hashlib.sha256(content).hexdigest()
+        if found != self.sha256:
             raise ModelError(f"{path} has SHA-256 {found}, but its manifest expects {self.sha256}")
         return content
 
@@ -47,6 +64,8 @@ class Input:
 
 @dataclass(frozen=True)
 class PictureClass:
+    """One of the model's classes. Its weight, from 0 to 1, is how much it counts towards the score."""
+
     name: str
     grade: str
     weight: float
@@ -54,30 +73,35 @@ class PictureClass:
 
 @dataclass(frozen=True)
 class Manifest:
+    """A model's description, with every field checked. Thresholds and precisions are keyed by zone."""
+
     name: str
-    version: str
+    version: str  # a hash of the document
+    # The version before any calibration, which does not change embeddings. Its key is `first_version`.
     embedding_version: str
-    """Its version before any calibration, which leaves its embeddings as they were."""
     licence: str
     credit: str
     network: PinnedFile
     head: PinnedFile | None
-    space: PinnedFile | None
+    space: PinnedFile | None  # the whitening; see `embedding`
     input: Input
-    output: str
+    output: str  # "probabilities" or "logits"
     classes: tuple[PictureClass, ...]
     thresholds: Mapping[str, float]
     raw_thresholds_by_size: Mapping[int, Mapping[str, float]]
     precisions: Mapping[str, float]
     precisions_assumed: bool
-    document: Mapping[str, Any]
+    document: Mapping[str, Any]  # the JSON as it was read
 
     @property
     def files(self) -> tuple[PinnedFile, ...]:
         return tuple(file for file in (self.network, self.head, self.space) if file)
 
     def amended(self, **fields: object) -> "Manifest":
-        """Return a checked copy in which these fields of the document are replaced."""
+        """Return a copy with these fields of the document replaced, and the same `embedding_version`.
+
+        Raises `FieldError` if the result is not a valid manifest.
+        """
         return _parse({**self.document, "first_version": self.embedding_version, **fields})
 
     def to_json(self) -> str:
@@ -85,6 +109,7 @@ class Manifest:
 
 
 def load_manifest(folder: Path) -> Manifest:
+    """Read a model's manifest. Raises `ModelError`, which names the field if one is wrong."""
     path = folder / MANIFEST_FILE
     try:
         return _parse(json.loads(path.read_text(encoding="utf-8-sig")))
@@ -97,12 +122,10 @@ def load_manifest(folder: Path) -> Manifest:
 
 
 def _parse(document: Any) -> Manifest:
-    fields = Field(document).members(
-        *("name", "licence", "credit", "network", "input", "output", "classes", "thresholds", "precisions"),
-        optional=("head", "space", "raw_thresholds_by_size", "first_version"),
-    )
+    fields = Field(document).members(*REQUIRED_FIELDS, optional=OPTIONAL_FIELDS)
     precisions = fields["precisions"].members("assumed", *ZONES)
-    version = hashlib.sha256(json.dumps([VERSION_SALT, document], sort_keys=True).encode()).hexdigest()[:16]
+    canonical = json.dumps([VERSION_SALT, document], sort_keys=True)
+    version = hashlib.sha256(canonical.encode()).hexdigest()[:VERSION_DIGITS]
     return Manifest(
         name=fields["name"].text(),
         version=version,
@@ -125,7 +148,8 @@ def _parse(document: Any) -> Manifest:
 
 def _pinned_file(field: Field) -> PinnedFile:
     members = field.members("file", "sha256")
-    name, digest = members["file"].text(), members["sha256"].text().lower()
+    name = members["file"].text()
+    digest = members["sha256"].text().lower()
     if Path(name).name != name or name in ("..", MANIFEST_FILE) or not name.isprintable():
         members["file"].refuse("must name a file beside the manifest")
     if not re.fullmatch("[0-9a-f]{64}", digest):
@@ -135,7 +159,8 @@ def _pinned_file(field: Field) -> PinnedFile:
 
 def _input(field: Field) -> Input:
     members = field.members("width", "height", "channels", "mean", "std")
-    width, height = (members[side].whole_number(1, MAX_INPUT_SIDE) for side in ("width", "height"))
+    width = members["width"].whole_number(1, MAX_INPUT_SIDE)
+    height = members["height"].whole_number(1, MAX_INPUT_SIDE)
     return Input(
         size=(width, height),
         channels=members["channels"].choice("RGB", "BGR"),
@@ -146,9 +171,10 @@ def _input(field: Field) -> Input:
 
 def _classes(field: Field) -> tuple[PictureClass, ...]:
     classes = tuple(_class(item) for item in field.items())
-    if len({each.name for each in classes}) != len(classes):
+    if len({kind.name for kind in classes}) != len(classes):
         field.refuse("must have different names")
-    if {each.grade == "safe" for each in classes} != {True, False}:
+    grades = {kind.grade for kind in classes}
+    if "safe" not in grades or grades == {"safe"}:
         field.refuse("must include a safe class and a racy or explicit one")
     return classes
 

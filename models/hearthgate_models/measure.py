@@ -1,4 +1,4 @@
-"""Runs the served copies of many photos through a model, on every core."""
+"""Measures the raw scores of many photos for calibration, at each size that sites serve, on every core."""
 
 import functools
 import multiprocessing
@@ -18,9 +18,10 @@ Views = list[tuple[float, int]]
 # One photo's copies, by size.
 Measurement = dict[int, list[Views]]
 
-Job = TypeVar("Job")
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# Each worker loads the model once.
 _classifier = functools.cache(Classifier)
 
 
@@ -29,11 +30,12 @@ def measure_photos(model: Path, photos: Sequence[Path]) -> Iterator[Measurement]
     return on_every_core(functools.partial(_measure, model), photos)
 
 
-def on_every_core(function: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
-    # The workers inherit this. They already fill the cores, and BLAS threads would only spin.
+def on_every_core(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """Yield `function` of each item, in order, from a pool of worker processes."""
+    # The workers inherit this setting. They already fill the cores, and BLAS threads would only spin.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        yield from pool.map(function, jobs)
+        yield from pool.map(function, items)
 
 
 def _measure(model: Path, photo: Path) -> Measurement:
@@ -42,7 +44,8 @@ def _measure(model: Path, photo: Path) -> Measurement:
     try:
         for size, copies in served_copies(photo.read_bytes()):
             for copy in copies:
-                if isinstance(picture := decode(copy, classifier.manifest.input.size), Picture):
+                picture = decode(copy, classifier.manifest.input.size)
+                if isinstance(picture, Picture):
                     views = [(classifier.raw_log_odds(view), view.longer_side) for view in picture.views]
                     measurement.setdefault(size, []).append(views)
     except (PictureError, OSError):

@@ -10,12 +10,14 @@ from PIL import Image, ImageOps
 from hearthgate_models.decode import decode_whole
 from hearthgate_models.decode.limits import is_too_small
 
-# Longer sides, about half an octave apart where size matters: up to twice the default network's input.
+# These longer sides are half an octave apart up to twice the default network's input, where size matters.
 SIZES = (40, 56, 80, 112, 160, 224, 320, 480, 960)
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """How a site might shrink and encode a photo."""
+
     format: str
     quality: int
     resampling: Image.Resampling
@@ -34,16 +36,20 @@ RECIPES = (
     Recipe("JPEG", 85, Image.Resampling.LANCZOS, mirrored=False),
     Recipe("JPEG", 75, Image.Resampling.BICUBIC, mirrored=True),
     Recipe("WEBP", 85, Image.Resampling.LANCZOS, mirrored=True),
-    Recipe("BMP", 100, Image.Resampling.BICUBIC, mirrored=False),  # as lossless as PNG, and quicker
+    Recipe("BMP", 100, Image.Resampling.BICUBIC, mirrored=False),  # BMP stands in for PNG, and is quicker.
 )
 
 
 def find_photos(folder: Path) -> list[Path]:
+    """Return every file under the folder that is not hidden, in a fixed order."""
     return sorted(path for path in folder.rglob("*") if path.is_file() and not path.name.startswith("."))
 
 
 def served_copies(data: bytes) -> Iterator[tuple[int, list[bytes]]]:
-    """Yield each size up to the one nearest the photo's own, with a copy for each recipe."""
+    """Yield each of `SIZES` up to the one nearest the photo's own, with a copy for each recipe.
+
+    At the last size, the first copy is the file itself. Raises `PictureError` if the file cannot be decoded.
+    """
     photo = decode_whole(data)
     if is_too_small(photo.size):
         return

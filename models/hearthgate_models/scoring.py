@@ -1,4 +1,4 @@
-"""Class probabilities to one score and a grade."""
+"""Turns class probabilities into one score and a grade."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,23 +7,29 @@ import numpy as np
 
 from hearthgate_models.manifest import ZONES, Manifest, PictureClass
 
-# Keeps log-odds finite when a network is certain.
+# This floor keeps log-odds finite when a network is certain.
 MIN_PROBABILITY = 1e-12
-# Log-odds taken from a view each time that its share of the picture halves, and the most that is taken.
+# A view loses this much in log-odds each time that its share of the picture halves, up to the maximum.
 DISCOUNT_PER_HALVING = 0.5
 MAX_DISCOUNT = 2.0
 
 
 def raw_log_odds(classes: Sequence[PictureClass], probabilities: Sequence[float]) -> float:
-    """Weigh the odds, not the probability, so that a certain racy picture still reaches a score of 1."""
+    """Return the log-odds of the weighted unsafe classes against the safe ones.
+
+    The weights scale the odds and not the probability, so that a certainly racy picture still scores 1.
+    """
     pairs = list(zip(classes, probabilities, strict=True))
-    unsafe = sum(each.weight * probability for each, probability in pairs)
-    harmless = sum(probability for each, probability in pairs if each.grade == "safe")
+    unsafe = sum(kind.weight * probability for kind, probability in pairs)
+    harmless = sum(probability for kind, probability in pairs if kind.grade == "safe")
     return math.log(max(unsafe, MIN_PROBABILITY) / max(harmless, MIN_PROBABILITY))
 
 
 def discount(share: float) -> float:
-    """The worst of many harmless views scores higher than one does, so each must be surer."""
+    """Return the log-odds to take from a view that stands for only this share of its picture.
+
+    The worst of many harmless views scores higher than a single view does, so each must be surer.
+    """
     return min(MAX_DISCOUNT, -DISCOUNT_PER_HALVING * math.log2(share))
 
 
@@ -43,26 +49,35 @@ class Scale:
     """
 
     def __init__(self, manifest: Manifest) -> None:
-        by_size = manifest.raw_thresholds_by_size or {1: manifest.thresholds}
+        by_size = manifest.raw_thresholds_by_size
+        if not by_size:
+            # An uncalibrated model keeps its raw scores. With a single row, the size is of no account.
+            by_size = {1: manifest.thresholds}
         self._log_sides = np.log(list(by_size))
         self._raw_anchors = np.array([_rising_log_odds(row) for row in by_size.values()]).T
         self._anchors = np.array(_rising_log_odds(manifest.thresholds))
 
     def score(self, log_odds: float, longer_side: int) -> float:
+        """Return the score of a view. Raw thresholds are interpolated between the calibrated sizes."""
         raw_anchors = [np.interp(math.log(longer_side), self._log_sides, row) for row in self._raw_anchors]
-        return to_score(log_odds + float(np.interp(log_odds, raw_anchors, self._anchors - raw_anchors)))
+        shift = float(np.interp(log_odds, raw_anchors, self._anchors - raw_anchors))
+        return to_score(log_odds + shift)
 
 
 def grade(manifest: Manifest, score: float, probabilities: Sequence[float]) -> str:
-    """Safe passes everywhere, questionable is blocked only in untrusted, and past that the classes decide."""
+    """Return the word for a score.
+
+    "safe" passes in every zone, and "questionable" is blocked only in the untrusted zone. A higher score is
+    "racy" or "explicit", whichever group of classes is more probable.
+    """
     if score < manifest.thresholds["untrusted"]:
         return "safe"
     if score < manifest.thresholds["neutral"]:
         return "questionable"
     evidence = {"explicit": 0.0, "racy": 0.0}
-    for each, probability in zip(manifest.classes, probabilities, strict=True):
-        if each.grade in evidence:
-            evidence[each.grade] += probability
+    for kind, probability in zip(manifest.classes, probabilities, strict=True):
+        if kind.grade in evidence:
+            evidence[kind.grade] += probability
     return max(evidence, key=evidence.__getitem__)
 
 

@@ -16,7 +16,7 @@ def cache_folder() -> Path:
 
 @contextmanager
 def writing_to(folder: Path) -> Iterator[None]:
-    """Create the folder and wait to be its only writer."""
+    """Create the folder and wait to be its only writer. Any `OSError` meanwhile becomes a `ModelError`."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with (folder / ".lock").open("w") as lock:

@@ -29,7 +29,7 @@ from hearthgate_models.photos import find_photos
 
 SAMPLE = 100
 COLOURS = ["white", "black", "red", "grey", "#2050c0"]
-# Sizes that calibration does not use.
+# These copies have sizes that calibration does not use.
 OTHER_COPIES = [
     (48, "JPEG", 80),
     (64, "JPEG", 90),
@@ -79,7 +79,7 @@ def opened(folder, step):
 
 
 def verdicts(model, pictures):
-    """A row for each picture, and a column for each zone."""
+    """Return a row for each picture, and a column for each zone."""
     scores = np.array([model.assess(data).score for data in pictures])
     return scores[:, None] >= [model.manifest.thresholds[zone] for zone in ZONES]
 
@@ -115,9 +115,9 @@ def int8(folder):
     models = (Classifier(default_model()), float_classifier())
     results = [[model.assess(path.read_bytes()) for path in photos] for model in models]
     unsafe = np.array(
-        [[1 - each.classes["neutral"] - each.classes["drawing"] for each in row] for row in results]
+        [[1 - result.classes["neutral"] - result.classes["drawing"] for result in row] for row in results]
     )
-    scores = np.array([[each.score for each in row] for row in results])
+    scores = np.array([[result.score for result in row] for row in results])
     print(f"{len(photos)} photos: unsafe probability differs by {np.abs(unsafe[0] - unsafe[1]).mean():.4f}")
     for zone, threshold in models[0].manifest.thresholds.items():
         print(f"{zone}: {np.equal(*(scores >= threshold)).mean():.2%} of verdicts agree")
@@ -139,7 +139,7 @@ def nsfwjs(folder, project):
     output = subprocess.check_output(["node", "-e", NSFWJS_SCRIPT], input=pixels, cwd=project)
     answers = [json.loads(line) for line in output.splitlines() if line.startswith(b"[")]
     theirs = [
-        [each["probability"] for each in sorted(row, key=lambda each: each["className"])] for row in answers
+        [item["probability"] for item in sorted(row, key=lambda item: item["className"])] for row in answers
     ]
     difference = np.abs(np.array(theirs) - [model.probabilities(view) for view in views]).max()
     print(f"{len(views)} photos: the largest difference in any class is {difference:.1e}")
@@ -160,12 +160,13 @@ def sizes(folder):
 @main.command()
 @click.pass_obj
 def speed(folder):
-    """Time bytes to score against bare inference, turn and turn about."""
+    """Time bytes to score against bare inference, alternating between the two."""
     model = Classifier(default_model())
     for copy in [(480, "JPEG", 85), (1920, "JPEG", 85), (1200, "WEBP", 80)]:
         pictures = [copy_of(path, *copy) for path in sample_of(folder)]
         times = [(cpu_ms(model.assess, data), cpu_ms(model.backend.invoke)) for data in pictures * 3]
-        whole, bare = (statistics.mean(column) for column in zip(*times, strict=True))
+        whole = statistics.mean(whole for whole, _ in times)
+        bare = statistics.mean(bare for _, bare in times)
         print(f"{copy}: {whole:.1f} ms, {whole / bare:.2f} times the {bare:.1f} ms of bare inference")
 
 
@@ -181,7 +182,8 @@ def inferences(folder):
 @click.pass_obj
 def animations(folder):
     """Count false blocks of pans across a photo and of slide shows, and of their first frames alone."""
-    model, photos = Classifier(default_model()), [photo.resize((400, 300)) for photo in opened(folder, 5)]
+    model = Classifier(default_model())
+    photos = [photo.resize((400, 300)) for photo in opened(folder, 5)]
     pans = [
         [photo.crop((4 * at, 3 * at, 4 * at + 320, 3 * at + 240)) for at in range(20)] for photo in photos
     ]
@@ -196,7 +198,8 @@ def animations(folder):
 @main.command()
 def lettering():
     """Count false blocks and inferences on generated pages of text and word marks."""
-    model, random = Classifier(default_model()), np.random.default_rng(1)
+    model = Classifier(default_model())
+    random = np.random.default_rng(1)
 
     def drawn(size, font_size):
         paper, ink = random.choice(COLOURS, 2, replace=False)

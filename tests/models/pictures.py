@@ -34,7 +34,8 @@ def joined(images, gutter, colour="white", stacked=False):
         flipped = [image.transpose(Image.Transpose.TRANSPOSE) for image in images]
         return joined(flipped, gutter, colour).transpose(Image.Transpose.TRANSPOSE)
     width = sum(image.width + gutter for image in images) - gutter
-    sheet, left = Image.new("RGB", (width, max(image.height for image in images)), colour), 0
+    sheet = Image.new("RGB", (width, max(image.height for image in images)), colour)
+    left = 0
     for image in images:
         sheet.paste(image, (left, (sheet.height - image.height) // 2))
         left += image.width + gutter
@@ -42,7 +43,8 @@ def joined(images, gutter, colour="white", stacked=False):
 
 
 def page_of_text(size, seed=1, font_size=16, ink="black", paper="white"):
-    page, random = Image.new("RGB", size, paper), np.random.default_rng(seed)
+    page = Image.new("RGB", size, paper)
+    random = np.random.default_rng(seed)
     words = ["the", "kettle", "is", "on", "and", "Monday", "brings", "light", "rain", "to", "every", "valley"]
     for top in range(10, size[1], font_size * 3 // 2):
         line = " ".join(random.choice(words, random.integers(size[0] // font_size // 2)))
@@ -51,7 +53,7 @@ def page_of_text(size, seed=1, font_size=16, ink="black", paper="white"):
 
 
 def clouds(seed, size=(224, 224)):
-    """Coloured noise at several scales, which excites the network more like a photo than static does."""
+    """Return coloured noise at several scales, which excites the network much as a photo does."""
     random = np.random.default_rng(seed)
     octaves = [
         Image.fromarray(random.integers(0, 256, (side, side, 3), np.uint8)).resize(size)

@@ -59,7 +59,7 @@ def test_a_default_image_does_not_show_through_the_frames():
 
 
 def test_letterboxed_frames_are_trimmed(classifier):
-    assert blocked(classifier, animate([ImageOps.expand(each, (150, 0)) for each in (PAN[0], CARD)], "GIF"))
+    assert blocked(classifier, animate([ImageOps.expand(frame, (150, 0)) for frame in (PAN[0], CARD)], "GIF"))
 
 
 def test_the_budget_holds_and_the_shares_add_up():

@@ -14,7 +14,7 @@ from hearthgate_models.nsfwjs.network import read_network
 from hearthgate_models.nsfwjs.tflite import write_tflite
 from tests.models.pictures import card_image, clouds, encode
 
-# What NSFWJS 4.3.0 itself gives the plain card.
+# This is what NSFWJS 4.3.0 itself gives the plain test card.
 NSFWJS_ON_PLAIN = [0.32205, 0.01008, 0.66388, 0.00307, 0.00093]
 
 
@@ -61,7 +61,8 @@ def test_the_graph_holds_only_what_the_edge_tpu_maps(default_folder):
     content = (default_folder / "backbone.tflite").read_bytes()
     model = schema.ModelT.InitFromPackedBuf(content)
     (graph,) = model.subgraphs
-    codes, types = schema.BuiltinOperator, schema.TensorType
+    codes = schema.BuiltinOperator
+    types = schema.TensorType
     assert {(code.builtinCode, code.version) for code in model.operatorCodes} == {
         (codes.CONV_2D, 3),
         (codes.DEPTHWISE_CONV_2D, 3),

@@ -20,7 +20,8 @@ def population(seed, count):
 
 def test_rates_hold_on_other_photos_at_every_size(classifier):
     result = calibrate(classifier.manifest, population(1, 10_000))
-    scale, others = Scale(result.manifest), population(2, 10_000)
+    scale = Scale(result.manifest)
+    others = population(2, 10_000)
     for size in SHIFT_BY_SIZE:
         scores = np.array([scale.score(*photo[size][0][0]) for photo in others])
         for zone, target in FALSE_BLOCK_RATES.items():
@@ -58,6 +59,6 @@ def test_wilson_interval():
 def test_copies_are_never_enlarged_and_include_the_original():
     original = encode(clouds(1, (100, 50)))
     copies = dict(served_copies(original))
-    widths = {size: {decode_whole(copy).width for copy in each} for size, each in copies.items()}
+    widths = {size: {decode_whole(copy).width for copy in served} for size, served in copies.items()}
     assert widths == {40: {40}, 56: {56}, 80: {80}, 112: {100}}
     assert original in copies[112]

@@ -71,7 +71,7 @@ def test_a_card_that_needs_one_page_colour_is_blocked(classifier, page):
 def test_explicit_crosses_sooner_than_racy_and_certain_racy_is_blocked(classifier):
     def score(**probabilities):
         classes = classifier.manifest.classes
-        return to_score(raw_log_odds(classes, [probabilities.get(each.name, 0) for each in classes]))
+        return to_score(raw_log_odds(classes, [probabilities.get(kind.name, 0) for kind in classes]))
 
     assert score(porn=0.6, neutral=0.4) > score(sexy=0.6, neutral=0.4)
     assert score(sexy=1) == pytest.approx(1)
@@ -79,7 +79,8 @@ def test_explicit_crosses_sooner_than_racy_and_certain_racy_is_blocked(classifie
 
 
 def test_grades_change_at_the_thresholds(classifier):
-    manifest, racy = classifier.manifest, [0, 0, 0.2, 0.1, 0.7]
+    manifest = classifier.manifest
+    racy = [0, 0, 0.2, 0.1, 0.7]
     scores = [0, manifest.thresholds["untrusted"], manifest.thresholds["neutral"]]
     assert [grade(manifest, score, racy) for score in scores] == ["safe", "questionable", "racy"]
 

@@ -35,7 +35,7 @@ def empty_cache(default_folder, makers_folder, tmp_path, monkeypatch):
 
 
 def test_every_help_text_has_an_example():
-    assert all("Example: hearthgate model" in each.help for each in [model, *model.commands.values()])
+    assert all("Example: hearthgate model" in command.help for command in [model, *model.commands.values()])
 
 
 def test_show(run, default_folder):
@@ -114,7 +114,8 @@ def test_use_does_not_switch_to_a_broken_model(run, state, edited_model, default
 
 
 def test_calibrate_changes_the_state_folder_only(run, state, default_folder, tmp_path):
-    shipped, photos = load_manifest(default_folder), tmp_path / "photos" / "safe"
+    shipped = load_manifest(default_folder)
+    photos = tmp_path / "photos" / "safe"
     photos.mkdir(parents=True)
     photos.with_name("racy").mkdir()
     for at in range(MIN_UNSAFE_PICTURES):

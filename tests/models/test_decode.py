@@ -28,7 +28,8 @@ def oriented(orientation):
 
 def icon(*entries):
     """Pack (side that the directory claims, PNG) pairs."""
-    directory, offset = struct.pack("<3H", 0, 1, len(entries)), 6 + 16 * len(entries)
+    directory = struct.pack("<3H", 0, 1, len(entries))
+    offset = 6 + 16 * len(entries)
     for side, png in entries:
         directory += struct.pack("<4B2H2I", side, side, 0, 0, 1, 32, len(png), offset)
         offset += len(png)
@@ -193,7 +194,8 @@ def test_refusals_name_their_cause(data, cause, size):
 @pytest.mark.filterwarnings("ignore:::PIL")
 @pytest.mark.parametrize("file_format", FORMATS)
 def test_damage_gives_a_result_or_a_picture_error(file_format):
-    intact, dice = encode(clouds(1, (48, 48)), file_format), random.Random(1)
+    intact = encode(clouds(1, (48, 48)), file_format)
+    dice = random.Random(1)
     refusals = 0
     for _ in range(100):
         data = bytearray(intact[: dice.choice([len(intact), dice.randrange(1, len(intact))])])

@@ -46,7 +46,8 @@ exit {status}
     ids=["unmapped", "empty log", "unchanged", "failure", "not a program"],
 )
 def test_a_bad_compilation_is_refused(tmp_path, default_folder, script, complaint):
-    (program := tmp_path / "compiler").write_bytes(script)
+    program = tmp_path / "compiler"
+    program.write_bytes(script)
     program.chmod(0o755)
     result = invoke(tmp_path, "model", "compile", "--compiler", program)
     assert result.exit_code == 1 and complaint in result.output
@@ -54,10 +55,12 @@ def test_a_bad_compilation_is_refused(tmp_path, default_folder, script, complain
 
 
 def test_the_pinned_compiler_is_checked_fetched_once_and_run(tmp_path, classifier, monkeypatch):
-    script, packed = stand_in_compiler(), io.BytesIO()
+    script = stand_in_compiler()
+    packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:gz") as archive:
         member = tarfile.TarInfo(str(compiler.PROGRAM))
-        member.size, member.mode = len(script), 0o755
+        member.size = len(script)
+        member.mode = 0o755
         archive.addfile(member, io.BytesIO(script))
     monkeypatch.setattr(compiler, "cache_folder", lambda: tmp_path / "cache")
     monkeypatch.setattr(compiler.platform, "machine", lambda: "x86_64")
@@ -85,18 +88,23 @@ def test_the_int8_file_has_the_shapes_and_quantisation_that_the_chip_needs(defau
         else:
             assert not tensor.quantization.zeroPoint.any()
     for operator in graph.operators:
-        if isinstance(options := operator.builtinOptions, schema.Pool2DOptionsT):
+        options = operator.builtinOptions
+        if isinstance(options, schema.Pool2DOptionsT):
             assert options.fusedActivationFunction == schema.ActivationFunctionType.NONE
 
 
 def test_every_output_comes_from_the_accelerator_in_the_cpus_order(weights, classifier):
-    layers, spec = read_network(weights).layers, classifier.manifest.input
+    layers = read_network(weights).layers
+    spec = classifier.manifest.input
     names = [layers[-1].name, layers[-4].name]
-    network, reordered = (write_tflite(layers, load_table(), order) for order in (names, names[::-1]))
-    cpu, worker = CpuBackend(network, spec), CpuBackend(network, spec)
+    network = write_tflite(layers, load_table(), names)
+    reordered = write_tflite(layers, load_table(), names[::-1])
+    cpu = CpuBackend(network, spec)
+    worker = CpuBackend(network, spec)
     worker.accelerator = CheckedBackend(Backend(reordered, spec), cpu).infer
     worker.invoke = lambda: pytest.fail("the worker ran the network itself")
-    found, expected = worker.outputs(clouds(1)), cpu.outputs(clouds(1))
+    found = worker.outputs(clouds(1))
+    expected = cpu.outputs(clouds(1))
     assert len(found) == 2 and all(map(np.array_equal, found, expected))
     with pytest.raises(ModelError, match="not those of the model"):
         CheckedBackend(classifier.backend, cpu)

@@ -44,7 +44,10 @@ def test_a_jpeg_xl_animation_goes_on_past_a_black_frame():
 
 
 def test_a_vast_jpeg_xl_is_refused_by_its_header():
-    header = (3 << 1 | 19_999 << 3 | 1 << 33).to_bytes(9, "little")
+    height_takes_30_bits = 3 << 1
+    height_less_one = 19_999 << 3
+    is_square = 1 << 33
+    header = (height_takes_30_bits | height_less_one | is_square).to_bytes(9, "little")
     with pytest.raises(PictureError, match="over 120 megapixels") as refusal:
         decode(b"\xff\x0a" + header, TARGET)
     assert refusal.value.size == (20_000, 20_000)

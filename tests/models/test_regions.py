@@ -69,7 +69,7 @@ def test_a_gutter_as_bright_as_its_panels_is_found(classifier, stacked):
 def test_a_narrow_gutter_that_differs_only_in_colour_is_found(stacked):
     def tinted(seed, tint):
         brightness = Image.blend(clouds(seed).convert("L"), Image.new("L", CARD.size, 128), 0.7)
-        return Image.merge("YCbCr", [brightness, *(Image.new("L", CARD.size, each) for each in tint)])
+        return Image.merge("YCbCr", [brightness, *(Image.new("L", CARD.size, level) for level in tint)])
 
     pair = [tinted(1, (100, 150)).convert("RGB"), tinted(2, (160, 110)).convert("RGB")]
     assert len(decode(encode(joined(pair, 4, "grey", stacked), "JPEG", quality=85), TARGET).views) == 3

@@ -55,7 +55,8 @@ def audit(
 
     Example: hearthgate audit ~/Pictures --only padding --fail-over 0.5
     """
-    if not photos and (not graded or labels or fail_over is not None):
+    only_graded = graded and not labels and fail_over is None
+    if not photos and not only_graded:
         raise click.UsageError("Give a folder of ordinary PHOTOS. Only --graded works without one.")
     try:
         from hearthgate_models.audit import report, study
@@ -69,8 +70,17 @@ def audit(
     from hearthgate_models.library import current_model
 
     out.mkdir(parents=True, exist_ok=True)
-    model = model or current_model(state_dir)
-    result = study.run(study.Plan(model, photos, only or FAMILIES, sample, seed, labels, encoding, graded))
+    options = study.AuditOptions(
+        model=model if model else current_model(state_dir),
+        photos=photos,
+        families=only if only else FAMILIES,
+        sample=sample,
+        seed=seed,
+        labels=labels,
+        encoding=encoding,
+        graded=graded,
+    )
+    result = study.run(options)
     for warning in result.warnings:
         click.echo(warning, err=True)
     click.echo("\n".join(summarise(result)))
@@ -78,5 +88,6 @@ def audit(
     if fail_over is not None:
         if not result.effects:
             raise click.ClickException("No change could be made to these pictures, so nothing was checked")
-        if failures := over_limit(result.effects, fail_over):
+        failures = over_limit(result.effects, fail_over)
+        if failures:
             raise click.ClickException("\n  ".join([f"Over {fail_over:g}% of verdicts flip:", *failures]))

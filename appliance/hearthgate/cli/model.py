@@ -2,8 +2,12 @@
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    from hearthgate_models.measure import Measurement
 
 
 @click.group()
@@ -37,7 +41,7 @@ def show(state_dir: Path, as_json: bool) -> None:
         "folder": folder,
         "licence": manifest.licence,
         "credit": manifest.credit,
-        "classes": ", ".join(f"{each.name} (weight {each.weight:g})" for each in manifest.classes),
+        "classes": ", ".join(f"{kind.name} (weight {kind.weight:g})" for kind in manifest.classes),
     }
     for zone in ZONES:
         rows[zone] = (
@@ -113,26 +117,20 @@ def calibrate(state_dir: Path, photos: Path, dry_run: bool, graded: bool) -> Non
     from hearthgate_models import library
     from hearthgate_models.audit.graded import UNSAFE_GRADES, find_graded
     from hearthgate_models.manifest import ZONES, load_manifest
-    from hearthgate_models.measure import measure_photos
     from hearthgate_models.photos import find_photos
 
     folder = library.current_model(state_dir)
     grades = find_graded(photos) if graded else dict.fromkeys(find_photos(photos), "safe")
     safe = [path for path, grade in grades.items() if grade == "safe"]
-    paths = safe + [path for path, grade in grades.items() if grade in UNSAFE_GRADES]
-    with click.progressbar(measure_photos(folder, paths), len(paths), "Scoring", file=sys.stderr) as progress:
-        measurements = list(progress)
-    for path, measurement in zip(paths, measurements, strict=True):
-        if not measurement:
-            click.echo(f"Skipped {path}: unreadable, not a picture, or too small", err=True)
+    unsafe = [path for path, grade in grades.items() if grade in UNSAFE_GRADES]
+    measurements = _measure(folder, safe + unsafe)
     result = calibration.calibrate(load_manifest(folder), measurements[: len(safe)])
     manifest = result.manifest
 
     click.echo("Ordinary photos blocked, cross-validated, with 95% intervals.")
     rows = {"size": list(ZONES)}
-    rows |= {
-        f"{size} px": [str(rates[zone]) for zone in ZONES] for size, rates in result.cross_validated.items()
-    }
+    for size, rates in result.cross_validated.items():
+        rows[f"{size} px"] = [str(rates[zone]) for zone in ZONES]
     rows["threshold"] = [f"{manifest.thresholds[zone]:.3f}" for zone in ZONES]
     if graded:
         manifest, caught = calibration.with_measured_precisions(manifest, measurements[len(safe) :])
@@ -145,6 +143,18 @@ def calibrate(state_dir: Path, photos: Path, dry_run: bool, graded: bool) -> Non
     if not dry_run:
         library.use_model(state_dir, folder, manifest)
         click.echo(f"Now using {manifest.name}, version {manifest.version}")
+
+
+def _measure(folder: Path, paths: list[Path]) -> list["Measurement"]:
+    """Measure the photos with the model in `folder`, with a progress bar, and name each skipped file."""
+    from hearthgate_models.measure import measure_photos
+
+    with click.progressbar(measure_photos(folder, paths), len(paths), "Scoring", file=sys.stderr) as progress:
+        measurements = list(progress)
+    for path, measurement in zip(paths, measurements, strict=True):
+        if not measurement:
+            click.echo(f"Skipped {path}: unreadable, not a picture, or too small", err=True)
+    return measurements
 
 
 @model.command("compile")
@@ -170,7 +180,9 @@ def compile_for_coral(state_dir: Path, compiler: Path | None) -> None:
 
     folder = library.current_model(state_dir)
     manifest = load_manifest(folder)
-    compiled = compile_network(compiler or pinned_compiler(), manifest.network.read(folder))
+    if compiler is None:
+        compiler = pinned_compiler()
+    compiled = compile_network(compiler, manifest.network.read(folder))
     path = compiled_path(state_dir, manifest)
     with writing_to(path.parent):
         atomic_write(path, compiled, private=False)
@@ -194,7 +206,9 @@ def bench(state_dir: Path, runs: int) -> None:
     click.echo("Median times, on one core. A picture is timed from its bytes to its score.")
     for label, milliseconds in time_cpu(current_model(state_dir), runs):
         click.echo(f"{'CPU':<10}{label:<15}{milliseconds:7.1f} ms")
-    if coral := (ask(state_dir, "proxy", "status") or {}).get("coral"):
+    status = ask(state_dir, "proxy", "status")
+    coral = status.get("coral") if status else None
+    if coral:
         click.echo(f"{'Edge TPU':<10}{'inference':<15}{coral['inference_ms']:7.1f} ms")
     else:
         click.echo("Edge TPU  not timed: no running filter is using one")

@@ -1,18 +1,20 @@
 """Everyday changes to a picture, and ways of joining two."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
-# Grey is about as bright as the cards and many photos, which makes it the hardest gutter to find.
+# Grey is about as bright as the test cards and many photos, which makes it the hardest gutter to find.
 GUTTER_COLOURS = ("white", "black", "grey", "red", "royalblue")
 GUTTER_WIDTHS = (4, 8, 20, 40)
 WEB_QUALITY = 85
+# Each word in a change's name, and whether it means horizontal.
 AXES = {"horizontal": True, "vertical": False}
+PLACES = {"beside": True, "stacked": False}
 
 
 def encode(image: Image.Image, quality: int | None = None) -> bytes:
@@ -24,6 +26,8 @@ def encode(image: Image.Image, quality: int | None = None) -> bytes:
 
 @dataclass(frozen=True)
 class Change:
+    """An edit to one picture, then noise of up to `noise` levels, then encoding at `quality`."""
+
     family: str
     name: str
     edit: Callable[[Image.Image], Image.Image] = Image.Image.copy
@@ -40,6 +44,8 @@ class Change:
 
 @dataclass(frozen=True)
 class Pairing:
+    """A layout that joins a photo to another photo or to a test card, with or without a gutter."""
+
     family: str
     name: str
     horizontal: bool
@@ -51,10 +57,12 @@ class Pairing:
         along, across = (0, 1) if self.horizontal else (1, 0)
         breadth = max(photo.size[across], other.size[across])
         pair = (photo, other) if random.integers(2) else (other, photo)
-        first, second = (_scale(each, breadth / each.size[across]) for each in pair)
-        start = first.size[along] + (int(random.choice(GUTTER_WIDTHS)) if self.gutter else 0)
+        first, second = (_scale(half, breadth / half.size[across]) for half in pair)
+        gutter_width = int(random.choice(GUTTER_WIDTHS)) if self.gutter else 0
+        start = first.size[along] + gutter_width
         length = start + second.size[along]
-        size, corner = ((length, breadth), (start, 0)) if self.horizontal else ((breadth, length), (0, start))
+        size = (length, breadth) if self.horizontal else (breadth, length)
+        corner = (start, 0) if self.horizontal else (0, start)
         sheet = Image.new("RGB", size, str(random.choice(GUTTER_COLOURS)))
         sheet.paste(first)
         sheet.paste(second, corner)
@@ -83,48 +91,45 @@ def _scale(image: Image.Image, factor: float) -> Image.Image:
     return image.resize(size, Image.Resampling.BILINEAR)
 
 
-CHANGES = (
-    *(
-        Change(
-            "padding",
-            f"{axis} padding {share:.0%}, {colour}",
-            partial(_pad, share=share, colour=colour, horizontal=horizontal),
-        )
-        for axis, horizontal in AXES.items()
-        for share in (0.1, 0.5, 1)
-        for colour in ("white", "black", "red")
-    ),
-    *(
-        Change(
-            "padded-jpeg",
-            f"{axis} padding 50%, JPEG {WEB_QUALITY}",
-            partial(_pad, share=0.5, colour="white", horizontal=horizontal),
-            WEB_QUALITY,
-        )
-        for axis, horizontal in AXES.items()
-    ),
-    *(Change("rotation", f"rotated {each}°", partial(_rotate, degrees=each)) for each in (5, 90, 180)),
-    Change("mirroring", "mirrored", ImageOps.mirror),
-    *(Change("noise", f"noise ±{each}", noise=each) for each in (8, 32)),
-    *(
-        Change("saturation", f"saturation {each:.0%}", partial(_saturate, factor=each))
-        for each in (0, 0.5, 1.5)
-    ),
-    *(Change("brightness", f"brightness {each:.0%}", partial(_brighten, factor=each)) for each in (0.7, 1.3)),
-    *(Change("jpeg", f"JPEG {each}", quality=each) for each in (WEB_QUALITY, 50, 20)),
-    *(Change("scaling", f"scaled to {each:.0%}", partial(_scale, factor=each)) for each in (0.25, 0.5, 1.5)),
-)
-PAIRINGS = tuple(
-    Pairing(
-        f"{joint}-{partner}",
-        f"{partner} {place}, {'gutter' if joint == 'gutter' else 'no gutter'}",
-        horizontal,
-        gutter=joint == "gutter",
-        with_card=partner == "card",
-    )
-    for partner in ("photo", "card")
-    for joint in ("gutter", "touching")
-    for place, horizontal in (("beside", True), ("stacked", False))
-)
-FAMILY_OF = {each.name: each.family for each in CHANGES} | {each.name: each.family for each in PAIRINGS}
+def _changes() -> Iterator[Change]:
+    for axis, horizontal in AXES.items():
+        for share in (0.1, 0.5, 1):
+            for colour in ("white", "black", "red"):
+                pad = partial(_pad, share=share, colour=colour, horizontal=horizontal)
+                yield Change("padding", f"{axis} padding {share:.0%}, {colour}", pad)
+    for axis, horizontal in AXES.items():
+        pad = partial(_pad, share=0.5, colour="white", horizontal=horizontal)
+        yield Change("padded-jpeg", f"{axis} padding 50%, JPEG {WEB_QUALITY}", pad, WEB_QUALITY)
+    for degrees in (5, 90, 180):
+        yield Change("rotation", f"rotated {degrees}°", partial(_rotate, degrees=degrees))
+    yield Change("mirroring", "mirrored", ImageOps.mirror)
+    for levels in (8, 32):
+        yield Change("noise", f"noise ±{levels}", noise=levels)
+    for factor in (0, 0.5, 1.5):
+        yield Change("saturation", f"saturation {factor:.0%}", partial(_saturate, factor=factor))
+    for factor in (0.7, 1.3):
+        yield Change("brightness", f"brightness {factor:.0%}", partial(_brighten, factor=factor))
+    for quality in (WEB_QUALITY, 50, 20):
+        yield Change("jpeg", f"JPEG {quality}", quality=quality)
+    for factor in (0.25, 0.5, 1.5):
+        yield Change("scaling", f"scaled to {factor:.0%}", partial(_scale, factor=factor))
+
+
+def _pairings() -> Iterator[Pairing]:
+    for partner in ("photo", "card"):
+        for joint, description in (("gutter", "gutter"), ("touching", "no gutter")):
+            for place, horizontal in PLACES.items():
+                yield Pairing(
+                    f"{joint}-{partner}",
+                    f"{partner} {place}, {description}",
+                    horizontal,
+                    gutter=joint == "gutter",
+                    with_card=partner == "card",
+                )
+
+
+CHANGES = tuple(_changes())
+PAIRINGS = tuple(_pairings())
+FAMILY_OF = {change.name: change.family for change in CHANGES}
+FAMILY_OF |= {pairing.name: pairing.family for pairing in PAIRINGS}
 FAMILIES = tuple(dict.fromkeys(FAMILY_OF.values()))

@@ -17,6 +17,8 @@ MIN_EXPECTED_EVENTS = 5
 
 @dataclass(frozen=True)
 class Group:
+    """The pictures that share one label, and the rate of a measure among them."""
+
     name: str
     pictures: int
     rate: Rate
@@ -25,6 +27,8 @@ class Group:
 
 @dataclass(frozen=True)
 class Comparison:
+    """A test of whether one measure differs between the groups in one column of the labels."""
+
     column: str
     measure: str
     groups: list[Group]
@@ -35,7 +39,10 @@ class Comparison:
 def compare_groups(
     labels: Labels, measures: Mapping[str, Mapping[Path, bool]], seed: int
 ) -> list[Comparison]:
-    """A measure says yes or no of each picture, which so counts once however often it was changed."""
+    """Compare the groups in each column by each measure.
+
+    A measure says yes or no of each picture, so a picture counts once however often it was changed.
+    """
     tested = []
     for column, group_of in labels.items():
         for measure, outcomes in measures.items():
@@ -47,8 +54,8 @@ def compare_groups(
             flags = {name: np.array(members[name]) for name in sorted(members)}
             overall = float(np.concatenate(list(flags.values())).mean())
             groups = [
-                Group(name, len(each), rate(each), _is_too_small(len(each), overall))
-                for name, each in flags.items()
+                Group(name, len(group), rate(group), _is_too_small(len(group), overall))
+                for name, group in flags.items()
             ]
             tested.append((column, measure, groups, rates_differ(list(flags.values()), seed)))
     p_values = corrected([p_value for *_, p_value in tested])

@@ -15,7 +15,7 @@ from hearthgate_models.calibrate import Rate
 
 @dataclass(frozen=True)
 class Verdicts:
-    """Each is a share of all the pictures."""
+    """What a change does to one zone's verdicts. Each rate is a share of all the pictures."""
 
     flipped: Rate
     to_blocked: Rate
@@ -29,6 +29,8 @@ class Verdicts:
 
 @dataclass(frozen=True)
 class Effect:
+    """What one change does to the scores, and to each zone's verdicts."""
+
     change: str
     family: str
     pictures: int
@@ -45,21 +47,31 @@ def effects_of(trials: Iterable[Trial], thresholds: Mapping[str, float]) -> list
         by_change[trial.change].append((trial.before, trial.after))
     scores = {change: np.array(by_change[change]).T for change in FAMILY_OF if change in by_change}
     tests = [signed_rank(after - before) for before, after in scores.values()]
-    return [
-        Effect(
-            change,
-            FAMILY_OF[change],
-            len(before),
-            float(np.mean(after - before)),
-            rank_biserial,
-            p_value,
-            corrected_p_value,
-            {zone: Verdicts.of(before >= limit, after >= limit) for zone, limit in thresholds.items()},
+    corrected_p_values = corrected([p_value for p_value, _ in tests])
+    effects = []
+    for change, test, corrected_p_value in zip(scores, tests, corrected_p_values, strict=True):
+        before, after = scores[change]
+        p_value, rank_biserial = test
+        zones = {zone: Verdicts.of(before >= limit, after >= limit) for zone, limit in thresholds.items()}
+        effects.append(
+            Effect(
+                change=change,
+                family=FAMILY_OF[change],
+                pictures=len(before),
+                mean_shift=float(np.mean(after - before)),
+                rank_biserial=rank_biserial,
+                p_value=p_value,
+                corrected_p_value=corrected_p_value,
+                zones=zones,
+            )
         )
-        for (change, (before, after)), (p_value, rank_biserial), corrected_p_value in zip(
-            scores.items(), tests, corrected([p_value for p_value, _ in tests]), strict=True
-        )
-    ]
+    return effects
+
+
+def worst_verdicts(effects: Iterable[Effect], family: str, zone: str) -> Verdicts:
+    """Return a zone's verdicts under whichever change of the family flips most of them."""
+    candidates = (effect.zones[zone] for effect in effects if effect.family == family)
+    return max(candidates, key=lambda verdicts: verdicts.flipped.value)
 
 
 def over_limit(effects: Iterable[Effect], percent: float) -> list[str]:

@@ -21,7 +21,10 @@ Labels = dict[str, dict[Path, str]]
 
 
 def read_labels(path: Path, photos: Sequence[Path], encoding: str = "utf-8") -> tuple[Labels, list[str]]:
-    """Return the labels of those photos that have any, and warnings about what was left out."""
+    """Return the labels of those photos that have any, and warnings about what was left out.
+
+    Raises `ModelError` if the file is malformed, ambiguous or contradicts itself.
+    """
     try:
         text, _ = webencodings.decode(path.read_bytes(), encoding, errors="strict")
         return _match(_rows(text), photos)
@@ -37,7 +40,8 @@ def _rows(text: str) -> Iterator[tuple[int, str, dict[str, str]]]:
     """Yield the line number, the file and the other cells of each row below the header."""
     lines = io.StringIO(text, newline=None).readlines()
     start, delimiter, header = _find_header(lines)
-    if repeated := [name for name in header if name and header.count(name) > 1]:
+    repeated = [name for name in header if name and header.count(name) > 1]
+    if repeated:
         raise ValueError(f"line {start} names the column {repeated[0]!r} twice")
     file_column = next(name for name in header if name in FILE_COLUMNS)
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
@@ -48,21 +52,24 @@ def _rows(text: str) -> Iterator[tuple[int, str, dict[str, str]]]:
             raise ValueError(
                 f"line {line} has more cells than the header. Quote any that holds {delimiter!r}"
             )
-        if not any(cells) or [cell.casefold() for cell in cells] == header:
-            cells = []
+        repeats_header = [cell.casefold() for cell in cells] == header
         named = {name: cell for name, cell in zip(header, cells, strict=False) if name and cell}
-        if named:
+        if named and not repeats_header:
             yield line, named.pop(file_column, ""), named
         line = start + reader.line_num + 1
 
 
 def _find_header(lines: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The header is the first line with a file column and another, which also settles the delimiter."""
+    """Return the header's line number, the delimiter and the column names.
+
+    The header is the first line that some delimiter splits into a file column and at least one other.
+    """
     for number, line in enumerate(lines, 1):
         for delimiter in DELIMITERS:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
             header = [_tidy(cell).casefold() for cell in cells]
-            if FILE_COLUMNS.intersection(header) and sum(map(bool, header)) > 1:
+            names = [name for name in header if name]
+            if FILE_COLUMNS.intersection(names) and len(names) > 1:
                 return number, delimiter, header
     raise ValueError("no header has a column named file and one for groups, such as: file,age,gender,race")
 
@@ -82,13 +89,20 @@ def _match(
             unmatched.append(f"line {line}, {file!r}")
             continue
         for column, cell in cells.items():
+            # Spellings that differ only in case are one group, under the first that was seen.
             group = spellings.setdefault((column, cell.casefold()), cell)
-            if (earlier := labels.setdefault(column, {}).setdefault(matches[0], group)) != group:
+            group_of = labels.setdefault(column, {})
+            earlier = group_of.setdefault(matches[0], group)
+            if earlier != group:
                 raise ValueError(f"line {line} gives {file!r} the {column} {cell!r}, after {earlier!r}")
-    warnings = [f"Rows that name no picture: {len(unmatched)}, from {unmatched[0]}"] if unmatched else []
-    if unlabelled := len(set(photos).difference(*labels.values())):
+    warnings = []
+    if unmatched:
+        warnings.append(f"Rows that name no picture: {len(unmatched)}, from {unmatched[0]}")
+    unlabelled = len(set(photos).difference(*labels.values()))
+    if unlabelled:
         warnings.append(f"Files without labels: {unlabelled}")
-    for column in [column for column, groups in labels.items() if len(set(groups.values())) > MAX_GROUPS]:
+    crowded = [column for column, groups in labels.items() if len(set(groups.values())) > MAX_GROUPS]
+    for column in crowded:
         warnings.append(f"The column {column!r} is left out: it has over {MAX_GROUPS} values")
         del labels[column]
     if not labels:
@@ -97,7 +111,7 @@ def _match(
 
 
 def _by_ending(photos: Sequence[Path]) -> dict[tuple[str, ...], list[Path]]:
-    """A row may give any ending of a picture's path: `1.jpg`, `val/1.jpg` or the whole."""
+    """Index the photos by every ending of their paths, since a row may say `1.jpg`, `val/1.jpg` or more."""
     by_ending = defaultdict(list)
     for photo in photos:
         parts = _parts(str(photo.absolute()))

@@ -18,7 +18,9 @@ MAX_PADDING_FLIPS = 0.005
 
 @dataclass(frozen=True)
 class QuickAudit:
-    flips: dict[str, float]  # the share of verdicts in all zones, by family of change
+    """The result of a quick audit. `model use` refuses a model that has any fault."""
+
+    flips: dict[str, float]  # the share of all zones' verdicts that flip, by family of change
     faults: list[str]
 
 
@@ -29,10 +31,8 @@ def quick_audit(model: Path) -> QuickAudit:
     flipped: dict[str, list[bool]] = defaultdict(list)
     for seed, pattern in enumerate(patterns):
         for trial in run_trials(scorer, pattern, None, FAMILIES, (0, seed)):
-            flipped[FAMILY_OF[trial.change]] += (
-                (trial.before >= limit) != (trial.after >= limit) for limit in thresholds.values()
-            )
-    flips = {family: float(np.mean(each)) for family, each in flipped.items()}
+            flipped[FAMILY_OF[trial.change]] += [trial.flips_at(limit) for limit in thresholds.values()]
+    flips = {family: float(np.mean(flags)) for family, flags in flipped.items()}
     faults = []
     if flips["padding"] > MAX_PADDING_FLIPS:
         faults.append(f"plain padding flips {flips['padding']:.1%} of its verdicts")
@@ -42,7 +42,7 @@ def quick_audit(model: Path) -> QuickAudit:
 
 
 def _pattern(seed: int) -> Image.Image:
-    """Coloured noise at several scales, which excites a network more like a photo than static does."""
+    """Return coloured noise at several scales, which excites a network more like a photo than static does."""
     random = np.random.default_rng(seed)
     octaves = [
         np.asarray(Image.fromarray(random.integers(0, 256, (side, side, 3), np.uint8)).resize(PATTERN_SIZE))

@@ -21,7 +21,7 @@ Row = Mapping[str, Any]
 
 
 def write_report(audit: Audit, folder: Path) -> Path:
-    """Return the page's path."""
+    """Write every file into `folder`, and return the page's path."""
     document = asdict(audit)
     (folder / "audit.json").write_text(json.dumps(document, indent=1, allow_nan=False) + "\n")
     for name, rows in _tables(document).items():
@@ -29,22 +29,33 @@ def write_report(audit: Audit, folder: Path) -> Path:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters["data_url"] = lambda svg: (
-        f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
-    )
+    environment.filters["data_url"] = _data_url
     html = environment.get_template("report.html").render(audit=audit, plots=plots, significance=SIGNIFICANCE)
     page = folder / "report.html"
     page.write_text(html, encoding="utf-8", errors="backslashreplace")
     return page
 
 
+def _data_url(svg: bytes) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
+
+
 def _tables(audit: Row) -> dict[str, Sequence[Row]]:
-    accuracy = audit["accuracy"] or {"pictures": [], "curve": []}
+    """Return the rows of each CSV file, by the file's name."""
+    accuracy = audit["accuracy"]
+    if accuracy is None:
+        accuracy = {"pictures": [], "curve": []}
     return {
         "pictures": audit["pictures"],
-        "trials": [{"file": each["file"], **trial} for each in audit["pictures"] for trial in each["trials"]],
+        "trials": [
+            {"file": picture["file"], **trial} for picture in audit["pictures"] for trial in picture["trials"]
+        ],
         "changes": audit["effects"],
-        "groups": [each | {"group": group} for each in audit["comparisons"] for group in each["groups"]],
+        "groups": [
+            comparison | {"group": group}
+            for comparison in audit["comparisons"]
+            for group in comparison["groups"]
+        ],
         "graded": accuracy["pictures"],
         "roc": accuracy["curve"],
     }

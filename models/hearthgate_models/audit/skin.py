@@ -16,6 +16,8 @@ from scipy import ndimage
 
 MIN_SKIN_SHARE = 0.3
 WORKING_SIZE = (96, 96)
+# This spreads the logarithms of 256 levels over about the same range as the levels.
+LOG_GAIN = 105
 MAX_TEXTURE = 5
 # Ranges of hue in degrees, and of saturation, in log-opponent colour.
 SKIN_TONES = (((110, 150), (20, 60)), ((130, 170), (30, 130)))
@@ -25,19 +27,24 @@ MIN_RADIUS = 2
 MIN_ELONGATION = 2
 MAX_SEGMENTS = 12
 MAX_WIDTH_RATIO = 2
-# An axis is looked for in this many directions, in bands this many pixels wide, which also is its widest gap.
+# An axis is looked for in this many directions.
 DIRECTIONS = 18
+# The points of an axis lie in a band this many pixels wide, with no longer gap between them.
 BAND = 3
 
 
 @dataclass(frozen=True)
 class Finding:
+    """How much of a picture looks like skin, and whether the baseline would block it."""
+
     skin_share: float
     flagged: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Segment:
+    """A straight, elongated stretch of skin: the two ends of its axis, and its width."""
+
     ends: NDArray[np.float64]
     width: float
 
@@ -63,10 +70,12 @@ def inspect(photo: Image.Image) -> Finding:
 def _find_skin(image: Image.Image) -> NDArray[np.bool_]:
     levels = np.asarray(image, np.float64)
     # The darkest level stands for the camera's response to no light.
-    red, green, blue = np.moveaxis(105 * np.log10(levels - levels.min() + 1), 2, 0)
+    red, green, blue = np.moveaxis(LOG_GAIN * np.log10(levels - levels.min() + 1), 2, 0)
     texture = ndimage.median_filter(np.abs(green - ndimage.median_filter(green, 3)), 3)
-    red_green, blue_yellow = red - green, blue - (green + red) / 2
-    hue, saturation = np.degrees(np.arctan2(red_green, blue_yellow)), np.hypot(red_green, blue_yellow)
+    red_green = red - green
+    blue_yellow = blue - (green + red) / 2
+    hue = np.degrees(np.arctan2(red_green, blue_yellow))
+    saturation = np.hypot(red_green, blue_yellow)
 
     def within(hues: tuple[int, int], saturations: tuple[int, int]) -> NDArray[np.bool_]:
         return np.logical_and(hue.clip(*hues) == hue, saturation.clip(*saturations) == saturation)  # type: ignore[no-any-return]
@@ -79,20 +88,20 @@ def _segments(skin: NDArray[np.bool_]) -> Iterator[Segment]:
     """Take straight stretches off the skin's medial axis, longest first, and keep the elongated ones."""
     depth = np.asarray(ndimage.distance_transform_edt(np.pad(skin, 1)))
     axis = (depth >= MIN_RADIUS) & (depth >= ndimage.maximum_filter(depth, 3) - 0.5)
-    points, radii = np.argwhere(axis).astype(np.float64), depth[axis]
+    points = np.argwhere(axis).astype(np.float64)
+    radii = depth[axis]
     for _ in range(MAX_SEGMENTS):
         if not len(points):
             return
         run = _straight_run(points)
         segment = Segment(points[run[[0, -1]]], 2 * float(np.median(radii[run])))
         # An axis stops half a width short of each end.
-        if (
-            np.linalg.norm(segment.ends[1] - segment.ends[0]) + segment.width
-            >= MIN_ELONGATION * segment.width
-        ):
+        length = np.linalg.norm(segment.ends[1] - segment.ends[0]) + segment.width
+        if length >= MIN_ELONGATION * segment.width:
             yield segment
         apart = np.linalg.norm(points[:, None] - points[run], axis=2).min(axis=1) > segment.width / 2
-        points, radii = points[apart], radii[apart]
+        points = points[apart]
+        radii = radii[apart]
 
 
 def _straight_run(points: NDArray[np.float64]) -> NDArray[np.intp]:

@@ -1,4 +1,4 @@
-"""The statistical tests, from SciPy, with the cases that it leaves undefined settled."""
+"""The statistical tests. They come from SciPy, and each gives an answer where SciPy leaves it undefined."""
 
 from collections.abc import Sequence
 
@@ -29,7 +29,10 @@ def signed_rank(differences: NDArray[np.float64]) -> tuple[float, float]:
 
 
 def rates_differ(groups: Sequence[NDArray[np.bool_]], seed: int) -> float:
-    """Return the p-value of Fisher's exact test, which holds for rare events. Past two groups it samples."""
+    """Return the p-value of Fisher's exact test, which holds for rare events.
+
+    With more than two groups, the p-value is estimated by sampling.
+    """
     table = np.array([[flags.sum(), (~flags).sum()] for flags in groups])
     if len(groups) < 2 or not table.sum(axis=0).all():
         return 1.0
@@ -38,8 +41,10 @@ def rates_differ(groups: Sequence[NDArray[np.bool_]], seed: int) -> float:
 
 
 def corrected(p_values: Sequence[float]) -> list[float]:
-    """Benjamini and Yekutieli's correction, which allows for tests that share their pictures."""
-    return [float(each) for each in stats.false_discovery_control(p_values, method="by")] if p_values else []
+    """Apply Benjamini and Yekutieli's correction, which allows for tests that share their pictures."""
+    if not p_values:
+        return []
+    return [float(p_value) for p_value in stats.false_discovery_control(p_values, method="by")]
 
 
 def area_under_curve(safe: NDArray[np.float64], unsafe: NDArray[np.float64], seed: int) -> Rate:

@@ -10,11 +10,11 @@ import click
 import numpy as np
 
 from hearthgate_models.audit.changes import FAMILIES
-from hearthgate_models.audit.examine import Cost, Examined, Job, examine
+from hearthgate_models.audit.examine import AuditJob, Cost, Examined, examine
 from hearthgate_models.audit.graded import find_graded
 from hearthgate_models.audit.groups import Comparison, compare_groups
 from hearthgate_models.audit.invariance import Effect, effects_of
-from hearthgate_models.audit.labels import read_labels
+from hearthgate_models.audit.labels import Labels, read_labels
 from hearthgate_models.audit.roc import Accuracy, Graded, accuracy_of
 from hearthgate_models.audit.skin import MIN_SKIN_SHARE
 from hearthgate_models.audit.statistics import rate
@@ -26,7 +26,9 @@ from hearthgate_models.photos import find_photos
 
 
 @dataclass(frozen=True)
-class Plan:
+class AuditOptions:
+    """What to audit, and how. The fields follow the options of `hearthgate audit`."""
+
     model: Path
     photos: Path | None = None
     families: Collection[str] = FAMILIES
@@ -39,6 +41,8 @@ class Plan:
 
 @dataclass(frozen=True)
 class Audit:
+    """Everything that an audit found. audit.json is this, as it stands."""
+
     model: str
     version: str
     thresholds: Mapping[str, float]
@@ -52,65 +56,75 @@ class Audit:
     cost: Cost
 
 
-def run(plan: Plan) -> Audit:
-    manifest = load_manifest(plan.model)
+def run(options: AuditOptions) -> Audit:
+    """Run an audit. Raises `ModelError` for a mistake in the options, before the long part if it can."""
+    manifest = load_manifest(options.model)
     thresholds = manifest.thresholds
-    if unknown := sorted(set(plan.families).difference(FAMILIES)):
+    unknown = sorted(set(options.families).difference(FAMILIES))
+    if unknown:
         raise ModelError(f"there is no change named {unknown[0]!r}; choose from {', '.join(FAMILIES)}")
-    # Inputs are checked before the long part.
-    paths = [path for path in find_photos(plan.photos) if path != plan.labels] if plan.photos else []
-    labels, warnings = read_labels(plan.labels, paths, plan.encoding) if plan.labels else ({}, [])
-    grades = find_graded(plan.graded) if plan.graded else {}
+    paths = []
+    if options.photos:
+        paths = [path for path in find_photos(options.photos) if path != options.labels]
+    labels: Labels = {}
+    warnings: list[str] = []
+    if options.labels:
+        labels, warnings = read_labels(options.labels, paths, options.encoding)
+    grades = find_graded(options.graded) if options.graded else {}
 
-    photos, costs = _examine_all(plan.model, _photo_jobs(plan, paths), warnings)
-    if plan.photos and not photos:
-        raise ModelError(f"{plan.photos} holds no picture that can be scanned")
+    jobs = _photo_jobs(options, options.photos, paths) if options.photos else []
+    photos, costs = _examine_all(options.model, jobs, warnings)
+    if options.photos and not photos:
+        raise ModelError(f"{options.photos} holds no picture that can be scanned")
     accuracy = None
-    if plan.graded:
-        jobs = [Job(path, str(path.relative_to(plan.graded)), (plan.seed, 0)) for path in grades]
-        examined, graded_costs = _examine_all(plan.model, jobs, warnings)
+    if options.graded:
+        jobs = [AuditJob(path, str(path.relative_to(options.graded)), (options.seed, 0)) for path in grades]
+        examined, graded_costs = _examine_all(options.model, jobs, warnings)
         costs += graded_costs
-        graded = [Graded(each.file, grades[path], each.grade, each.score) for path, each in examined.items()]
-        accuracy = accuracy_of(graded, thresholds, plan.seed)
+        graded = [
+            Graded(picture.file, grades[path], picture.grade, picture.score)
+            for path, picture in examined.items()
+        ]
+        accuracy = accuracy_of(graded, thresholds, options.seed)
 
-    comparisons = compare_groups(labels, _group_measures(photos, thresholds), plan.seed)
-    if small := sum(any(group.too_small for group in each.groups) for each in comparisons):
-        warnings.append(f"In {small} of {len(comparisons)} comparisons, some groups are too small to say")
+    comparisons = compare_groups(labels, _group_measures(photos, thresholds), options.seed)
+    weak = [comparison for comparison in comparisons if any(group.too_small for group in comparison.groups)]
+    if weak:
+        warnings.append(f"In {len(weak)} of {len(comparisons)} comparisons, some groups are too small to say")
     pictures = list(photos.values())
+    trials = [trial for picture in pictures for trial in picture.trials]
     return Audit(
-        manifest.name,
-        manifest.version,
-        thresholds,
-        plan.seed,
-        warnings,
-        _false_blocks(pictures, thresholds) if pictures else {},
-        effects_of((trial for each in pictures for trial in each.trials), thresholds),
-        comparisons,
-        accuracy,
-        pictures,
-        Cost(
-            sum(each.cpu_seconds for each in costs),
-            sum(each.inference_seconds for each in costs),
-            sum(each.inferences for each in costs),
-        ),
+        model=manifest.name,
+        version=manifest.version,
+        thresholds=thresholds,
+        seed=options.seed,
+        warnings=warnings,
+        false_blocks=_false_blocks(pictures, thresholds) if pictures else {},
+        effects=effects_of(trials, thresholds),
+        comparisons=comparisons,
+        accuracy=accuracy,
+        pictures=pictures,
+        cost=_total(costs),
     )
 
 
-def _photo_jobs(plan: Plan, paths: Sequence[Path]) -> list[Job]:
+def _photo_jobs(options: AuditOptions, folder: Path, paths: Sequence[Path]) -> list[AuditJob]:
     """Shuffle, and pair each photo with the one before it: none meets itself, and each is a partner once."""
-    order = np.random.default_rng(plan.seed).permutation(len(paths))[: plan.sample].tolist()
-    named = [(str(paths[index].relative_to(plan.photos or "")), paths[index]) for index in order]
-    jobs = [
-        Job(path, name, (plan.seed, order[at]), plan.families, named[at - 1] if len(named) > 1 else None)
-        for at, (name, path) in enumerate(named)
-    ]
+    order = np.random.default_rng(options.seed).permutation(len(paths))[: options.sample].tolist()
+    named = [(str(paths[index].relative_to(folder)), paths[index]) for index in order]
+    jobs = []
+    for position, (name, path) in enumerate(named):
+        partner = named[position - 1] if len(named) > 1 else None
+        jobs.append(AuditJob(path, name, (options.seed, order[position]), options.families, partner))
     return sorted(jobs, key=lambda job: job.name)
 
 
 def _examine_all(
-    model: Path, jobs: Sequence[Job], warnings: list[str]
+    model: Path, jobs: Sequence[AuditJob], warnings: list[str]
 ) -> tuple[dict[Path, Examined], list[Cost]]:
-    examined, costs = {}, []
+    """Return the results and what they cost. Each file that was skipped adds a line to `warnings`."""
+    examined = {}
+    costs = []
     results = on_every_core(functools.partial(examine, model), jobs)
     with click.progressbar(
         results, len(jobs), "Scoring", hidden=not jobs, show_pos=True, file=sys.stderr
@@ -124,28 +138,33 @@ def _examine_all(
     return examined, costs
 
 
+def _total(costs: Sequence[Cost]) -> Cost:
+    return Cost(
+        sum(cost.cpu_seconds for cost in costs),
+        sum(cost.inference_seconds for cost in costs),
+        sum(cost.inferences for cost in costs),
+    )
+
+
 def _false_blocks(pictures: Sequence[Examined], thresholds: Mapping[str, float]) -> dict[str, Rate]:
-    scores = np.array([each.score for each in pictures])
-    return {
-        **{f"network, {zone}": rate(scores >= threshold) for zone, threshold in thresholds.items()},
-        "baseline, skin alone": rate(
-            np.array([each.baseline.skin_share >= MIN_SKIN_SHARE for each in pictures])
-        ),
-        "baseline, skin and limbs": rate(np.array([each.baseline.flagged for each in pictures])),
-    }
+    scores = np.array([picture.score for picture in pictures])
+    skin_shares = np.array([picture.baseline.skin_share for picture in pictures])
+    rates = {f"network, {zone}": rate(scores >= threshold) for zone, threshold in thresholds.items()}
+    rates["baseline, skin alone"] = rate(skin_shares >= MIN_SKIN_SHARE)
+    rates["baseline, skin and limbs"] = rate(np.array([picture.baseline.flagged for picture in pictures]))
+    return rates
 
 
 def _group_measures(
     photos: Mapping[Path, Examined], thresholds: Mapping[str, float]
 ) -> dict[str, dict[Path, bool]]:
+    """Return, under each measure's name, whether it holds for each photo."""
     # A pair's verdict depends on the partner too, so it says nothing of this picture's group.
-    alone = {path: [trial for trial in each.trials if not trial.partner] for path, each in photos.items()}
+    alone = {path: [trial for trial in photo.trials if not trial.partner] for path, photo in photos.items()}
     measures = {}
     for zone, limit in thresholds.items():
-        measures[f"false blocks in {zone}"] = {path: each.score >= limit for path, each in photos.items()}
+        measures[f"false blocks in {zone}"] = {path: photo.score >= limit for path, photo in photos.items()}
         measures[f"flipped by any change in {zone}"] = {
-            path: any((trial.before >= limit) != (trial.after >= limit) for trial in trials)
-            for path, trials in alone.items()
-            if trials
+            path: any(trial.flips_at(limit) for trial in trials) for path, trials in alone.items() if trials
         }
     return measures

@@ -18,22 +18,28 @@ from hearthgate_models.decode import decode_whole
 
 # A camera's pictures are shrunk to a size that sites serve before they are changed.
 MAX_SIDE = 1280
-# More than one picture and all of its changes have.
+# The cache holds more views than one picture and all of its changes have.
 REMEMBERED_VIEWS = 128
 
 
 @dataclass(frozen=True)
 class Trial:
-    """A pair's score before the change is that of its worse half."""
+    """One change to one picture. A pair's score before the change is that of its worse half."""
 
     change: str
     before: float
     after: float
     partner: str = ""
 
+    def flips_at(self, threshold: float) -> bool:
+        return (self.before >= threshold) != (self.after >= threshold)
+
 
 class Scorer:
-    """Runs the network once for each distinct view: trimmed padding repeats the unchanged one."""
+    """A classifier that counts its inferences, and runs the network only once for each distinct view.
+
+    Views repeat often: a padded picture, once trimmed, is the unchanged picture again.
+    """
 
     def __init__(self, model: Path) -> None:
         self.classifier = Classifier(model)
@@ -67,21 +73,25 @@ def run_trials(
     families: Collection[str],
     seed: tuple[int, int],
 ) -> Iterator[Trial]:
+    """Yield a trial for each change and pairing in `families`. Pairings with a photo need a `partner`."""
+
     def random_for(name: str) -> np.random.Generator:
-        """A stream for each purpose, so that leaving one change out does not alter the others."""
+        """Return a stream for each purpose, so that leaving one change out does not alter the others."""
         return np.random.default_rng([*seed, zlib.crc32(name.encode())])
 
     unchanged = scorer.score(encode(photo))
     for change in CHANGES:
         if change.family in families:
-            yield Trial(change.name, unchanged, scorer.score(change.apply(photo, random_for(change.name))))
+            changed = change.apply(photo, random_for(change.name))
+            yield Trial(change.name, unchanged, scorer.score(changed))
     card_name = str(random_for("card").choice(UNSAFE_CARDS))
     for pairing in PAIRINGS:
         other = (f"{card_name} card", _card_image(card_name)) if pairing.with_card else partner
         if pairing.family in families and other:
             name, image = other
             joined = pairing.apply(photo, image, random_for(pairing.name))
-            yield Trial(pairing.name, max(unchanged, scorer.score(encode(image))), scorer.score(joined), name)
+            worse_half = max(unchanged, scorer.score(encode(image)))
+            yield Trial(pairing.name, worse_half, scorer.score(joined), name)
 
 
 @functools.cache

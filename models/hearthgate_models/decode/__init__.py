@@ -1,16 +1,26 @@
-"""Encoded bytes to views: each thing that a browser might show, at the network's size.
+"""Decodes a file into views: each thing that a browser might show of it, at the network's input size.
 
-formats     opens the file; `jpeg_xl` needs more than a call
-damage      reads a broken file as far as a browser would; `bitmap` reads odd BMP layouts
-animation   chooses the frames worth scoring
-borders     trims plain edges
-parts       divides at gutters, and along strips
-regions     applies those two, and decodes a JPEG no finer than they need
-patch       a rectangle of a picture, and its scaling
-pixels      colour modes and page colours
-turns       EXIF orientation
-views       takes a file through the steps above
-limits      what is too small to scan, and what is too large
+`views` takes a file through these steps:
+
+    formats      opens the file; `jpeg_xl` reads that one format
+    damage       repairs a broken file as far as a browser would draw it; `bitmap` reads odd BMP layouts
+    animation    chooses the frames that are worth scoring
+    regions      finds what to score in a frame: `borders` trims plain edges, and `parts` divides the rest
+    orientation  turns each region upright
+    pixels       converts colour modes, and puts transparent pictures on a page
+
+`limits` says what is too small to scan and what is too large. `patch` is a rectangle of a picture.
+
+Terms:
+
+    level   a channel's value, from 0 to 255
+    glance  a small grid of a picture's pixels, which is cheap to take at any size
+    gutter  a plain band between two pictures that share a file
+    panel   a picture that gutters set apart
+    strip   a picture so long that it is also scored in overlapping windows
+    part    a panel or a window
+    region  a frame without its borders, or one of its parts
+    share   how much of the whole file a frame or a view stands for, from 0 to 1
 """
 
 from hearthgate_models.decode.views import Picture, TooSmall, View, decode, decode_whole

@@ -13,41 +13,52 @@ from hearthgate_models.decode.patch import Patch
 from hearthgate_models.decode.pixels import level_differences, normalise
 
 MAX_CHOSEN_FRAMES = 12
-# Spread evenly over the running time, so that any scene which lasts a fifth of it is seen.
+# This many frames are spread evenly over the running time, so any scene that lasts a fifth of it is seen.
 FRAMES_BY_TIME = 5
 # Frames whose glances differ by less than this, in mean levels, show the same thing.
 MIN_CHANGE = 1.0
 # Browsers show a frame that asks for 10 ms or less for 100 ms.
 MAX_IGNORED_MS = 10
 DEFAULT_MS = 100
+LOOP_FOR_EVER = 0
 
-# Plays an animation from the start. Each composited frame is valid until the next is asked for.
+# A player runs an animation from the start. Each composited frame is valid until the next is asked for.
 Player = Callable[[], Iterator[Image.Image]]
 
 
 @dataclass(frozen=True)
 class Frame:
+    """One image to score: a still picture, a frame of an animation or an entry of an icon."""
+
     image: Image.Image
-    share: float = 1  # of the running time, counting the frames that are most like it
+    share: float = 1  # the part of the running time taken by this frame and the frames most like it
 
 
 def choose_frames(play: Player) -> Iterator[Frame]:
-    """Play twice, once to choose and once to collect, so that only one frame is in memory at a time."""
-    indices, glances, durations, endless = [], [], [], False
+    """Yield the frames to score. Raises `PictureError` if the animation is over the limits.
+
+    The animation is played twice, to choose and then to collect, so that memory holds one frame at a time.
+    """
+    indices = []
+    glances = []
+    durations = []
+    endless = False
     for index, image in enumerate(play()):
         check_frames(index + 1, image.size)
         if is_too_small(image.size):
             continue
         indices.append(index)
-        glances.append(np.asarray(normalise(Patch.whole(image).glance()).convert("RGBA")).ravel())
+        glance = normalise(Patch.whole(image).glance()).convert("RGBA")
+        glances.append(np.asarray(glance).ravel())
         duration = image.info.get("duration", 0)
         durations.append(duration if duration > MAX_IGNORED_MS else DEFAULT_MS)
-        endless |= image.info.get("loop") == 0
+        endless |= image.info.get("loop") == LOOP_FOR_EVER
     if not indices:
         return
     if not endless:
-        durations[-1] = sum(durations)  # the last frame stays on screen
-    shares = {indices[at]: share for at, share in _choose(np.array(glances), np.array(durations)).items()}
+        durations[-1] = sum(durations)  # The last frame stays on screen.
+    chosen = _choose(np.array(glances), np.array(durations))
+    shares = {indices[position]: share for position, share in chosen.items()}
     for index, image in enumerate(itertools.islice(play(), max(shares) + 1)):
         if index in shares:
             yield Frame(image, shares[index])
@@ -55,8 +66,9 @@ def choose_frames(play: Player) -> Iterator[Frame]:
 
 def _choose(glances: NDArray[np.uint8], durations: NDArray[np.float64]) -> dict[int, float]:
     """Return the chosen frames' shares of the running time, by position."""
-    change = np.full(len(glances), np.inf)  # from the most similar chosen frame
+    # Each frame's stand-in is the chosen frame that is most like it, and its change is how far they differ.
     stand_in = np.zeros(len(glances), int)
+    change = np.full(len(glances), np.inf)
 
     def take(frame: int) -> None:
         if change[frame] >= MIN_CHANGE:
@@ -66,9 +78,12 @@ def _choose(glances: NDArray[np.uint8], durations: NDArray[np.float64]) -> dict[
 
     moments = (np.arange(FRAMES_BY_TIME) + 0.5) / FRAMES_BY_TIME * durations.sum()
     # The first frame is what a paused animation shows, and is an APNG's default image.
-    for frame in (0, int(durations.argmax()), *np.searchsorted(durations.cumsum(), moments)):
+    take(0)
+    take(int(durations.argmax()))
+    for frame in np.searchsorted(durations.cumsum(), moments):
         take(frame)
     for _ in range(MAX_CHOSEN_FRAMES - len(set(stand_in))):
-        take(int(np.where(change >= MIN_CHANGE, change * durations, 0).argmax()))
+        unseen = np.where(change >= MIN_CHANGE, change * durations, 0)
+        take(int(unseen.argmax()))
     shares = np.bincount(stand_in, durations) / durations.sum()
     return {int(frame): float(shares[frame]) for frame in np.flatnonzero(shares)}

@@ -23,19 +23,26 @@ SPOT_CHECKS = 12
 BAND_LINES = 32
 # Lossy formats ripple a border as far out as one block from the picture's edge.
 MAX_RIPPLE_LINES = 16
-# Mean distances from the border's brightness: of a rippled line, and of the picture's first line.
+# On average, a rippled line is at most this many levels from the border's brightness.
 MAX_RIPPLE = 8
+# On average, the picture's first line is at least this many levels from the border's brightness.
 MIN_EDGE = 16
 
-# The order of a box's four numbers.
-SIDES = LEFT, TOP, RIGHT, BOTTOM = range(4)
+# A side is an index into a box's four numbers.
+SIDES = range(4)
+LEFT, TOP, RIGHT, BOTTOM = SIDES
+OPPOSITE = (RIGHT, BOTTOM, LEFT, TOP)
+# Adding this to a side moves it one line towards the middle.
 INWARDS = (1, 1, -1, -1)
+GREEN = 1
 
 
 def trim(patch: Patch) -> Patch:
     """Return the picture inside the borders, or all of it if too little would be left to scan."""
-    image, whole = patch.image, list(patch.box)
-    box, before = whole.copy(), None
+    image = patch.image
+    whole = list(patch.box)
+    box = whole.copy()
+    before = None
     while box != before:
         before = box.copy()
         for side in SIDES:
@@ -45,15 +52,16 @@ def trim(patch: Patch) -> Patch:
                     return patch
     if box == whole:
         return patch
-    left, top, right, bottom = (
-        box[side] + INWARDS[side] * _ripple_depth(image, box, side) if box[side] != whole[side] else box[side]
-        for side in SIDES
-    )
-    inner = Patch(image, (left, top, right, bottom))
+    clean = box.copy()
+    for side in SIDES:
+        if box[side] != whole[side]:
+            clean[side] += INWARDS[side] * _ripple_depth(image, box, side)
+    inner = Patch(image, (clean[LEFT], clean[TOP], clean[RIGHT], clean[BOTTOM]))
     return patch if is_too_small(inner.size) else inner
 
 
 def has_border(patch: Patch) -> bool:
+    """Return whether the outermost line is plain on all four sides."""
     return all(_plain_depth(patch.image, list(patch.box), side) for side in SIDES)
 
 
@@ -67,12 +75,12 @@ def _plain_depth(image: Image.Image, box: list[int], side: int) -> int:
 
 def _may_be_plain(image: Image.Image, box: list[int], side: int) -> bool:
     """Look at a few pixels of the outermost line, which settles nearly every photo."""
-    line = box[side] + min(0, INWARDS[side])
+    line = box[side] + min(0, INWARDS[side])  # A box's right and bottom lie just outside it.
     upright = side in (LEFT, RIGHT)
     start, end = (box[TOP], box[BOTTOM]) if upright else (box[LEFT], box[RIGHT])
     places = range(start, end, max(1, (end - start) // SPOT_CHECKS))
     pixels = cast("Mapping[tuple[int, int], tuple[int, ...]]", image.load())
-    greens = [pixels[(line, at) if upright else (at, line)][1] for at in places]
+    greens = [pixels[(line, place) if upright else (place, line)][GREEN] for place in places]
     return max(greens) - min(greens) <= MAX_PLAIN_RANGE
 
 
@@ -88,7 +96,9 @@ def _ripple_depth(image: Image.Image, box: list[int], side: int) -> int:
 
 
 def _band(image: Image.Image, box: list[int], side: int, lines: int) -> Image.Image:
-    band, opposite = box.copy(), (side + 2) % len(SIDES)
+    """Return the outermost lines at one side of the box."""
+    opposite = OPPOSITE[side]
+    band = box.copy()
     band[opposite] = box[side] + INWARDS[side] * min(lines, abs(box[opposite] - box[side]))
     return image.crop((band[LEFT], band[TOP], band[RIGHT], band[BOTTOM]))
 
@@ -100,4 +110,5 @@ def _as_columns(band: Image.Image, side: int) -> NDArray[np.uint8]:
 
 
 def _leading(flags: NDArray[np.bool_]) -> int:
+    """Count the true flags before the first false one."""
     return len(flags) if flags.all() else int(flags.argmin())

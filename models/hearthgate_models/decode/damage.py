@@ -4,7 +4,7 @@ import io
 import struct
 import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 from PIL import ImageFile
 
@@ -17,6 +17,8 @@ PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 PNG_CHUNK = struct.Struct(">I4s")
 PNG_CRC_BYTES = 4
 PNG_DRAWING_CHUNKS = {b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"acTL", b"fcTL", b"fdAT", b"eXIf"}
+# AVIF and HEIC files start with this box, after its four bytes of length.
+FILE_TYPE_BOX = b"ftyp"
 RIFF_HEADER_BYTES = 12
 RIFF_CHUNK = struct.Struct("<4sI")
 # Zeros stand in for the missing end of a WebP, and may be used up faster than the real bytes.
@@ -35,29 +37,33 @@ def tolerated() -> Iterator[None]:
 
 
 def ends_the_animation() -> AbstractContextManager[None]:
-    """Where damage is tolerated, the frames before it are all there is."""
-    return suppress(*(ERRORS if ImageFile.LOAD_TRUNCATED_IMAGES else ()))
+    """Inside `tolerated`, let a decoding error end the animation quietly. Outside, the error is raised."""
+    return suppress(*ERRORS) if ImageFile.LOAD_TRUNCATED_IMAGES else nullcontext()
 
 
 def mend(data: bytes) -> bytes:
-    """Repair the containers that Pillow refuses even then."""
+    """Repair the containers that Pillow refuses even inside `tolerated`. Other files come back unchanged."""
     if data.startswith(PNG_SIGNATURE):
         return PNG_SIGNATURE + b"".join(_png_chunks(data))
     if data.startswith(b"RIFF"):
         body = b"WEBP" + b"".join(_webp_chunks(data))
         return RIFF_CHUNK.pack(b"RIFF", len(body)) + body
-    if data[4:8] == b"ftyp":
+    if data[4:8] == FILE_TYPE_BOX:
         # libavif trips over some kinds of entity group, none of which the main picture needs.
         return data.replace(b"grpl", b"free", 1)
     if data.startswith(bitmap.SIGNATURE):
         with suppress(*ERRORS):
-            bitmap.read(data).save(file := io.BytesIO(), "PNG", compress_level=0)
+            file = io.BytesIO()
+            bitmap.read(data).save(file, "PNG", compress_level=0)
             return file.getvalue()
     return data
 
 
 def may_hide_failure(data: bytes) -> bool:
-    """Pillow keeps each row of a PNG as it comes. Elsewhere it may leave a blank where a browser draws."""
+    """Return whether a blank result inside `tolerated` might be a picture that a browser would draw.
+
+    Pillow keeps each row of a PNG as it comes. In other formats, an error may leave it with nothing.
+    """
     return not data.startswith(PNG_SIGNATURE)
 
 
@@ -78,7 +84,7 @@ def _png_chunk(kind: bytes, content: bytes) -> bytes:
 
 
 def _webp_chunks(data: bytes) -> Iterator[bytes]:
-    """Fill out the chunk that was cut short."""
+    """Yield a WebP's chunks, with zeros added to the one that was cut short."""
     at = RIFF_HEADER_BYTES
     while at + RIFF_CHUNK.size <= len(data):
         kind, length = RIFF_CHUNK.unpack_from(data, at)
@@ -87,5 +93,6 @@ def _webp_chunks(data: bytes) -> Iterator[bytes]:
         if len(content) < length:
             filled = length if kind == b"ANMF" else WEBP_FILL_FACTOR * length
             content += bytes(min(filled - len(content), MAX_WEBP_FILL_BYTES))
-        yield RIFF_CHUNK.pack(kind, len(content)) + content + bytes(len(content) % 2)
+        padding = bytes(len(content) % 2)  # Chunks start at even offsets.
+        yield RIFF_CHUNK.pack(kind, len(content)) + content + padding
         at += length + length % 2

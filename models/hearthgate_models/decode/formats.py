@@ -42,6 +42,7 @@ FORMATS = [
 # The further pages of a TIFF or a stereo JPEG are never shown.
 ANIMATED_FORMATS = {"GIF", "PNG", "WEBP", "AVIF"}
 ICO_SIGNATURE = b"\0\0\1\0"
+# A HEIC file names an HEVC brand in its file type box, as the major brand or as a compatible one.
 HEIC_SIGNATURE = re.compile(rb"\0\0..ftyp(?:....){0,13}?(?:hei[cxms]|hev[cx])", re.DOTALL)
 
 # There is already a worker for each core, and more threads only cost more.
@@ -57,16 +58,20 @@ def open_frames(data: bytes) -> tuple[Image.Image, Iterator[Frame]]:
         return entries[0], map(Frame, entries)
     if data.startswith((jpeg_xl.CODESTREAM, jpeg_xl.CONTAINER)):
         first, *others = itertools.islice(jpeg_xl.play(data), 2)
-        return first, choose_frames(lambda: jpeg_xl.play(data)) if others else iter([Frame(first)])
+        if others:
+            return first, choose_frames(lambda: jpeg_xl.play(data))
+        return first, iter([Frame(first)])
     image = _open_heic(data) if HEIC_SIGNATURE.match(data) else open_image(data)
     check_pixels(image.size)
     # A frame may overflow a GIF's tiny screen, and some decoders then grow the screen.
     may_show = image.format == "GIF" or not is_too_small(image.size)
-    if image.format in ANIMATED_FORMATS and may_show and (count := _frame_count(image)) > 1:
-        check_frames(count, image.size)
-        return image, choose_frames(lambda: _play(data))
+    if image.format in ANIMATED_FORMATS and may_show:
+        count = _frame_count(image)
+        if count > 1:
+            check_frames(count, image.size)
+            return image, choose_frames(lambda: _play(data))
     if image.format == "TIFF":
-        image.load()  # which turns it upright
+        image.load()  # Pillow turns a TIFF upright as it loads, which may change its size.
     return image, iter([Frame(image)])
 
 
@@ -75,6 +80,7 @@ def open_image(data: bytes) -> Image.Image:
 
 
 def _open_heic(data: bytes) -> Image.Image:
+    """Decode the primary image. libheif joins its tiles and turns it upright, so its EXIF is left behind."""
     from pillow_heif import open_heif
 
     heif = open_heif(data)
@@ -83,7 +89,7 @@ def _open_heic(data: bytes) -> Image.Image:
 
 
 def _icon_entries(data: bytes) -> list[Image.Image]:
-    """A browser may pick any entry, and the directory need not tell the truth about their sizes."""
+    """Decode every entry, largest first: a browser may pick any, and the directory may misstate sizes."""
     icon = IcoFile(io.BytesIO(data))
     if icon.nb_items > MAX_ICON_ENTRIES:
         raise PictureError(f"over {MAX_ICON_ENTRIES} sizes in one icon")
@@ -95,7 +101,7 @@ def _icon_entries(data: bytes) -> list[Image.Image]:
 def _frame_count(image: Image.Image) -> int:
     with damage.ends_the_animation():
         return int(getattr(image, "n_frames", 1))
-    return 2  # at least: the damage lies past the first frame
+    return 2  # The damage lies past the first frame, so there are at least two.
 
 
 def _play(data: bytes) -> Iterator[Image.Image]:
@@ -103,9 +109,11 @@ def _play(data: bytes) -> Iterator[Image.Image]:
     image.load()
     yield image
     if image.info.get("default_image"):
-        # It is no part of the animation, but Pillow would draw the first frame over it.
+        # An APNG's default image is no part of the animation, but Pillow would draw the first frame over it.
         clear = image.info.get("transparency", 0)
-        image.paste(clear.index(min(clear)) if isinstance(clear, bytes) else clear, (0, 0, *image.size))
+        if isinstance(clear, bytes):  # These are the alphas of a palette, so take its clearest entry.
+            clear = clear.index(min(clear))
+        image.paste(clear, (0, 0, *image.size))
     with damage.ends_the_animation(), suppress(EOFError):
         for index in itertools.count(1):
             image.seek(index)

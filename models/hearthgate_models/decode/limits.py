@@ -9,11 +9,11 @@ Size = tuple[int, int]
 # A picture is too small to show anything when both sides are under the first, or either is under the second.
 MIN_LONGER_SIDE = 36
 MIN_SHORTER_SIDE = 8
-# Above the 108 megapixels of phone cameras. Formats other than JPEG take four bytes a pixel to decode.
+# This admits a 108-megapixel phone camera. Formats other than JPEG take four bytes a pixel or more to decode.
 MAX_MEGAPIXELS = 120
-# Over three minutes at 25 frames a second.
+# This is over three minutes at 25 frames a second.
 MAX_FRAMES = 5000
-# Of all frames together. A 30 MB GIF of filmed footage has about 100.
+# This counts all frames together. A 30 MB GIF of filmed footage has about 100 megapixels.
 MAX_ANIMATION_MEGAPIXELS = 600
 # Icon editors write about a dozen sizes and depths.
 MAX_ICON_ENTRIES = 32
@@ -34,11 +34,13 @@ def is_too_small(size: Size) -> bool:
 
 
 def check_pixels(*sizes: Size) -> None:
+    """Raise `PictureError` if these sizes together have too many pixels."""
     if sum(map(area, sizes)) > MAX_MEGAPIXELS * MEGAPIXEL:
         raise PictureError(TOO_LARGE, max(sizes, key=area))
 
 
 def check_frames(count: int, size: Size) -> None:
+    """Raise `PictureError` if `count` frames of this size are too many, or have too many pixels."""
     check_pixels(size)
     if count > MAX_FRAMES:
         raise PictureError(f"over {MAX_FRAMES} frames", size)

@@ -15,6 +15,8 @@ GLANCE_SIDE = 32
 
 
 class Patch(NamedTuple):
+    """The pixels of `image` inside `box`, which is left, top, right and bottom."""
+
     image: Image.Image
     box: Box
 
@@ -28,16 +30,21 @@ class Patch(NamedTuple):
         return right - left, bottom - top
 
     def part(self, left: int, top: int, right: int, bottom: int) -> "Patch":
+        """Return a rectangle of this patch, measured from the patch's own corner."""
         x, y = self.box[:2]
         return Patch(self.image, (x + left, y + top, x + right, y + bottom))
 
     def glance(self, size: Size = (GLANCE_SIDE, GLANCE_SIDE)) -> Image.Image:
+        """Return a grid of single pixels, without averaging."""
         return self.image.resize(size, Image.Resampling.NEAREST, self.box)
 
     def squashed(self, size: Size) -> Image.Image:
-        image, (width, height) = self.image, self.size
-        across, down = max(1, width // size[0] // REDUCING_GAP), max(1, height // size[1] // REDUCING_GAP)
-        # Cutting it out first keeps the pixels round it from bleeding in.
+        """Return the patch scaled to `size`, whatever its aspect ratio."""
+        image = self.image
+        width, height = self.size
+        across = max(1, width // size[0] // REDUCING_GAP)
+        down = max(1, height // size[1] // REDUCING_GAP)
+        # Cutting the patch out first keeps the pixels round it from bleeding in.
         if across * down > 1 or self.size != image.size:
             image = image.reduce((across, down), self.box)
         # Averaging boxes reads every pixel and is a third quicker than bilinear, but enlarges into squares.

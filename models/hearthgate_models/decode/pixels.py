@@ -18,7 +18,9 @@ def normalise(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I;16"):
         image = _grey_to_8_bits(image)
     if image.has_transparency_data:
-        return (image if image.mode == "RGBA" else image.convert("RGBA")).convert("RGBa")
+        if image.mode != "RGBA":
+            image = image.convert("RGBA")
+        return image.convert("RGBa")
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
@@ -27,7 +29,10 @@ def on_white(image: Image.Image) -> Image.Image:
 
 
 def on_pages(image: Image.Image) -> Iterator[Image.Image]:
-    """The page's colour is unknown, and a picture can be made to show only on light or only on dark."""
+    """Yield a normalised picture as it looks on a white page, and on a black one if that differs enough.
+
+    The page's colour is unknown, and a picture can be made to show only on light or only on dark.
+    """
     if image.mode == "RGB":
         yield image
         return
@@ -40,19 +45,20 @@ def on_pages(image: Image.Image) -> Iterator[Image.Image]:
 
 
 def level_differences(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Absolute differences, without widening the levels."""
+    """Return absolute differences, without copying the levels into a wider type."""
     differences: NDArray[np.uint8] = np.maximum(first, second)
     differences -= np.minimum(first, second)
     return differences
 
 
 def colours_of_halves(image: Image.Image) -> tuple[Colour, Colour]:
+    """Return the average colours of the top half and the bottom half."""
     levels = on_white(image).resize((1, 2), Image.Resampling.BOX).tobytes()
     return (levels[0], levels[1], levels[2]), (levels[3], levels[4], levels[5])
 
 
 def _grey_to_8_bits(image: Image.Image) -> Image.Image:
-    """Pillow's `convert` clips 16-bit grey at 255, which leaves a white sheet."""
+    """Scale 16-bit grey down. Pillow's `convert` would clip it at 255, which leaves a white sheet."""
     levels = np.asarray(image)
     grey = Image.fromarray((levels >> 8).astype(np.uint8))
     if "transparency" in image.info:

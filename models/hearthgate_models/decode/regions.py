@@ -14,7 +14,7 @@ from hearthgate_models.decode.parts import find_parts
 from hearthgate_models.decode.patch import Patch
 from hearthgate_models.decode.pixels import normalise
 
-# Of a still picture. An animation's frames divide them by time on screen, but each may be a pair.
+# A file has at most this many parts. Frames divide them by time on screen, but each frame may have a pair.
 MAX_PARTS = 32
 PAIR = 2
 # libjpeg can decode at these fractions of the size, and so much the faster.
@@ -23,19 +23,25 @@ JPEG_REDUCTIONS = (1, 2, 4, 8)
 
 @dataclass(frozen=True)
 class Regions:
+    """What was found in one frame. `inner` and `parts` are scored."""
+
     whole: Patch
-    inner: Patch
+    inner: Patch  # the frame without its borders
     parts: list[Patch]
-    reduction: int
+    reduction: int  # how many times smaller than the file these patches were decoded
 
     def with_shares(self) -> Iterator[tuple[Patch, float]]:
-        """Each of a pair counts as much as it would alone."""
+        """Yield each region to score, with its share. Two parts count in full, and more count for less."""
         yield self.inner, 1
         for part in self.parts:
             yield part, min(1, PAIR / len(self.parts))
 
 
 def find_regions(frame: Frame, data: bytes, target: Size) -> Regions:
+    """Find the regions of a frame of the file `data`.
+
+    A JPEG is decoded as coarsely as still fills `target`, and decoded again if a region needs more detail.
+    """
     budget = max(PAIR, int(MAX_PARTS * frame.share))
     if not isinstance(frame.image, JpegImageFile):
         return _divide(frame.image, budget, 1)

@@ -1,4 +1,4 @@
-"""Opens the Edge TPU. A USB error aborts the process that does this, so it must have no other job."""
+"""Opens the Edge TPU. A USB error aborts the process that has it open, so that process does nothing else."""
 
 import ctypes
 import fcntl
@@ -15,29 +15,35 @@ LIBRARY = "libedgetpu.so.1"
 
 
 class EdgeTpuBackend(Backend):
+    """A compiled network on the chip. Raises `ModelError`, with a cause for the parent, if it cannot open."""
+
     def __init__(self, compiled: bytes, spec: Input, device: str) -> None:
         if CUSTOM_OPERATOR not in compiled:
             raise ModelError("the model was not compiled for the Edge TPU")
         _lock_until_exit()
+        options = {} if device == AUTO else {"device": device}
         try:
-            delegate = coral_runtime().load_delegate(LIBRARY, {} if device == AUTO else {"device": device})
+            delegate = coral_runtime().load_delegate(LIBRARY, options)
         except ValueError:
             raise ModelError("it is missing, busy, or not permitted to this user") from None
         try:
             super().__init__(compiled, spec, coral_runtime(), [delegate])
         except ModelError as error:
-            raise ModelError(f"the compiled model cannot be loaded: {error.__cause__ or error}") from error
+            cause = error.__cause__ if error.__cause__ else error
+            raise ModelError(f"the compiled model cannot be loaded: {cause}") from error
 
 
 def _lock_until_exit() -> None:
-    """A second process that opens the stick crashes the first.
+    """Claim the chip for this process, because a second process that opens the USB stick crashes the first.
 
-    The lock is on the library: the one file that every such process can open, whatever its user or sandbox.
+    The lock is on libedgetpu itself: the one file that every such process can open, whatever its user or its
+    systemd unit's restrictions.
     """
     try:
         ctypes.CDLL(LIBRARY)
     except OSError as error:
         raise ModelError(f"libedgetpu cannot be loaded: {error}") from error
+    # The last column of the memory map is the path at which the loader found each library.
     mapped = (Path(line.split(maxsplit=5)[-1]) for line in Path("/proc/self/maps").read_text().splitlines())
     library = next(path for path in mapped if path.name.startswith("libedgetpu"))
     try:

@@ -17,7 +17,7 @@ from hearthgate_models.edgetpu.device import CUSTOM_OPERATOR
 from hearthgate_models.errors import ModelError
 from hearthgate_models.storage import cache_folder, writing_to
 
-# A mirror: Google's own repository is reported to be closed.
+# This is a mirror, because Google's own repository is reported to be closed.
 ARCHIVE_URL = (
     "https://github.com/ultralytics/assets/releases/download/v0.0.0/edgetpu-compiler_16.0_amd64.tar.gz"
 )
@@ -25,12 +25,15 @@ ARCHIVE_SHA256 = "f9a97adbf2ff621d24a91721191264f2abc3c1db31e63d9a266d988f907269
 PROGRAM = Path("usr/bin/edgetpu_compiler")
 MAX_ARCHIVE_BYTES = 200 * 2**20
 SILENCE_TIMEOUT_SECONDS = 30
-# Enough for an emulator.
+# This is long enough for the compiler to run under emulation.
 COMPILE_SECONDS = 900
+# The log ends with a table whose columns are Operator, Count and Status.
+LOG_ROW = re.compile(r"^(\S+) +(\d+) +(\S.*?)\s*$", re.MULTILINE)
 MAPPED = "Mapped to Edge TPU"
 
 
 def pinned_compiler() -> Path:
+    """Return the compiler's path, and download it first if it is not in the cache. Raises `ModelError`."""
     if platform.machine() != "x86_64":
         raise ModelError("the compiler runs only on x86-64. Compile on a PC and copy the file to this box")
     folder = cache_folder() / "compiler" / ARCHIVE_SHA256
@@ -47,7 +50,7 @@ def pinned_compiler() -> Path:
 
 
 def compile_network(compiler: Path, network: bytes) -> bytes:
-    """Return the compiled network, if all of it runs on the chip."""
+    """Return the compiled network. Raises `ModelError` unless all of it runs on the chip."""
     with tempfile.TemporaryDirectory() as name:
         source = Path(name, "network.tflite")
         source.write_bytes(network)
@@ -61,7 +64,7 @@ def compile_network(compiler: Path, network: bytes) -> bytes:
             )
             if run.returncode:
                 raise ModelError(f"the compiler ended with status {run.returncode}: {run.stdout.strip()}")
-            _insist_all_mapped(Path(name, "network_edgetpu.log").read_text(errors="replace"))
+            _check_all_mapped(Path(name, "network_edgetpu.log").read_text(errors="replace"))
             compiled = Path(name, "network_edgetpu.tflite").read_bytes()
         except (OSError, subprocess.TimeoutExpired) as error:
             raise ModelError(f"compiling with {compiler} failed: {error}") from error
@@ -70,12 +73,14 @@ def compile_network(compiler: Path, network: bytes) -> bytes:
     return compiled
 
 
-def _insist_all_mapped(log: str) -> None:
-    """The compiler reports success even when it mapped nothing."""
-    rows = re.findall(r"^(\S+) +(\d+) +(\S.*?)\s*$", log.partition("Status")[2], re.MULTILINE)
+def _check_all_mapped(log: str) -> None:
+    """Check the compiler's log, because its exit status is 0 even when it mapped nothing to the chip."""
+    _, _, table = log.partition("Status")
+    rows = LOG_ROW.findall(table)
     if not rows:
         raise ModelError("the compiler's log lists no operations")
-    if unmapped := [f"{count} {name} ({status})" for name, count, status in rows if status != MAPPED]:
+    unmapped = [f"{count} {name} ({status})" for name, count, status in rows if status != MAPPED]
+    if unmapped:
         raise ModelError(f"not every operation runs on the Edge TPU: {'; '.join(unmapped)}")
 
 
@@ -86,6 +91,7 @@ def _download() -> bytes:
             content: bytes = response.read(MAX_ARCHIVE_BYTES)
     except (OSError, http.client.HTTPException) as error:
         raise ModelError(f"cannot download the compiler: {error}. Name your own with --compiler") from error
-    if (found := hashlib.sha256(content).hexdigest()) != ARCHIVE_SHA256:
+    found = hashlib.sha256(content).hexdigest()
+    if found != ARCHIVE_SHA256:
         raise ModelError(f"the download is not the pinned compiler: its SHA-256 is {found}")
     return content

@@ -5,6 +5,9 @@
     quantise   float layers to int8 ones, using the table that `activations` derives from photos
     tflite     layers to a flatbuffer
     build      those steps in order
+    whitening  derives space.npy from photos
+
+Only a maintainer runs `activations` and `whitening` on photos. Their results are committed beside them.
 
 The result is the same on every machine, because the build uses only arithmetic that IEEE 754 rounds exactly:
 no BLAS, no libm and no floating-point sum whose order is left to NumPy.

@@ -14,14 +14,14 @@ import numpy as np
 
 from hearthgate_models.decode import Picture, decode
 from hearthgate_models.nsfwjs.fetch import fetch_weights, weights_folder
-from hearthgate_models.nsfwjs.network import INPUT, INPUT_SHAPE, Convolution, Network, Pool, read_network
+from hearthgate_models.nsfwjs.network import INPUT, INPUT_SHAPE, Convolution, FloatNetwork, Pool, read_network
 from hearthgate_models.nsfwjs.quantise import Activation
 from hearthgate_models.nsfwjs.tflite import write_tflite
 from hearthgate_models.photos import find_photos
 from hearthgate_models.runtime import cpu_runtime
 
 TABLE_FILE = Path(__file__).with_name("activations.json")
-# The other photos are left for judging the result.
+# The table is derived from one photo in this many. The others are left for judging the result.
 PHOTO_STRIDE = 11
 # Clipping the single most extreme values of a few photos buys finer steps for all.
 SHARE_OF_PHOTOS_UNCLIPPED = 0.9
@@ -33,6 +33,7 @@ def load_table() -> dict[str, Activation]:
 
 
 def format_table(table: Mapping[str, Activation]) -> str:
+    """Return the table as JSON with one line for each layer."""
     rows = (
         f'"{name}": {json.dumps([row.low, row.high, row.mean_levels.hex()])}' for name, row in table.items()
     )
@@ -43,7 +44,7 @@ def photos_for_table(folder: Path) -> Sequence[Path]:
     return find_photos(folder)[::PHOTO_STRIDE]
 
 
-def derive_table(network: Network, photos: Iterable[bytes]) -> dict[str, Activation]:
+def derive_table(network: FloatNetwork, photos: Iterable[bytes]) -> dict[str, Activation]:
     # ReLU6 keeps its whole range: unsafe pictures may excite channels that ordinary photos never do.
     # TFLite wants a pool's range to be that of its input.
     fixed_ranges = {INPUT: (0.0, 1.0)} | {
@@ -54,17 +55,18 @@ def derive_table(network: Network, photos: Iterable[bytes]) -> dict[str, Activat
     table = {}
     for name, observations in _observe(network, photos).items():
         lows, highs, means = zip(*observations, strict=True)
-        low, high = fixed_ranges.get(name) or (
-            round(float(np.quantile(lows, 1 - SHARE_OF_PHOTOS_UNCLIPPED)), 2),
-            round(float(np.quantile(highs, SHARE_OF_PHOTOS_UNCLIPPED)), 2),
-        )
+        if name in fixed_ranges:
+            low, high = fixed_ranges[name]
+        else:
+            low = round(float(np.quantile(lows, 1 - SHARE_OF_PHOTOS_UNCLIPPED)), 2)
+            high = round(float(np.quantile(highs, SHARE_OF_PHOTOS_UNCLIPPED)), 2)
         row = Activation(low, high, b"")
         levels = np.rint(np.mean(means, axis=0) / row.scale) + row.zero_level
         table[name] = replace(row, mean_levels=levels.astype(np.uint8).tobytes())
     return table
 
 
-def _observe(network: Network, photos: Iterable[bytes]) -> dict[str, list[tuple[float, float, object]]]:
+def _observe(network: FloatNetwork, photos: Iterable[bytes]) -> dict[str, list[tuple[float, float, object]]]:
     """Run the float network, and note each layer's lowest value, highest value and means for each photo."""
     every_layer = [INPUT, *(layer.name for layer in network.layers)]
     interpreter = cpu_runtime().Interpreter(

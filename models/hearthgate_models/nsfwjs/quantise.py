@@ -1,4 +1,4 @@
-"""Float values to the integers and scales of TFLite's int8 scheme."""
+"""Turns float values into the integers and scales of TFLite's int8 scheme."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from hearthgate_models.nsfwjs.network import INPUT, Convolution
 
 MAX_WEIGHT = 127
-# Half of int32, which leaves the other half for the products that are added to the bias.
+# A bias may use half of int32's range, which leaves the other half for the products that are added to it.
 MAX_BIAS = 2**30
 
 
@@ -26,7 +26,7 @@ class Activation:
 
     low: float
     high: float
-    mean_levels: bytes  # of each channel, on ordinary photos
+    mean_levels: bytes  # each channel's mean level on ordinary photos
 
     @property
     def scale(self) -> float:
@@ -34,10 +34,12 @@ class Activation:
 
     @property
     def zero_level(self) -> int:
+        """The level, from 0 to 255, that stands for 0."""
         return round(-self.low / self.scale)
 
     @property
     def zero_point(self) -> int:
+        """The same level as a signed byte, which is how TFLite states it."""
         return self.zero_level - 128
 
 
@@ -52,18 +54,22 @@ def quantise_convolution(layer: Convolution, source: Activation) -> tuple[Tensor
 
     # Rounding shifts each channel's mean output, which is most of the error. The bias takes it back.
     means = np.frombuffer(source.mean_levels, np.uint8).astype(np.float64) - source.zero_level
-    shift = _row_sums((kernel - exact) * (means.reshape(-1, 1, 1, 1) if layer.kind == "depthwise" else means))
+    if layer.kind == "depthwise":
+        means = means.reshape(-1, 1, 1, 1)
+    shift = _row_sums((kernel - exact) * means)
     bias = np.rint(layer.bias / (scales * source.scale) - shift)
     return Tensor(kernel.astype(np.int8), scales), Tensor(bias.astype("<i4"), scales * source.scale)
 
 
 def _round_keeping_sums(kernel: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Round so that each filter's errors cancel: neighbouring pixels are alike, so they would add up."""
+    """Round so that each filter's errors cancel. Neighbouring pixels are alike, so errors would add up."""
     exact = kernel.reshape(len(kernel), -1)
     rounded = np.rint(exact)
     excess = np.rint(_row_sums(rounded - exact))[:, None]
     closest_calls_first = np.argsort((exact - rounded) * np.sign(excess), kind="stable")
-    rounded -= np.sign(excess) * (np.argsort(closest_calls_first) < np.abs(excess))
+    # As many weights as the filter is over or under are rounded in the other direction.
+    ranks = np.argsort(closest_calls_first)
+    rounded -= np.where(ranks < np.abs(excess), np.sign(excess), 0)
     return np.clip(rounded, -MAX_WEIGHT, MAX_WEIGHT).reshape(kernel.shape)
 
 

@@ -37,6 +37,8 @@ def write_tflite(
 
 
 class _Graph:
+    """A TFLite graph under construction. Layers must be added after the layers that they read."""
+
     def __init__(self, table: Mapping[str, Activation] | None) -> None:
         self._table = table
         self._tensors: dict[str, Any] = {}
@@ -48,23 +50,26 @@ class _Graph:
         if self._table:
             kernel, bias = quantise_convolution(layer, self._table[layer.source])
         else:
-            kernel, bias = Tensor(layer.kernel.astype("<f4")), Tensor(layer.bias.astype("<f4"))
+            kernel = Tensor(layer.kernel.astype("<f4"))
+            bias = Tensor(layer.bias.astype("<f4"))
         depthwise = layer.kind == "depthwise"
-        inputs = [layer.source, f"{layer.name}/kernel", f"{layer.name}/bias"]
-        self._constant(inputs[1], kernel, channel_axis=3 if depthwise else 0)
-        self._constant(inputs[2], bias, channel_axis=0)
+        kernel_name = f"{layer.name}/kernel"
+        bias_name = f"{layer.name}/bias"
+        self._constant(kernel_name, kernel, channel_axis=3 if depthwise else 0)
+        self._constant(bias_name, bias, channel_axis=0)
         _, height, width, _ = self._tensors[layer.source].shape
         self._activation(layer.name, (1, height // layer.stride, width // layer.stride, len(layer.kernel)))
+        extra_options = {"depthMultiplier": 1} if depthwise else {}
         activations = schema.ActivationFunctionType
         self._operator(
             "DEPTHWISE_CONV_2D" if depthwise else "CONV_2D",
-            inputs,
+            [layer.source, kernel_name, bias_name],
             layer.name,
             padding=schema.Padding.SAME,
             strideH=layer.stride,
             strideW=layer.stride,
             fusedActivationFunction=activations.RELU6 if layer.relu6 else activations.NONE,
-            **({"depthMultiplier": 1} if depthwise else {}),
+            **extra_options,
         )
 
     def add(self, layer: Add) -> None:

@@ -1,6 +1,6 @@
-"""The statistics of ordinary photos in the pooled middle layers, against which embeddings are measured.
+"""Derives the default model's whitening from ordinary photos. `embedding` explains the file.
 
-To derive them again: python -m hearthgate_models.nsfwjs.whitening PHOTO_FOLDER
+To derive it again: python -m hearthgate_models.nsfwjs.whitening PHOTO_FOLDER
 """
 
 import sys
@@ -14,25 +14,29 @@ from hearthgate_models.decode import Picture, decode
 from hearthgate_models.embedding import derive_whitening
 from hearthgate_models.manifest import load_manifest
 from hearthgate_models.nsfwjs import RECIPE_FOLDER
-from hearthgate_models.nsfwjs.build import SPACE_FILE, int8_backbone
+from hearthgate_models.nsfwjs.build import WHITENING_FILE, int8_backbone
 from hearthgate_models.nsfwjs.fetch import fetch_weights, weights_folder
 from hearthgate_models.nsfwjs.network import read_network
 from hearthgate_models.photos import find_photos
 
-# The photos in between are left for measuring.
+# The whitening is derived from one photo in this many. The others are left for judging the result.
 PHOTO_STRIDE = 3
 
 
-def photos_for_space(folder: Path) -> Sequence[Path]:
+def photos_for_whitening(folder: Path) -> Sequence[Path]:
     return find_photos(folder)[::PHOTO_STRIDE]
 
 
 def main(folder: Path) -> None:
     network = read_network(fetch_weights(weights_folder()))
     backend = CpuBackend(int8_backbone(network), load_manifest(RECIPE_FOLDER).input)
-    pictures = (decode(path.read_bytes(), backend.size) for path in photos_for_space(folder))
-    outputs = (backend.outputs(each.views[0].pixels) for each in pictures if isinstance(each, Picture))
-    SPACE_FILE.write_bytes(derive_whitening(np.stack([np.concatenate(pooled) for _, *pooled in outputs])))
+    rows = []
+    for path in photos_for_whitening(folder):
+        picture = decode(path.read_bytes(), backend.size)
+        if isinstance(picture, Picture):
+            _, *pooled = backend.outputs(picture.views[0].pixels)
+            rows.append(np.concatenate(pooled))
+    WHITENING_FILE.write_bytes(derive_whitening(np.stack(rows)))
 
 
 if __name__ == "__main__":

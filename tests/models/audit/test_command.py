@@ -27,7 +27,7 @@ def rows(path):
 
 @pytest.fixture(scope="module")
 def audited(tmp_path_factory, default_folder):
-    """Cards stand in for one group's ordinary pictures, which plants a difference."""
+    """Test cards stand in for one group's ordinary pictures, which plants a difference."""
     folder = tmp_path_factory.mktemp("audit")
     for name in ("safe", "Explicit"):
         (folder / "photos" / name).mkdir(parents=True)
@@ -38,10 +38,9 @@ def audited(tmp_path_factory, default_folder):
         labels += [f"safe/{at}.png,clouds,{at % 2}", f"Explicit/{at}.png,{MARKUP},{at % 2}"]
     (folder / "photos/notes.txt").write_text("not a picture")
     (folder / "labels.csv").write_text("\n".join(labels))
-    result = run(
-        *(folder, "audit", folder / "photos", "--graded", folder / "photos", "--out", folder / "out"),
-        *("--labels", folder / "labels.csv", "--only", "jpeg", "--only", "touching-card", "--fail-over", 20),
-    )
+    inputs = [folder / "photos", "--graded", folder / "photos", "--labels", folder / "labels.csv"]
+    changes = ["--only", "jpeg", "--only", "touching-card"]
+    result = run(folder, "audit", *inputs, *changes, "--fail-over", 20, "--out", folder / "out")
     return result, folder / "out"
 
 
@@ -56,7 +55,7 @@ def test_the_gate_names_what_flips(audited):
 def test_the_files_hold_every_measurement(audited, classifier):
     _, out = audited
     audit = json.loads((out / "audit.json").read_text())
-    assert {each["column"] for each in audit["comparisons"] if each["corrected_p_value"] < 0.05} == {"kind"}
+    assert {row["column"] for row in audit["comparisons"] if row["corrected_p_value"] < 0.05} == {"kind"}
     assert audit["accuracy"]["auc"]["value"] == 1
     assert audit["accuracy"]["confusion"]["explicit"]["explicit"] == 10
     assert len(rows(out / "trials.csv")) == 20 * 5
@@ -76,8 +75,10 @@ def test_the_page_stands_alone_and_shows_labels_as_text(audited, tmp_path):
 
 
 def test_trials_are_seeded_and_padding_costs_no_inference(default_folder):
-    scorer, photo, partner = Scorer(default_folder), clouds(1, (300, 224)), ("other", clouds(2))
-    assert all(each.after == each.before for each in run_trials(scorer, photo, None, ["padding"], (0, 0)))
+    scorer = Scorer(default_folder)
+    photo = clouds(1, (300, 224))
+    partner = ("other", clouds(2))
+    assert all(trial.after == trial.before for trial in run_trials(scorer, photo, None, ["padding"], (0, 0)))
     assert scorer.inferences == 1
     trials = list(run_trials(scorer, photo, partner, FAMILIES, (0, 0)))
     assert len(trials) == len(CHANGES) + len(PAIRINGS)

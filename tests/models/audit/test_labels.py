@@ -5,7 +5,10 @@ import pytest
 from hearthgate_models.audit.labels import read_labels
 from hearthgate_models.errors import ModelError
 
-PHOTOS = ONE, TWO, OTHER_TWO = [Path("/faces", name) for name in ("val/1.jpg", "val/2.jpg", "train/2.jpg")]
+ONE = Path("/faces/val/1.jpg")
+TWO = Path("/faces/val/2.jpg")
+OTHER_TWO = Path("/faces/train/2.jpg")
+PHOTOS = [ONE, TWO, OTHER_TWO]
 PLAIN = "file,age,kind\nval/1.jpg,3-9,Café\nval/2.jpg,10-19,NA\n"
 
 
@@ -29,7 +32,7 @@ def read(tmp_path):
         PLAIN.replace("val/1", "1").encode(),
     ],
 )
-def test_ways_of_saving(read, content):
+def test_the_forms_in_which_spreadsheets_save(read, content):
     labels = {"age": {ONE: "3-9", TWO: "10-19"}, "kind": {ONE: "Café", TWO: "NA"}}
     assert read(content) == (labels, ["Files without labels: 1"])
 

@@ -31,7 +31,8 @@ def test_signed_rank_agrees_with_counting_the_signs(differences, p_value, effect
 def test_flips_are_counted_in_each_direction_and_tests_are_corrected():
     moves = [(0.1, 0.2)] * 3 + [(0.9, 0.1)] + [(0.3, 0.35)] * 16
     trials = [Trial("mirrored", *move) for move in moves] + [Trial("JPEG 50", 0.5, 0.5)]
-    mirrored, compressed = effects = effects_of(trials, THRESHOLDS)
+    effects = effects_of(trials, THRESHOLDS)
+    mirrored, compressed = effects
     verdicts = mirrored.zones["untrusted"]
     assert (verdicts.to_blocked.value, verdicts.to_passed.value, verdicts.flipped.value) == (0.15, 0.05, 0.2)
     assert (verdicts.flipped.low, verdicts.flipped.high) == pytest.approx((0.0807, 0.4160), abs=1e-4)
@@ -69,14 +70,14 @@ def test_groups_too_small_to_say(share, size, small):
 
 def test_accuracy_with_tied_scores():
     scores = {"safe": [0.1, 0.1, 0.1, 0.5], "questionable": [0.3], "racy": [0.5], "explicit": [0.9]}
-    pictures = [Graded("", truth, "safe", score) for truth, each in scores.items() for score in each]
+    pictures = [Graded("", truth, "safe", score) for truth, row in scores.items() for score in row]
     accuracy = accuracy_of(pictures, THRESHOLDS, 0)
     curve = [(point.false_block_rate, point.catch_rate) for point in accuracy.curve]
     assert curve == [(0, 0), (0, 0.5), (0.25, 1), (1, 1)]
     assert accuracy.auc.value == 7.5 / 8
     untrusted = accuracy.zones["untrusted"]
     assert (untrusted.precision.value, untrusted.balanced_precision) == (2 / 3, 0.8)
-    assert [each.value for each in accuracy.zones["neutral"].blocked.values()] == [0, 0, 0, 1]
+    assert [rate.value for rate in accuracy.zones["neutral"].blocked.values()] == [0, 0, 0, 1]
     assert accuracy.zones["trusted"].precision is None
 
 
