@@ -143,7 +143,8 @@ def test_a_device_cannot_pass_for_another_or_use_the_boxs_name_as_a_tunnel(box, 
     victim.set("--mode", "names-only")
     with client.tunnel(authority) as sock:
         sock.sendall(
-            b"ON-BEHALF-OF %s\nGET /setup HTTP/1.1\r\nHost: localhost\r\n\r\n" % victim.address.encode()
+            b"PROXY TCP4 %s 127.0.0.1 0 80\r\nGET /setup HTTP/1.1\r\nHost: localhost\r\n\r\n"
+            % victim.address.encode()
         )
         assert read_reply(sock).status == 400
     plain_origin.serve(CARD, path="/card")

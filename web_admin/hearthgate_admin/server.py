@@ -16,7 +16,8 @@ from hearthgate.store.database import open_settings
 from hearthgate.store.household import credentials
 from hearthgate.store.live import LiveHousehold
 from hearthgate.system.lan import HomeNetwork, is_loopback, own_addresses
-from hearthgate.system.sockets import INTRODUCTION, Endpoint, endpoint, peek
+from hearthgate.system.proxy_protocol import ProxyHeaderError, read_proxy_header
+from hearthgate.system.sockets import Endpoint, endpoint, peek
 from hearthgate_admin.app import AdminApp, is_our_host
 
 OPENING_SECONDS = 15
@@ -58,7 +59,7 @@ class AdminServer:
         open_now = self._opening[address] + sum(each == address for each in self._callers.values())
         self._opening[address] += 1
         try:
-            with sock, suppress(OSError, EOFError):
+            with sock, suppress(OSError, EOFError, ProxyHeaderError):
                 if self._home.member(address) and (
                     open_now < MAX_CONNECTIONS_PER_ADDRESS or _is_the_box(address)
                 ):
@@ -68,13 +69,13 @@ class AdminServer:
             self._opening -= Counter([address])
 
     async def _hand_over(self, sock: socket.socket, caller: str) -> None:
+        if _is_the_box(caller):
+            header = await read_proxy_header(sock)
+            if header:
+                caller = header.source[0]
         start = await peek(sock, 1)
-        if start.startswith(INTRODUCTION) and _is_the_box(caller):
-            line = sock.recv(start.find(b"\n") + 1)
-            caller = canonical_ip(line[len(INTRODUCTION) :].decode(errors="replace").strip()) or ""
-            start = await peek(sock, 1)
         context = self._context(endpoint(sock.getsockname())[0]) if start[:1] == _TLS_HANDSHAKE else None
-        if caller and self._runner.server:
+        if self._runner.server:
             handler = self._runner.server()
             connecting = asyncio.get_running_loop().connect_accepted_socket
             await connecting(lambda: handler, socket.socket(fileno=sock.detach()), ssl=context)

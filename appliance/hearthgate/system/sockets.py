@@ -11,7 +11,6 @@ from hearthgate.policy.domains import canonical_ip
 BACKLOG = 1024
 PEEK_BYTES = 2**16
 ACCEPT_RETRY_SECONDS = 0.1
-INTRODUCTION = b"ON-BEHALF-OF "
 
 Endpoint = tuple[str, int]
 
@@ -20,11 +19,6 @@ log = logging.getLogger(__name__)
 
 def endpoint(address: tuple[str, int]) -> Endpoint:
     return canonical_ip(address[0]) or address[0], address[1]
-
-
-def introduction(client: str) -> bytes:
-    """The first line of a connection from the proxy to the admin site, which would otherwise see the box."""
-    return INTRODUCTION + client.encode() + b"\n"
 
 
 def listening_socket(address: str, port: int, kind: socket.SocketKind = socket.SOCK_STREAM) -> socket.socket:

@@ -17,7 +17,8 @@ from hearthgate.policy.domains import NOWHERE, canonical_ip
 from hearthgate.proxy.upstream.admin_route import AdminSite
 from hearthgate.store.live import LiveHousehold
 from hearthgate.system.lan import is_box_only, is_loopback
-from hearthgate.system.sockets import Endpoint, endpoint, introduction
+from hearthgate.system.proxy_protocol import UNKNOWN_PORT, ProxyHeader
+from hearthgate.system.sockets import Endpoint, endpoint
 
 CONNECT_SECONDS = 15.0
 NEXT_ADDRESS_SECONDS = 0.25  # RFC 8305
@@ -51,8 +52,10 @@ class Dialer:
                     [_address_info(address, port) for address in addresses],
                     happy_eyeballs_delay=NEXT_ADDRESS_SECONDS if len(addresses) > 1 else None,
                 )
-                if port in self._admin.ports and self._admin.is_at(*endpoint(sock.getpeername())):
-                    sock.send(introduction(client))
+                if port in self._admin.ports:
+                    peer = endpoint(sock.getpeername())
+                    if self._admin.is_at(*peer):
+                        sock.send(ProxyHeader((client, UNKNOWN_PORT), peer).encode())
                 return await self._wrap(sock, destination, context)
         except ssl.SSLCertVerificationError:
             raise
