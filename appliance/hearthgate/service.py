@@ -1,6 +1,7 @@
-"""Builds the objects and starts them: the one place where things are wired.
+"""`hearthgate serve`: the one place where the long-lived objects are built and wired together.
 
-Each part imports what it needs as it starts, so that a process that runs one part loads only that.
+There are three parts: the admin site, DNS and the proxy. Each imports what it needs as it starts, so that a
+process which runs one part loads only that part.
 """
 
 import asyncio
@@ -10,12 +11,13 @@ import os
 import resource
 import signal
 import socket
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hearthgate.config import Config, Upstream, parse_upstream
-from hearthgate.control.transport import answering
+from hearthgate.control.messages import Command, DnsStatus, Part, ProcessStatus, ProxyStatus
+from hearthgate.control.transport import Handlers, answering
 from hearthgate.dns.resolver import Resolver
 from hearthgate.dns.system import system_upstreams
 from hearthgate.errors import UserError
@@ -26,6 +28,10 @@ from hearthgate.system.neighbours import Neighbours
 from hearthgate.system.sockets import accept_forever, authority, listening_socket
 from hearthgate.system.systemd import WATCHDOG_SECONDS, notify
 
+if TYPE_CHECKING:
+    from hearthgate.filtering.context import FilterContext
+
+# A change of settings is in force within a second, so the store is polled four times in one.
 POLL_SECONDS = 0.25
 FLUSH_SECONDS = 1.0
 SAVE_ZONES_SECONDS = 60.0
@@ -57,33 +63,31 @@ async def serve(config: Config, announce: Callable[[str], None]) -> None:
 
 
 class ServiceRunner(AsyncExitStack):
-    """Whatever is started is stopped again, in reverse, on the way out."""
+    """Starts the parts and their periodic tasks. On the way out it stops each again, in reverse order."""
 
     def __init__(self, config: Config, announce: Callable[[str], None]) -> None:
         super().__init__()
-        self._config, self._announce = config, announce
+        self._config = config
+        self._announce = announce
         self._home = HomeNetwork(config.home_networks)
         neighbours = Neighbours()
         self.callback(neighbours.close)
         self._household = LiveHousehold(config.state_dir, neighbours)
-        self._activity = ActivityLog(
-            config.state_dir, lambda: self._household.policy.settings["retention-days"]
-        )
+        self._activity = ActivityLog(config.state_dir, lambda: self._household.policy.settings.retention_days)
         self._admin_ports = config.admin_ports
         self._resolver = Resolver(self._upstream_dns, config.upstream_ca)
         self.push_async_callback(self._resolver.close)
-        self.push_async_callback(self._activity.flush)
-        self.push_async_callback(self._household.save_zones)
+        self._save_every(FLUSH_SECONDS, self._activity.flush)
+        self._save_every(SAVE_ZONES_SECONDS, self._household.save_zones)
         self._every(POLL_SECONDS, self._household.refresh)
         self._every(WATCHDOG_SECONDS, lambda: notify("WATCHDOG=1"))
-        self._every(FLUSH_SECONDS, self._activity.flush)
-        self._every(SAVE_ZONES_SECONDS, self._household.save_zones)
 
     async def start_admin(self) -> None:
         from hearthgate.ca import CertificateAuthority
         from hearthgate_admin.server import AdminServer
 
         sockets = [self._listen("admin", port) for port in self._admin_ports]
+        # The proxy starts later, and needs the real ports even if port 0 was asked for.
         self._admin_ports = tuple(sock.getsockname()[1] for sock in sockets)
         ca = CertificateAuthority(self._config.state_dir)
         self._every(HOUSEKEEPING_SECONDS, ca.refresh)
@@ -100,28 +104,25 @@ class ServiceRunner(AsyncExitStack):
         from hearthgate.gateway.watch import GatewayWatch
         from hearthgate.lists.refresher import Refresher
 
-        tcp = self._listen("dns", self._config.dns_port)
-        udp = self._listen("dns", tcp.getsockname()[1], socket.SOCK_DGRAM)
-        names = DnsFilter(self._household, self._resolver, self._activity)
-        self._spawn(DnsServer(names, self._household, self._home).run(udp, tcp))
-        self._every(HOUSEKEEPING_SECONDS, Refresher(self._config.state_dir, self._config.offline).refresh_due)
-        await self._answer_as(
-            "dns", lambda: {"upstream_down": self._resolver.is_down, "port": tcp.getsockname()[1]}
-        )
-        self._every(
-            2 * POLL_SECONDS,
-            GatewayWatch(self._config.state_dir, self._config.gateway_dir, self._household).look,
-        )
-        if not self._household.policy.block_lists:
+        config = self._config
+        household = self._household
+        tcp = self._listen("dns", config.dns_port)
+        port = tcp.getsockname()[1]
+        udp = self._listen("dns", port, socket.SOCK_DGRAM)
+        dns_filter = DnsFilter(household, self._resolver, self._activity)
+        self._spawn(DnsServer(dns_filter, household, self._home).run(udp, tcp))
+        self._every(HOUSEKEEPING_SECONDS, Refresher(config.state_dir, config.offline).refresh_due)
+
+        def status() -> DnsStatus:
+            return DnsStatus(self._process_status(), port, self._resolver.is_down)
+
+        await self.enter_async_context(answering(config.state_dir, Part.DNS, {Command.STATUS: status}))
+        self._every(2 * POLL_SECONDS, GatewayWatch(config.state_dir, config.gateway_dir, household).look)
+        if not household.policy.blocklists:
             self._announce("No block list has loaded yet, so adult sites are not blocked by name.")
 
     async def start_proxy(self) -> None:
         from hearthgate.ca import CertificateAuthority
-        from hearthgate.filtering.embedding_buffer import EmbeddingBuffer
-        from hearthgate.filtering.memory_budget import MemoryBudget
-        from hearthgate.filtering.pictures import PictureGate
-        from hearthgate.filtering.ranges import ValidatorCache
-        from hearthgate.filtering.site_evidence import SiteEvidence
         from hearthgate.proxy.alpn import AlpnClassifier
         from hearthgate.proxy.connection import ProxyContext
         from hearthgate.proxy.exchange import ExchangeRunner
@@ -130,79 +131,113 @@ class ServiceRunner(AsyncExitStack):
         from hearthgate.proxy.upstream.dialer import Dialer
         from hearthgate.proxy.upstream.pool import UpstreamPool
         from hearthgate.proxy.upstream.trust import Trust
-        from hearthgate.scan.current import CurrentScanner
-        from hearthgate.store.learning.trainings import LiveCategories
 
-        config, household, activity = self._config, self._household, self._activity
-        overlay = LiveCategories(config.state_dir, lambda: household.policy.revision)
-        scanners = await self.enter_async_context(
-            CurrentScanner(config.state_dir, config.workers, config.coral, overlay)
-        )
-        self._every(HOUSEKEEPING_SECONDS, scanners.follow_model)
-        sites = SiteEvidence(config.state_dir, household)
-        self.push_async_callback(sites.save)
-        self._every(SAVE_SITES_SECONDS, sites.save)
-        keeper = EmbeddingBuffer(config.state_dir, household)
-        self.push_async_callback(keeper.save)
-        self._every(SAVE_EMBEDDINGS_SECONDS, keeper.save)
-        gate = PictureGate(household, scanners, activity, MemoryBudget(), sites, keeper)
+        config = self._config
+        household = self._household
+        activity = self._activity
+        filtering = await self._start_filtering()
 
-        trust, ca = Trust(config.upstream_ca), CertificateAuthority(config.state_dir)
-        dialer = Dialer(self._resolver.addresses, household, AdminSite(config.listen, self._admin_ports))
+        trust = Trust(config.upstream_ca)
+        ca = CertificateAuthority(config.state_dir)
         self._every(HOUSEKEEPING_SECONDS, ca.refresh)
-        origins, protocols = UpstreamPool(dialer, trust), AlpnClassifier(dialer)
-        self.callback(origins.close_idle, 0)
-        self._every(HOUSEKEEPING_SECONDS, origins.close_idle)
+        dialer = Dialer(self._resolver.addresses, household, AdminSite(config.listen, self._admin_ports))
+        upstream = UpstreamPool(dialer, trust)
+        self.callback(upstream.close_idle, 0)
+        self._every(HOUSEKEEPING_SECONDS, upstream.close_idle)
 
-        exchanges = ExchangeRunner(household, activity, origins, gate, protocols, ValidatorCache())
-        listener = Listener(ProxyContext(household, activity, ca, dialer, protocols, exchanges), self._home)
+        alpn = AlpnClassifier(dialer)
+        exchanges = ExchangeRunner(household, activity, upstream, alpn, filtering)
+        context = ProxyContext(household, activity, ca, dialer, alpn, exchanges, upstream)
+        listener = Listener(context, self._home)
         sock = self._listen("proxy", config.proxy_port)
+        address, port = sock.getsockname()[:2]
         self._spawn(accept_forever(sock, listener.serve))
         self._every(POLL_SECONDS, listener.recheck_connections)
-
-        recent = scanners.recent
-        self._every(HOUSEKEEPING_SECONDS, recent.expire)
-        await self._answer_as(
-            "proxy",
-            lambda: (
-                scanners.status() | {"port": sock.getsockname()[1], "local_only": is_loopback(config.listen)}
-            ),
-            blocked=recent.blocked,
-            thumbnail=recent.thumbnail,
-            forget=lambda: [forget() for forget in (recent.clear, sites.forget, keeper.forget)],
-            forget_site=sites.forget,
-            save_sites=sites.save,
-            thumbnails=recent.thumbnails,
-            save_embeddings=keeper.save,
+        await self.enter_async_context(
+            answering(config.state_dir, Part.PROXY, self._proxy_handlers(filtering, port))
         )
 
         if config.demo:
             from hearthgate.demo import gallery
 
-            proxy = sock.getsockname()[:2]
-            self._announce(await self.enter_async_context(gallery(config.state_dir, ca, trust, proxy)))
+            instructions = await self.enter_async_context(
+                gallery(config.state_dir, ca, trust, (address, port))
+            )
+            self._announce(instructions)
 
-    async def _answer_as(
-        self, part: str, status: Callable[[], dict[str, object]], **more: Callable[..., object]
-    ) -> None:
-        def full_status() -> dict[str, object]:
-            counts = [[*key, count] for key, count in self._activity.counts.items()]
-            return status() | {"pid": os.getpid(), "log_problem": self._activity.problem, "counts": counts}
+    async def _start_filtering(self) -> "FilterContext":
+        from hearthgate.filtering.context import FilterContext
+        from hearthgate.filtering.embedding_buffer import EmbeddingBuffer
+        from hearthgate.filtering.memory_budget import MemoryBudget
+        from hearthgate.filtering.recorder import Recorder
+        from hearthgate.filtering.site_evidence import SiteEvidence
+        from hearthgate.filtering.validator_cache import ValidatorCache
+        from hearthgate.filtering.video_sessions import VideoSessions
+        from hearthgate.scan.current import CurrentScanner
+        from hearthgate.store.learning.trainings import LiveCategories
 
-        await self.enter_async_context(
-            answering(self._config.state_dir, part, {"status": full_status, **more})
+        config = self._config
+        household = self._household
+        categories = LiveCategories(config.state_dir, lambda: household.policy.revision)
+        scanners = CurrentScanner(config.state_dir, config.workers, config.coral, categories)
+        await self.enter_async_context(scanners)
+        self._every(HOUSEKEEPING_SECONDS, scanners.follow_model)
+        self._every(HOUSEKEEPING_SECONDS, scanners.recent.expire)
+
+        sites = SiteEvidence(config.state_dir, household)
+        self._save_every(SAVE_SITES_SECONDS, sites.save)
+        embeddings = EmbeddingBuffer(config.state_dir, household, sites)
+        self._save_every(SAVE_EMBEDDINGS_SECONDS, embeddings.save)
+        return FilterContext(
+            household=household,
+            scanners=scanners,
+            recorder=Recorder(household, self._activity, scanners.recent, sites, embeddings),
+            sites=sites,
+            embeddings=embeddings,
+            budget=MemoryBudget(),
+            validators=ValidatorCache(),
+            video_sessions=VideoSessions(),
         )
+
+    def _proxy_handlers(self, filtering: "FilterContext", port: int) -> Handlers:
+        """Return the proxy's side of each `ProxyControl` call."""
+        recent = filtering.scanners.recent
+
+        def status() -> ProxyStatus:
+            local_only = is_loopback(self._config.listen)
+            return ProxyStatus(self._process_status(), port, local_only, filtering.scanners.status())
+
+        def forget_history() -> None:
+            recent.clear()
+            filtering.sites.forget()
+            filtering.embeddings.forget()
+
+        return {
+            Command.STATUS: status,
+            Command.BLOCKED_PICTURES: recent.blocked,
+            Command.THUMBNAIL: recent.thumbnail,
+            Command.THUMBNAIL_IDS: recent.thumbnail_ids,
+            Command.SAVE_SITES: filtering.sites.save,
+            Command.SAVE_EMBEDDINGS: filtering.embeddings.save,
+            Command.FORGET_SITE: filtering.sites.forget_site,
+            Command.FORGET_HISTORY: forget_history,
+        }
+
+    def _process_status(self) -> ProcessStatus:
+        counts = [(kind, action, count) for (kind, action), count in self._activity.counts.items()]
+        return ProcessStatus(os.getpid(), self._activity.problem, counts)
 
     def _upstream_dns(self) -> Sequence[Upstream]:
-        chosen = self._config.upstream_dns or [
-            *map(parse_upstream, self._household.policy.settings["upstream-dns"])
-        ]
-        router = (self._household.policy.settings.get("network") or {}).get("router")
-        return (
-            chosen
-            or system_upstreams(self._config.dns_port, self._config.listen)
-            or ([parse_upstream(router)] if router else [])
-        )
+        """Return the resolvers to ask: the command line's, the setting's, the system's or the router."""
+        if self._config.upstream_dns:
+            return self._config.upstream_dns
+        policy = self._household.policy
+        if policy.settings.upstream_dns:
+            return [parse_upstream(server) for server in policy.settings.upstream_dns]
+        if servers := system_upstreams(self._config.dns_port, self._config.listen):
+            return servers
+        router = (policy.network.fields or {}).get("router")
+        return [parse_upstream(router)] if router else []
 
     def _listen(self, part: str, port: int, kind: socket.SocketKind = socket.SOCK_STREAM) -> socket.socket:
         try:
@@ -222,12 +257,20 @@ class ServiceRunner(AsyncExitStack):
         self.push_async_callback(asyncio.wait, [task])
         self.callback(task.cancel)
 
+    def _save_every(self, seconds: float, save: Callable[[], Awaitable[None]]) -> None:
+        """Save periodically, and once more on the way out."""
+        self.push_async_callback(save)
+        self._every(seconds, save)
+
     def _every(self, seconds: float, work: Callable[[], object]) -> None:
+        """Repeat some work, with this pause between one run's end and the next one's start."""
+
         async def repeat() -> None:
             while True:
                 await asyncio.sleep(seconds)
                 try:
-                    if inspect.isawaitable(result := work()):
+                    result = work()
+                    if inspect.isawaitable(result):
                         await result
                 except Exception:
                     log.exception("Upkeep failed and will be tried again")

@@ -9,10 +9,11 @@ from cryptography import x509
 
 from hearthgate.policy.household import RuleKind
 from hearthgate.policy.site_scores import Evidence, Observation, SiteVerdict
-from hearthgate.store.activity.site_evidence import save_evidence, save_verdict
+from hearthgate.store.activity.site_evidence import save_evidence
 from hearthgate.store.database import open_settings
 from hearthgate.store.household.access_requests import MAX_AN_HOUR
 from hearthgate.store.household.rules import add_rule
+from hearthgate.store.household.site_verdicts import save_verdict
 from tests.support.admin import Visitor
 from tests.support.box import eventually
 from tests.support.client import is_placeholder

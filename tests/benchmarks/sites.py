@@ -13,7 +13,7 @@ def run(lab):
     for page in pages:
         text, evidence = score_page(page), Evidence()
         evidence.add_page("", Observation(text.score, PAGE_WEIGHT * text.amount, 1, NavigationSource.FRONT))
-        verdicts[evidence.verdict("a.test", 1).at(1)] += 1
+        verdicts[evidence.verdict("a.test", 1).rating(1)] += 1
     lab.figure("CPU ms to score a page for the first time", 1000 * (time.thread_time() - start) / len(pages))
     lab.figure(f"Blocked, of {len(pages):,} pages", verdicts["adult"])
     lab.figure("Made stricter, %", 100 * verdicts["doubtful"] / len(pages), at_most=0.5)

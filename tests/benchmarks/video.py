@@ -8,7 +8,8 @@ from PIL import Image, ImageOps
 
 from hearthgate.policy.video import frame_threshold, should_stop
 from hearthgate.policy.zones import Zone
-from hearthgate.scan.sandboxed.video import samples_of
+from hearthgate.scan.protocol import ScoreVideoUnit
+from hearthgate.scan.sandboxed.video import score_unit
 from hearthgate_models.classifier import Classifier
 from hearthgate_models.library import default_model
 from tests.benchmarks.lab import fetch_all, medians
@@ -48,7 +49,7 @@ def wrong_stops(lab):
     if lab.photos:
         slides = ((ImageOps.pad(Image.open(path).convert("RGB"), (640, 360)), 2) for path in lab.photos)
         data = clip(lab.new_folder(), [*slides], "mp4", size=(640, 360), rate=1, movflags="faststart")
-        shown = [*samples_of(classifier, data, "mp4")]
+        shown = [*score_unit(classifier, ScoreVideoUnit("mp4"), data)]
         shows["slides in folder order, 2 s each"] = (shown * 2)[:HOUR_OF_SLIDES]
         shows["slides in random order, 2 s each"] = random.Random(1).choices(shown, k=100 * HOUR_OF_SLIDES)
         shows["slides held for 10 s each"] = [sample for sample in shown for _ in range(5)]
@@ -57,7 +58,7 @@ def wrong_stops(lab):
         for path in sorted(lab.clips.iterdir()):
             with av.open(path) as opened:
                 container = opened.format.name.split(",")[0]
-            real += samples_of(classifier, path.read_bytes(), container)
+            real += score_unit(classifier, ScoreVideoUnit(container), path.read_bytes())
         shows[f"real clips, {sum(sample.seconds for sample in real):.0f} s"] = real
     for name, samples in shows.items():
         for zone in Zone:

@@ -5,7 +5,7 @@ import random
 import statistics
 from collections import deque
 
-from hearthgate.policy.zones import Zone, ZoneState, observe
+from hearthgate.policy.zones import CountedPicture, Zone, ZoneState, observe
 
 # Wingman Jr.'s published rates stand in for ours, whose catch rate is unmeasured.
 FALSE_BLOCKS = {Zone.TRUSTED: 0.004, Zone.NEUTRAL: 0.015, Zone.UNTRUSTED: 0.10}
@@ -22,14 +22,8 @@ class Hearthgate:
 
     def see(self, blocked):
         number = next(self._numbers)
-        self._state = observe(
-            self._state,
-            number,
-            blocked=blocked,
-            floor=Zone.TRUSTED,
-            precisions=PRECISIONS,
-            now=number * SECONDS_A_PICTURE,
-        )
+        picture = CountedPicture(number, PRECISIONS[self.zone] if blocked else 0)
+        self._state = observe(self._state, picture, Zone.TRUSTED, number * SECONDS_A_PICTURE)
         self.zone = self._state.zone
 
 

@@ -85,7 +85,7 @@ def test_a_frame_is_limited_like_any_picture(client, plain_origin):
 
 
 async def test_the_buffers_of_a_response_add_up_to_a_devices_share_at_most():
-    lease = Lease(MemoryBudget(total=1000, each=100, wait=0), 1)
+    lease = Lease(MemoryBudget(total=1000, per_device=100, wait=0), 1)
     first, second, sizes = lease.part(), lease.part(), []
     for hold, size in ((first, 60), (second, 30), (second, 70), (first, 0)):
         await hold(size)

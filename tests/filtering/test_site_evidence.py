@@ -1,9 +1,11 @@
 import itertools
+import time
 
 import pytest
 
-from tests.support.box import eventually
+from tests.support.box import SETTLE_SECONDS, eventually
 from tests.support.client import Client, is_placeholder
+from tests.support.clips import clip, story
 from tests.support.pages import ADULT, BARE, CLEAN, DOUBTFUL, LABELLED
 from tests.support.pictures import CARD, between, fresh
 
@@ -57,6 +59,32 @@ def test_a_doubtful_sites_first_picture_is_in_a_stricter_zone(client, site, plai
     assert client.get(page).body == DOUBTFUL
     assert is_placeholder(client.get(picture, {"Referer": page}))
     assert not is_placeholder(client.get(picture))
+
+
+def serve_card_picture(site, _):
+    return site.serve(fresh(CARD), content_type="image/png")
+
+
+def serve_card_video(site, folder):
+    return site.serve(
+        clip(folder, story(0, 2), "mp4", "h264", movflags="faststart"), content_type="video/mp4"
+    )
+
+
+@pytest.mark.parametrize("serve_card", [serve_card_picture, serve_card_video])
+@pytest.mark.parametrize(("zone_rule", "zone_after"), [(None, "untrusted"), ("untrusted", "neutral")])
+def test_blocks_on_a_doubtful_site_move_the_zone_unless_a_rule_set_it(
+    box, client, site, serve_card, zone_rule, zone_after, tmp_path
+):
+    if zone_rule:
+        box.change("rule", "add", "zone", site.name, "--zone", zone_rule)
+    client.get(site.serve(DOUBTFUL))
+    for _ in range(5):
+        client.get(serve_card(site, tmp_path))
+    cause = "rule" if zone_rule else f"site score of {site.name}"
+    box.logged(client.address, action="replace", rule=cause, reason="in the untrusted zone")
+    time.sleep(SETTLE_SECONDS)
+    assert box.device(client.address)["zone"] == zone_after
 
 
 def test_pictures_are_credited_to_the_page_and_not_to_their_host(box, client, site, plain_origin):

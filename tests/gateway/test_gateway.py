@@ -12,7 +12,7 @@ import pytest
 
 from hearthgate.gateway import apply, dhcp_probe, links
 from hearthgate.store.database import change, open_settings
-from hearthgate.store.household.settings import load_settings, store_setting
+from hearthgate.store.household.settings import store_value, stored_values
 from tests.support.box import HEARTHGATE, eventually, invoke
 from tests.support.browser import QUIET, needs_chromium, trust_in_chromium
 from tests.support.dns_upstream import DnsUpstream
@@ -324,8 +324,8 @@ def test_the_box_does_not_compete_with_the_routers_dhcp_and_rolls_back(new_box, 
             and (tmp_path / "hostapd.conf").exists()
         )
         with closing(open_settings(home.box.state)) as db, change(db):
-            store_setting(
-                db, "network-trial", load_settings(db)["network-trial"] | {"since": time.time() - 601}
+            store_value(
+                db, "network-trial", stored_values(db)["network-trial"] | {"since": time.time() - 601}
             )
         home.apply()
         assert "Nobody confirmed" in home.box.json("network", "show")["problem"]

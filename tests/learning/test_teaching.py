@@ -5,6 +5,7 @@ import json
 import psutil
 import pytest
 
+from hearthgate.control.client import ProxyControl
 from hearthgate.maintenance.backup import make_backup, restore_backup
 from hearthgate.store.database import open_settings
 from hearthgate.store.learning.embeddings import load_embeddings
@@ -55,6 +56,7 @@ def test_a_cluster_is_marked_unwanted_on_the_admin_site(own_box, plain_origin, m
     for number in range(6):
         assert not is_placeholder(client.get(plain_origin.serve(dots(number)), CLUB))
     client.get(plain_origin.serve(dots(7)), ELSEWHERE)  # of which the words say nothing
+    ProxyControl(box.state).save_embeddings()
     assert [(each.site, each.text) for each in load_embeddings(box.state, version)] == [
         ("club.test", "clean")
     ] * 6
@@ -77,6 +79,7 @@ def test_a_cluster_is_marked_unwanted_on_the_admin_site(own_box, plain_origin, m
     assert {each["verdict"] for each in box.json("site", "list")} == {"clean"}
 
     assert invoke(box.state, "clear-history", input="y\n").exit_code == 0
+    ProxyControl(box.state).save_embeddings()
     assert load_embeddings(box.state, version) == []
     assert "Group 1" not in parent.get("/learn").text and is_placeholder(client.get(unseen))
 
@@ -105,7 +108,7 @@ def test_a_folder_teaches_a_category_that_outlasts_a_restore_and_a_calibration_b
     manifest = load_manifest(model)
     use_model(restored, model, manifest.amended(thresholds={**manifest.thresholds, "trusted": 0.99}))
     assert grade(restored) == "unwanted" and "in force" in invoke(restored, "learn", "train").stdout
-    use_model(restored, model, manifest.amended(embedding_version="another"))
+    use_model(restored, model, manifest.amended(first_version="another"))
     assert grade(restored) != "unwanted"
 
 

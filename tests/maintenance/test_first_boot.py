@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from hearthgate.store.database import open_settings
 from hearthgate.store.household.credentials import is_setup_code, set_password
-from hearthgate.store.household.settings import load_settings
+from hearthgate.store.household.network import load_network
 from tests.support.box import invoke
 
 SHIPPED = (Path(__file__).parents[2] / "image_build/overlay/boot/firmware/hearthgate.txt").read_text()
@@ -45,7 +45,7 @@ class Card:
 
     @property
     def wifi(self):
-        network = load_settings(self.db).get("network")
+        network = load_network(self.db).fields
         return network and tuple(network[name] for name in ("way", "ssid", "passphrase", "country"))
 
 
@@ -76,7 +76,7 @@ def test_the_file_is_read_as_notepad_saves_it(card, mark, encoding, newline):
     text = filled(WIFI | {"setup-code": "our own code", "ssh-key": f"{KEY} me@laptop"})
     card.boot(mark + text.replace("\n", newline).encode(encoding))
     assert card.wifi == ("hotspot", "Zoë's #1 house", "three = plain #words", "GB")
-    assert not load_settings(card.db).get("network-trial")
+    assert not load_network(card.db).trial
     assert is_setup_code(card.db, "our own code")
     assert (card.keys, card.note("problem")) == ([KEY], None)
 

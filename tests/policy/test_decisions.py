@@ -7,12 +7,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from hearthgate.policy.catalogue import KNOWN, SERVICES
+from hearthgate.policy.catalogue import KNOWN_DOMAINS, SERVICES
 from hearthgate.policy.domains import with_superdomains
 from hearthgate.policy.site_scores import SiteVerdict
-from hearthgate.store.activity.site_evidence import save_verdict
 from hearthgate.store.database import open_settings
 from hearthgate.store.household.devices import observe_device
+from hearthgate.store.household.site_verdicts import save_verdict
 from tests.support.box import invoke
 
 
@@ -138,8 +138,8 @@ def test_well_known_encrypted_dns_is_shut_by_address_too(explain):
 
 def test_phones_keep_their_system_services_but_no_search_engine_or_picture_host_is_exempt(explain):
     assert explain("child", "1-courier.push.apple.com")["action"] == "tunnel"
-    exempt = {domain for domain, facts in KNOWN.items() if facts.never_intercept}
-    guarded = [domain for domain, facts in KNOWN.items() if facts.always_intercept]
+    exempt = {domain for domain, facts in KNOWN_DOMAINS.items() if facts.never_intercept}
+    guarded = [domain for domain, facts in KNOWN_DOMAINS.items() if facts.always_intercept]
     guarded += [
         "www.google.com",
         "images.google.com",

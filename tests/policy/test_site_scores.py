@@ -59,10 +59,10 @@ def test_a_site_is_its_registrable_domain():
 
 
 def test_either_source_stands_in_and_together_they_are_steadier():
-    verdicts = [each.verdict("a.test", NOW).at(NOW) for each in (evidence(1), evidence(None, [1] * 15))]
+    verdicts = [each.verdict("a.test", NOW).rating(NOW) for each in (evidence(1), evidence(None, [1] * 15))]
     assert verdicts == ["adult", "adult"]
-    assert evidence(1, [0] * 15).verdict("a.test", NOW).at(NOW) == "doubtful"
-    assert evidence(0, [1] * 15).verdict("a.test", NOW).at(NOW) == "doubtful"
+    assert evidence(1, [0] * 15).verdict("a.test", NOW).rating(NOW) == "doubtful"
+    assert evidence(0, [1] * 15).verdict("a.test", NOW).rating(NOW) == "doubtful"
 
 
 @given(st.floats(0, 1), st.lists(st.floats(0, 1), max_size=40), st.integers(0, 200))
@@ -71,6 +71,9 @@ def test_a_verdict_runs_out_when_the_decayed_score_says_so(text, pictures, days)
     score = gathered.score(later)
     if min(abs(score - edge) for edge in (DOUBTFUL_FROM, ADULT_FROM)) > 1e-6:
         expected = "adult" if score > ADULT_FROM else "doubtful" if score > DOUBTFUL_FROM else "clean"
-        assert gathered.verdict("a.test", NOW).at(later) in (expected, expected.replace("adult", "doubtful"))
-        assert text < ADULT_FROM or gathered.verdict("a.test", NOW).at(later) == expected
+        assert gathered.verdict("a.test", NOW).rating(later) in (
+            expected,
+            expected.replace("adult", "doubtful"),
+        )
+        assert text < ADULT_FROM or gathered.verdict("a.test", NOW).rating(later) == expected
     assert gathered.score(NOW + 365 * 86400) < 0.01

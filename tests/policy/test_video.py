@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hearthgate.policy.video import SAMPLE_SECONDS, Sample, should_stop
-from hearthgate.scan.queue import FairQueue
+from hearthgate.policy.scans import SAMPLE_SECONDS, Sample
+from hearthgate.policy.video import should_stop
 
 UNSAFE, CLEAN, THRESHOLD = 0.97, 0.1, 0.95
 
@@ -25,10 +25,3 @@ def test_a_few_doubtful_slides_do_not_stop_a_long_show(run):
 
 def test_a_short_clip_and_a_certain_frame_are_stopped_at_once():
     assert stops([UNSAFE], 2) and stops([CLEAN] * 10 + [1.0], 2)
-
-
-async def test_video_waits_behind_pictures():
-    queue = FairQueue()
-    queue.put(1, "video", background=True)
-    queue.put(1, "picture")
-    assert [await queue.get(), await queue.get()] == ["picture", "video"]

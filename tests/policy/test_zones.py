@@ -1,12 +1,13 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hearthgate.policy.zones import HISTORY, HOLD_SECONDS, Zone, ZoneState, observe, stricter
+from hearthgate.policy.zones import HISTORY, HOLD_SECONDS, CountedPicture, Zone, ZoneState, observe, stricter
 from tests.benchmarks.zones import PRECISIONS, Hearthgate, replay
 
 
 def see(state, fingerprint, blocked, now=10**6, floor=Zone.TRUSTED):
-    return observe(state, fingerprint, blocked=blocked, floor=floor, precisions=PRECISIONS, now=now)
+    unsafe_chance = PRECISIONS[stricter(state.zone, floor)] if blocked else 0
+    return observe(state, CountedPicture(fingerprint, unsafe_chance), floor, now)
 
 
 def test_the_replay_meets_its_targets():

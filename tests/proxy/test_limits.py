@@ -11,7 +11,7 @@ from tests.support.client import Client
 
 
 async def test_a_lease_waits_for_room_and_then_gives_up():
-    budget = MemoryBudget(total=1000, each=100, wait=0.2)
+    budget = MemoryBudget(total=1000, per_device=100, wait=0.2)
     first, second = Lease(budget, 1), Lease(budget, 1)
     await first.resize(80)
     with pytest.raises(BudgetError):
@@ -22,7 +22,7 @@ async def test_a_lease_waits_for_room_and_then_gives_up():
 
 
 async def test_floods_leave_room_for_a_device_that_holds_little():
-    budget = MemoryBudget(total=1000, each=600, wait=0)
+    budget = MemoryBudget(total=1000, per_device=600, wait=0)
     for device in (1, 2, 3):
         with pytest.raises(BudgetError):
             for _ in range(1000):

@@ -5,6 +5,7 @@ import psutil
 import pytest
 
 from hearthgate.policy.scans import Scored, Unscanned
+from hearthgate.scan.protocol import IndexVideo, RunJob, VideoUnreadable, frame
 from hearthgate.scan.scanner import Scanner, digest_of
 from tests.support.pictures import CARD, PHOTO, fresh
 
@@ -83,3 +84,10 @@ async def test_a_flood_from_one_device_does_not_starve_another(scanner):
     await scan(scanner, fresh(PHOTO), owner=2)
     assert sum(task.done() for task in flood) <= 3
     await asyncio.gather(*flood)
+
+
+async def test_a_picture_cannot_pose_as_a_job_of_another_kind(scanner):
+    posing = b"".join(frame(RunJob(IndexVideo("mp4"), use_coral=False), b""))
+    assert isinstance(await scan(scanner, posing), Unscanned)
+    assert isinstance(await scanner.video(IndexVideo("mp4"), PHOTO, owner=0), VideoUnreadable)
+    assert scanner.pool.last_failure is None

@@ -91,9 +91,9 @@ def clear_history(state_dir: Path) -> None:
 
     Example: hearthgate clear-history --yes
     """
-    from hearthgate.store.activity import queries
+    from hearthgate.operations import history
 
-    queries.clear_history(state_dir)
+    history.clear_history(state_dir)
 
 
 @click.command()

@@ -11,7 +11,7 @@ import click
 from click.shell_completion import CompletionItem
 
 if TYPE_CHECKING:
-    from sqlite_utils import Database
+    from hearthgate.store.database import Database
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 ZONES = ("trusted", "neutral", "untrusted")

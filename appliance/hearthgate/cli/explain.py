@@ -18,8 +18,10 @@ def explain(reference: str, url: str, as_json: bool) -> None:
 
     Example: hearthgate explain tablet https://www.reddit.com/
     """
-    from hearthgate.policy.decisions import Action, admit, zone_for
+    from hearthgate.policy.admission import admit
+    from hearthgate.policy.decisions import Action
     from hearthgate.policy.domains import canonical_address, domain_from_input
+    from hearthgate.policy.pictures import choose_zone
     from hearthgate.policy.zones import ZoneState
     from hearthgate.store.household.devices import find_device, lookup_device
     from hearthgate.store.household.snapshot import load_policy, policy_on_arrival
@@ -39,12 +41,13 @@ def explain(reference: str, url: str, as_json: bool) -> None:
         "host": host,
         "action": decision.action,
         "reason": decision.reason,
-        "rule": decision.rule or None,
+        "rule": decision.label or None,
         "server": decision.server,
     }
     if decision.action in (Action.INTERCEPT, Action.TUNNEL):
         state = load_zone_states(db).get(device.id, ZoneState())
-        report["zone"], rule = zone_for(policy, device, device.zone(state), [host], now)
-        report["why_zone"] = rule or device.why_zone(state)
+        choice = choose_zone(policy, device, device.zone(state), [host], now)
+        report["zone"] = choice.zone
+        report["why_zone"] = choice.cause.label(choice.detail) or device.why_zone(state)
     lines = (f"{name.replace('_', ' ')}: {value}" for name, value in report.items() if value)
     click.echo(json.dumps(report, indent=2) if as_json else "\n".join(lines))

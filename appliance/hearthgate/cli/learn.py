@@ -30,7 +30,7 @@ def clusters(state_dir: Path, count: int | None, as_json: bool) -> None:
     Example: hearthgate learn clusters --count 8
     """
     from hearthgate.learning.jobs import learning_model, run_job
-    from hearthgate.store.learning.embeddings import describe_clusters
+    from hearthgate.operations.learning import describe_clusters
 
     run_job(state_dir, "cluster", count=count)
     rows = describe_clusters(state_dir, learning_model(state_dir).embedding_version)

@@ -199,16 +199,16 @@ def bench(state_dir: Path, runs: int) -> None:
 
     Example: hearthgate model bench --runs 100
     """
-    from hearthgate.control.transport import ask
+    from hearthgate.control.client import ProxyControl
     from hearthgate_models.bench import time_cpu
     from hearthgate_models.library import current_model
 
     click.echo("Median times, on one core. A picture is timed from its bytes to its score.")
     for label, milliseconds in time_cpu(current_model(state_dir), runs):
         click.echo(f"{'CPU':<10}{label:<15}{milliseconds:7.1f} ms")
-    status = ask(state_dir, "proxy", "status")
-    coral = status.get("coral") if status else None
+    proxy = ProxyControl(state_dir).status()
+    coral = proxy.scanner.coral if proxy else None
     if coral:
-        click.echo(f"{'Edge TPU':<10}{'inference':<15}{coral['inference_ms']:7.1f} ms")
+        click.echo(f"{'Edge TPU':<10}{'inference':<15}{coral.inference_ms:7.1f} ms")
     else:
         click.echo("Edge TPU  not timed: no running filter is using one")

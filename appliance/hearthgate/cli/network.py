@@ -56,18 +56,13 @@ def show(as_json: bool) -> None:
 
     Example: hearthgate network show
     """
-    from hearthgate.store.household.settings import load_settings
+    from hearthgate.store.household.network import load_network
 
-    stored = load_settings(settings())
-    report = {
-        name: value
-        for name, value in (stored.get("network") or {"way": "off"}).items()
-        if name != "passphrase"
-    }
-    report |= {
-        "confirmed": not stored.get("network-trial"),
-        "problem": (stored.get("network-problem") or {}).get("text"),
-    }
+    state = load_network(settings())
+    report: dict[str, object] = dict(state.fields or {"way": "off"})
+    report.pop("passphrase", None)
+    report["confirmed"] = state.trial is None
+    report["problem"] = state.problem.text if state.problem else None
     click.echo(
         json.dumps(report) if as_json else "\n".join(f"{k}: {v}" for k, v in report.items() if v is not None)
     )

@@ -1,3 +1,4 @@
+from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -21,12 +22,12 @@ def list_pictures(state_dir: Path, as_json: bool) -> None:
 
     Example: hearthgate review list
     """
-    from hearthgate.control.transport import ask
+    from hearthgate.control.client import ProxyControl
     from hearthgate.store.activity.queries import readable
     from hearthgate.store.household.devices import device_names
 
     names = device_names(settings())
-    rows = [readable(row, names) for row in ask(state_dir, "proxy", "blocked") or ()]
+    rows = [readable(asdict(picture), names) for picture in ProxyControl(state_dir).blocked_pictures()]
     print_rows(
         rows, ("id", "time", "device", "host", "grade", "score"), as_json, "Nothing has been blocked lately."
     )
@@ -40,6 +41,6 @@ def fine(picture: str, undo: bool) -> None:
 
     Example: hearthgate review fine 5f2b8c0e9d1a4b7c8e3f6a2d1c0b9e87
     """
-    from hearthgate.store.learning.corrections import mark_fine
+    from hearthgate.operations.learning import mark_fine
 
     mark_fine(settings(), picture, not undo)

@@ -43,7 +43,7 @@ async def _scan_all(state_dir: Path, model: Path, files: list[Path], as_json: bo
 
     workers = min(usable_cores(), len(files))
     scanner, all_scanned = (
-        Scanner(model, workers, private=state_dir, overlay=load_categories_in_force(state_dir)),
+        Scanner(model, workers, private=state_dir, custom_categories=load_categories_in_force(state_dir)),
         True,
     )
     await scanner.start()
@@ -63,7 +63,8 @@ async def _scan_all(state_dir: Path, model: Path, files: list[Path], as_json: bo
 
 def _report(result: "Scan", thresholds: Mapping[str, float]) -> dict[str, Any]:
     from hearthgate.policy.custom_categories import apply_allow_categories, apply_block_categories
-    from hearthgate.policy.decisions import Action, judge
+    from hearthgate.policy.decisions import Action
+    from hearthgate.policy.pictures import judge_scan
     from hearthgate.policy.scans import Tiny, Unscanned
     from hearthgate.policy.zones import Zone
 
@@ -72,7 +73,7 @@ def _report(result: "Scan", thresholds: Mapping[str, float]) -> dict[str, Any]:
     if isinstance(result, Tiny):
         return {"score": 0.0, "grade": "safe", "blocked_in": [], "note": "too small to show anything"}
     result = apply_block_categories(apply_allow_categories(result, "", thresholds))  # a file is on no site
-    zones = [zone for zone in Zone if judge(result, zone, thresholds).action is Action.REPLACE]
+    zones = [zone for zone in Zone if judge_scan(result, zone, thresholds).action is Action.REPLACE]
     return {"score": result.score, "grade": result.grade, "blocked_in": zones, "classes": result.classes}
 
 

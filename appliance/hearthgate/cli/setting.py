@@ -33,8 +33,7 @@ def list_settings(as_json: bool) -> None:
 
     Example: hearthgate setting list
     """
-    from hearthgate.store.household.settings import SETTINGS, load_settings
+    from hearthgate.store.household.settings import describe_settings, load_settings
 
-    values = load_settings(settings())
-    rows = [{"name": name, "value": values[name], "meaning": each.meaning} for name, each in SETTINGS.items()]
+    rows = describe_settings(load_settings(settings()))
     print_rows(rows, ("name", "value", "meaning"), as_json, "")

@@ -23,7 +23,7 @@ def list_sites(state_dir: Path, text: str, limit: int, as_json: bool) -> None:
 
     Example: hearthgate site list example.com
     """
-    from hearthgate.store.activity.site_evidence import describe_sites
+    from hearthgate.operations.sites import describe_sites
     from hearthgate.store.household.snapshot import load_policy
 
     rows = describe_sites(state_dir, load_policy(settings()), limit, text.lower())
@@ -48,6 +48,6 @@ def forget(address: str) -> None:
 
     Example: hearthgate site forget example.com
     """
-    from hearthgate.store.activity.site_evidence import forget_site
+    from hearthgate.operations.sites import forget_site
 
     click.echo(f"Forgot {forget_site(settings(), address)}.")

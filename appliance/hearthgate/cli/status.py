@@ -8,7 +8,7 @@ import click
 from hearthgate.cli.common import json_option, printable, settings
 
 if TYPE_CHECKING:
-    from hearthgate.maintenance.health import Notice
+    from hearthgate.control.messages import Notice
 
 
 @click.command()

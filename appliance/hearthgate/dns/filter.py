@@ -20,33 +20,46 @@ from hearthgate.dns.wire import (
     extended_error,
     negative,
 )
-from hearthgate.policy.decisions import SIDE_DOOR, Action, Decision, admit, admit_aliases
+from hearthgate.policy.admission import admit, admit_aliases
+from hearthgate.policy.decisions import Action, Cause, Decision
 from hearthgate.policy.domains import BOX_DOMAIN, CHECK_DOMAIN, NOWHERE, canonical_ip
 from hearthgate.policy.household import Device
 from hearthgate.store.activity.writer import ActivityLog, Kind
 from hearthgate.store.live import LiveHousehold
 from hearthgate.system.lan import addresses_beside
 
-# Short, so that lifting a block or a pause takes effect soon.
+# This is short, so that lifting a block or a pause takes effect soon.
 BLOCKED_TTL = 10
 LOCAL_TTL = 60
 
-_REFUSE, _PASS, _NAME = Action.REFUSE, Action.PASS, Kind.NAME
+# Looking up an enumeration's member is slow enough to show in the cost of a cached query.
+_REFUSE = Action.REFUSE
+_PASS = Action.PASS
+_NAME = Kind.NAME
+# Devices ask under this domain which encrypted DNS server they should move to (RFC 9462).
+_DESIGNATION_SUFFIX = ".resolver.arpa"
+_DESIGNATION_DOMAIN = "resolver.arpa"
 _NO_UPSTREAM = Decision(Action.FAIL, "no upstream DNS server answered")
 _NO_DESIGNATION = Decision(Action.PASS, "the box offers no encrypted DNS")
 
 
 class Miss(NamedTuple):
+    """A query that the policy has let in, and that is not in the cache."""
+
     key: Key
     decision: Decision
 
 
 class DnsFilter:
+    """Answers queries by the policy, from the cache where it can, and logs each one."""
+
     def __init__(self, household: LiveHousehold, resolver: Resolver, activity: ActivityLog) -> None:
-        self._household, self._resolver, self._record = household, resolver, activity.record
+        self._household = household
+        self._resolver = resolver
+        self._record = activity.record
 
     def answer(self, query: Query, device: Device, local_address: str) -> Records | Miss:
-        """The answer, if no upstream has to be asked.
+        """Return the answer, or a `Miss` if an upstream has to be asked.
 
         The policy comes first and the cache after it, so that one cache serves every device and a change
         of rules needs no flush. CNAMEs are judged last, since only an answer shows them.
@@ -60,14 +73,17 @@ class DnsFilter:
             records = _addresses(addresses_beside(local_address), kind, LOCAL_TTL)
         elif name == CHECK_DOMAIN:
             records = _addresses([NOWHERE], kind, LOCAL_TTL)
-        elif name[-14:] in ("resolver.arpa", ".resolver.arpa"):
+        elif name == _DESIGNATION_DOMAIN or name.endswith(_DESIGNATION_SUFFIX):
             # The upstream would name its own encrypted server, and devices would move to it (RFC 9462, 6.4).
-            decision, records = _NO_DESIGNATION, negative(NOERROR, LOCAL_TTL)
+            decision = _NO_DESIGNATION
+            records = negative(NOERROR, LOCAL_TTL)
         elif server and canonical_ip(server):
             records = _addresses([server], kind, LOCAL_TTL)
         else:
+            # The name ends four bytes before the question. A plain tuple is quicker to make than a `Key`.
             key = (packet[HEADER_BYTES : end - 4].lower(), kind, options, server)
-            answer, now = self._resolver.cache.get(key), self._resolver.clock()
+            answer = self._resolver.cache.get(key)
+            now = self._resolver.clock()
             if answer and now < answer.expires:
                 return self._deliver(query, device, decision, answer, now)
             return Miss(Key(*key), decision)
@@ -75,6 +91,7 @@ class DnsFilter:
         return records
 
     async def look_up(self, query: Query, device: Device, local_address: str) -> Records:
+        """Return the answer, asking an upstream if need be."""
         miss = self.answer(query, device, local_address)
         if isinstance(miss, Records):
             return miss
@@ -90,26 +107,26 @@ class DnsFilter:
         if answer.aliases and not decision.allowed:
             refusal = admit_aliases(self._household.policy, device, answer.aliases, time.time())
         self._record(device.id, _NAME, query.name, refusal or decision)
-        return (
-            self._refuse(refusal, query.type)
-            if refusal
-            else answer.records(now, decision.action is not _PASS)
-        )
+        if refusal:
+            return self._refuse(refusal, query.type)
+        is_filtered = decision.action is not _PASS
+        return answer.records(now, is_filtered)
 
     def _refuse(self, decision: Decision, kind: int) -> Records:
-        return _refusal(decision, kind, bool(self._household.policy.settings.get("network")))
+        return _refusal(decision, kind, bool(self._household.policy.network.fields))
 
 
 @lru_cache(maxsize=256)
 def _refusal(decision: Decision, kind: int, is_gateway: bool) -> Records:
     why = extended_error(BLOCKED, decision.reason)
-    if decision.rule == SIDE_DOOR:  # Firefox and Apple's devices take only this for a no
+    if decision.cause is Cause.FILTER_BYPASS:
+        # Firefox and Apple's devices give up a bypass only when its domain does not exist.
         return negative(NXDOMAIN, BLOCKED_TTL, why)
     # As the gateway, the box can catch the connection that follows, and show the block page.
     return _addresses([NOWHERE] if is_gateway else ["0.0.0.0", "::"], kind, BLOCKED_TTL, why)
 
 
 def _addresses(addresses: list[str], kind: int, ttl: int, edns_options: bytes = b"") -> Records:
-    return address_records(
-        [each for each in addresses if kind == (AAAA if ":" in each else A)], ttl, edns_options
-    )
+    """Answer with those of the addresses that are of the kind asked for."""
+    wanted = [address for address in addresses if kind == (AAAA if ":" in address else A)]
+    return address_records(wanted, ttl, edns_options)

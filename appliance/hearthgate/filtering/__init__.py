@@ -1,0 +1,29 @@
+"""What happens to a response on its way to a filtered device.
+
+The proxy calls `ranges.fetch_filtered` for each request that it intercepts. This package fetches, holds and
+replaces bytes. It decides nothing: `scan` scores, and `policy` judges.
+
+    ranges      turns a 206 or a 304 into something that can be judged
+       |
+    response    *sniffs* the body's first bytes, since the Content-Type may lie, and picks a filter:
+       |-- pictures  holds a picture until it is judged, then sends it or a *placeholder*
+       |-- text      streams text, holding back only the data URLs in it, and reads pages for site scores
+       |-- video     lets each stretch go once its key frames have been scored
+       |-- anything else streams untouched
+       |
+    recorder    acts on a judgement: the log, the device's zone, the site's score, learning
+
+    context           what all requests share, and what belongs to one
+    body              a response body, sniffed and decompressed on demand
+    caching           keeps what is not harmless out of the device's cache
+    memory_budget     caps the bytes that are held back, for each device and in all
+    refetch           asks the origin again, for all of a file or for another range
+    validator_cache   remembers which files were harmless, so that their 304s and ranges can pass
+    video_sessions    remembers a video between a player's requests for its ranges and segments
+    site_evidence     gathers each site's observations
+    page_reading      scores a page's words
+    embedding_buffer  gathers embeddings to learn from
+
+A body is *harmless* when all of it has been filtered and no zone or profile would have touched it. Only
+then may a device cache it, since the device's zone may be another by the time its cache answers.
+"""

@@ -1,4 +1,4 @@
-"""A response body with its start looked at, to be read on as it came or with its coding undone."""
+"""Looking into a response's body while keeping the choice to send it on unchanged."""
 
 import asyncio
 import io
@@ -12,27 +12,31 @@ from hearthgate.http.messages import Body, Response
 from hearthgate.policy.scans import Unscanned
 from hearthgate.scan.scanner import MAX_PICTURE_BYTES, TOO_LARGE
 
+# A compressed body must have given enough to sniff by this point, or it would be held without end.
 MAX_PRELUDE_BYTES = 2**20
-# A picture is held against the budget, so its origin may not dawdle as a stream's may.
+# A picture is held against the budget, so its origin may not fall silent for as long as a stream's may.
 PICTURE_SILENCE_SECONDS = 60.0
-# Past this, a compressed picture is held, and sent on, only unpacked.
-MAX_PACKED_COPY_BYTES = 4 * 2**20
-
-_ABOUT_THE_BYTES = (
-    *("Content-Encoding", "Content-Length", "Content-Range", "Accept-Ranges"),
-    *("Content-MD5", "Digest", "Content-Digest", "Repr-Digest"),
-)
+# A compressed picture is held both compressed and not, up to this size. A larger one is sent on decompressed.
+MAX_COMPRESSED_COPY_BYTES = 4 * 2**20
 
 
 class SniffedBody:
-    def __init__(self, response: Response, picture_requested: bool) -> None:
+    """A response's body, which can be read from its start even after `sniff` has looked at that start.
+
+    It is read once, in one of two forms: `as_it_came`, with its Content-Encoding, or `decoded`, without.
+    `whole_picture` and `decoded_if_small` keep what they read, so that `as_it_came` can follow them.
+    """
+
+    def __init__(self, response: Response, *, picture_requested: bool = False) -> None:
         headers = response.headers
         self.declared_type = ",".join(headers.getall("Content-Type", ())).lower()
         self.picture_expected = picture_requested or self.declared_type.startswith("image/")
         self.start = b""
+        """The decoded bytes that have been looked at so far."""
         self._length = int(headers["Content-Length"]) if "Content-Length" in headers else None
         self._decoder = Decoder(",".join(headers.getall("Content-Encoding", ())))
-        self._undecoded: Iterator[bytes] = iter(())
+        self._pending: Iterator[bytes] = iter(())
+        """What the latest chunk has yet to decode to."""
         self._raw: list[bytes] = []
         self._received = 0
         self._rest: AsyncIterator[bytes] | None = None
@@ -50,13 +54,14 @@ class SniffedBody:
         return self._rest is None
 
     @property
-    def is_only_unpacked(self) -> bool:
-        """After `whole_picture`, whether it can no longer be sent as it came."""
-        return self.is_encoded and self._received > MAX_PACKED_COPY_BYTES
+    def has_lost_encoded_form(self) -> bool:
+        """Whether `whole_picture` dropped the compressed bytes, so that `as_it_came` cannot be used."""
+        return self.is_encoded and self._received > MAX_COMPRESSED_COPY_BYTES
 
     async def sniff(self) -> Content:
+        """Read until the first bytes show what the body is."""
         while too_short_to_tell(self.start):
-            if piece := next(self._undecoded, b""):
+            if piece := next(self._pending, b""):
                 self.start += piece
             elif not await self._pull():
                 break
@@ -66,25 +71,27 @@ class SniffedBody:
 
     def as_it_came(self) -> Body:
         raw = b"".join(self._raw)
-        return raw if self._rest is None else _after(raw, self._rest)
+        return raw if self._rest is None else _prepend(raw, self._rest)
 
     def decoded_if_small(self) -> bytes | None:
-        """All of it, if it has arrived and unpacks to one more piece at most."""
+        """Return the decoded body, if it has all arrived and at most one more piece is left to decode."""
         if self._rest is not None:
             return None
         for _ in range(2):
-            piece = next(self._undecoded, b"")
+            piece = next(self._pending, b"")
             if not piece:
                 return self.start
             self.start += piece
         return None
 
     async def decoded(self, *, raw_bytes_kept: int = 0) -> AsyncIterator[bytes]:
+        """Yield the decoded body. The bytes as they came are dropped once they pass `raw_bytes_kept`."""
         yield self.start
         while True:
-            for count, piece in enumerate(self._undecoded):
+            for count, piece in enumerate(self._pending):
                 if count:
-                    await asyncio.sleep(0)  # one chunk can unpack to a great deal
+                    # One chunk can decompress to a great deal, so other requests get turns in between.
+                    await asyncio.sleep(0)
                 yield piece
             if self._received > raw_bytes_kept:
                 self._raw.clear()
@@ -92,24 +99,26 @@ class SniffedBody:
                 return
 
     async def whole_picture(self, hold: Hold) -> bytes | Unscanned:
+        """Return the decoded body, or why it cannot be held. `hold` charges it to the memory budget."""
         if self._rest is None and not self.is_encoded:
             self._raw = [b"".join(self._raw)]
             return self._raw[0]
         promised = self._length or 0
         if promised > MAX_PICTURE_BYTES:
             return TOO_LARGE
-        picture = io.BytesIO()  # it hands over its bytes without copying them
-        kept = MAX_PACKED_COPY_BYTES if self.is_encoded else 0
+        # A BytesIO hands over its bytes without copying them.
+        picture = io.BytesIO()
+        raw_bytes_kept = MAX_COMPRESSED_COPY_BYTES if self.is_encoded else 0
         try:
-            # Taking it all at once means that pictures wait in line, instead of each holding a part.
+            # The whole length is charged at once. Pictures then queue, and cannot each hold a part and stall.
             await hold(promised)
             async with asyncio.timeout(PICTURE_SILENCE_SECONDS) as silence:
-                async for piece in self.decoded(raw_bytes_kept=kept):
+                async for piece in self.decoded(raw_bytes_kept=raw_bytes_kept):
                     silence.reschedule(asyncio.get_running_loop().time() + PICTURE_SILENCE_SECONDS)
                     size = picture.tell() + len(piece)
                     if size > MAX_PICTURE_BYTES:
                         return TOO_LARGE
-                    await hold(max(promised, size + min(kept, self._received)))
+                    await hold(max(promised, size + min(raw_bytes_kept, self._received)))
                     picture.write(piece)
         except TimeoutError:
             return Unscanned("the site stopped sending it")
@@ -123,48 +132,23 @@ class SniffedBody:
     def _take(self, chunk: bytes) -> None:
         self._raw.append(chunk)
         self._received += len(chunk)
-        self._undecoded = self._decoder.feed(chunk)
+        self._pending = self._decoder.feed(chunk)
 
     async def _pull(self) -> bool:
+        """Take the origin's next chunk, or return False if there is none."""
         chunk = await anext(self._rest, b"") if self._rest else b""
         if not chunk:
             self._rest = None
             return False
         self._take(chunk)
         if self._rest and self._received == self._length:
-            await anext(self._rest, None)  # that was all of it; the end gives the connection back
+            # That was the last chunk. Running the iterator to its end returns the connection to the pool.
+            await anext(self._rest, None)
             self._rest = None
         return True
 
 
-async def _after(start: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+async def _prepend(start: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     yield start
     async for chunk in rest:
         yield chunk
-
-
-async def collect(body: Body, limit: int) -> bytes | None:
-    """The whole body, or None if it is longer than the limit."""
-    if isinstance(body, bytes):
-        return body
-    whole = io.BytesIO()
-    async for chunk in body:
-        whole.write(chunk)
-        if whole.tell() > limit:
-            return None
-    return whole.getvalue()
-
-
-async def discard(body: Body, limit: int) -> None:
-    """Read to the end, or past the limit."""
-    if not isinstance(body, bytes):
-        async for chunk in body:
-            if (limit := limit - len(chunk)) < 0:
-                return
-
-
-def with_new_body(response: Response, body: Body) -> Response:
-    for name in _ABOUT_THE_BYTES:
-        response.headers.popall(name, None)
-    response.body = body
-    return response

@@ -7,19 +7,26 @@ from hearthgate.content.pieces import Hold
 
 MAX_HELD_BYTES = 256 * 2**20
 MAX_HELD_BYTES_PER_DEVICE = 128 * 2**20
-# A page of large photos should queue, not fail.
+# A page of large photos should queue, not fail, so a response waits this long for room.
 WAIT_SECONDS = 10.0
 
 
 class BudgetError(Exception):
-    pass
+    """No room came free in time."""
 
 
 class MemoryBudget:
+    """Counts the bytes that each device's responses hold, and makes them wait when there is no room."""
+
     def __init__(
-        self, total: int = MAX_HELD_BYTES, each: int = MAX_HELD_BYTES_PER_DEVICE, wait: float = WAIT_SECONDS
+        self,
+        total: int = MAX_HELD_BYTES,
+        per_device: int = MAX_HELD_BYTES_PER_DEVICE,
+        wait: float = WAIT_SECONDS,
     ) -> None:
-        self._free, self.each, self._wait = total, each, wait
+        self.per_device = per_device
+        self._free = total
+        self._wait = wait
         self._held: Counter[int] = Counter()
         self._freed = asyncio.Event()
 
@@ -41,28 +48,34 @@ class MemoryBudget:
         self._freed.set()
 
     def _has_room(self, device_id: int, size: int) -> bool:
-        # Nobody takes the last of it but a device that holds little, so two floods cannot starve a third.
-        after = self._held[device_id] + size
-        return after <= self.each and size + after // 4 <= self._free
+        # A device must leave free a quarter of what it holds, so that two floods cannot starve the others.
+        would_hold = self._held[device_id] + size
+        return would_hold <= self.per_device and size + would_hold // 4 <= self._free
 
 
 class Lease:
-    """One response's share."""
+    """What one response holds of the budget, over all its buffers."""
 
     def __init__(self, budget: MemoryBudget, device_id: int) -> None:
-        self._budget, self._device_id = budget, device_id
-        self.size = self._wanted = 0
+        self._budget = budget
+        self._device_id = device_id
+        self.size = 0
+        self._wanted = 0
         self._released = False
 
     def part(self) -> Hold:
-        """For one buffer. Each has a limit of its own, so together they take at most the device's share."""
+        """Return the function by which one buffer reports its size, and waits for room.
+
+        Each buffer has a limit of its own. So together they are charged no more than the device's share,
+        and a single response can always go on.
+        """
         held = 0
 
         async def hold(size: int) -> None:
             nonlocal held
             self._wanted += size - held
             held = size
-            await self.resize(min(self._wanted, self._budget.each))
+            await self.resize(min(self._wanted, self._budget.per_device))
 
         return hold
 
@@ -73,7 +86,8 @@ class Lease:
         elif change < 0:
             self._budget.give_back(self._device_id, -change)
         self.size += change
-        if self._released:  # a task has outlived its response
+        # A task that has outlived its response must not keep what it has just taken.
+        if self._released:
             self.release()
 
     def release(self) -> None:

@@ -1,110 +1,114 @@
-"""Judging one picture for one device: scan it, decide, move the zone and record it."""
+"""Holding a picture until it is judged, and then sending it or a placeholder."""
 
-import logging
+import asyncio
+import re
 import time
-from dataclasses import dataclass
 
-from hearthgate.filtering.embedding_buffer import EmbeddingBuffer
-from hearthgate.filtering.memory_budget import MemoryBudget
-from hearthgate.filtering.site_evidence import SiteEvidence
-from hearthgate.policy.custom_categories import apply_allow_categories, apply_block_categories
-from hearthgate.policy.decisions import Action, judge, zone_for
-from hearthgate.policy.domains import CHECK_DOMAIN, host_of, site_of
-from hearthgate.policy.household import Device
-from hearthgate.policy.scans import Scan, Scored, Unscanned
-from hearthgate.policy.zones import Zone
-from hearthgate.scan.current import CurrentScanner
-from hearthgate.scan.protocol import Option
+from hearthgate.content.placeholders import png_placeholder, svg_placeholder
+from hearthgate.filtering.body import SniffedBody
+from hearthgate.filtering.caching import forbid_caching
+from hearthgate.filtering.context import FilterContext, FilteredRequest
+from hearthgate.filtering.embedding_buffer import ScannedPicture
+from hearthgate.http.bodies import with_new_body
+from hearthgate.http.messages import Response
+from hearthgate.policy.domains import host_of
+from hearthgate.policy.pictures import Judgement, PictureSource, choose_zone, judge_picture
+from hearthgate.policy.scans import Unscanned
 from hearthgate.scan.recent import picture_id
 from hearthgate.scan.scanner import Scanner, digest_of
-from hearthgate.store.activity.writer import ActivityLog, Kind
-from hearthgate.store.learning.embeddings import StoredEmbedding
-from hearthgate.store.live import LiveHousehold
 
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, slots=True)
-class Judgement:
-    scan: Scan
-    blocked: bool
-    safe_everywhere: bool
+# This matches an Accept header that allows SVG, unless it does so with q=0, which forbids it.
+_ACCEPTS_SVG = re.compile(
+    r"(?:image/svg\+xml|image/\*|\*/\*)(?!\s*;\s*q=0(?:\.0*)?\s*(?:,|$))", re.IGNORECASE
+)
 
 
-@dataclass(slots=True)
-class PictureGate:
-    household: LiveHousehold
-    scanners: CurrentScanner
-    activity: ActivityLog
-    budget: MemoryBudget
-    sites: SiteEvidence
-    keeper: EmbeddingBuffer
+class PictureFilter:
+    """Filters the pictures in one response: its whole body, or each data URL or frame in it."""
 
-    @staticmethod
-    def in_review(device: Device) -> bool:
-        return time.time() < device.review_until
+    def __init__(self, context: FilterContext, filtered: FilteredRequest) -> None:
+        self._context = context
+        self._filtered = filtered
 
-    async def check(self, device: Device, host: str, page: str, picture: bytes | Unscanned) -> Judgement:
-        """`page` is the address of the page that asked for it, if that is known."""
-        page_host, scanner = host_of(page), self.scanners.scanner
-        digest, unlearned = await self._scan(scanner, picture, device, page_host)
-        policy, thresholds = self.household.policy, scanner.manifest.thresholds
-        zone, rule = zone_for(policy, device, self.household.zone(device), (host, page_host), time.time())
-        is_fine = picture_id(digest) in policy.fine_pictures
-        scan = sexual = unlearned
-        if isinstance(unlearned, Scored) and unlearned.matches:
-            sexual = apply_allow_categories(unlearned, site_of(page_host or host), thresholds)
-            scan = apply_block_categories(sexual)
-        decision = judge(scan, zone, thresholds, called_fine=is_fine)
-        blocked = decision.action is Action.REPLACE
-        is_safe = all(
-            judge(each, Zone.UNTRUSTED, thresholds).action is Action.PASS for each in (scan, unlearned)
-        )
+    async def judge(self, picture: bytes | Unscanned) -> Judgement:
+        """Scan a picture, have the policy judge it, and record that. Every picture comes through here."""
+        household = self._context.household
+        scanner = self._context.scanners.scanner
+        device = self._filtered.device
+        headers = self._filtered.request.headers
+        page = headers.get("Referer") or headers.get("Origin", "")
+        source = PictureSource(self._filtered.host, host_of(page))
 
-        score = round(scan.score, 2) if isinstance(scan, Scored) else None
-        self.activity.record(
-            device.id, Kind.PICTURE, host, decision._replace(rule=rule) if rule else decision, score
-        )
-        if isinstance(scan, Unscanned):
-            log.warning("A picture was replaced unscanned: %s", scan.why)
-        elif isinstance(scan, Scored) and blocked:
-            self.scanners.recent.note_blocked(digest, scan, device.id, host)
+        scanned = await self._scan(scanner, picture, source)
 
-        # The set-up page's test card is evidence of nothing. Nor does a spider say how much sexual matter
-        # a device or a site has, so those go by the score before the unwanted categories.
-        if host != CHECK_DOMAIN and isinstance(sexual, Scored) and isinstance(unlearned, Scored):
-            if not rule:
-                is_unsafe = blocked and sexual.score >= thresholds[zone]
-                precisions = scanner.manifest.precisions
-                self.household.count_picture(device, int.from_bytes(digest[:4]), is_unsafe, precisions)
-            if page_host:
-                evidence = 0 if is_fine else sexual.score
-                await self.sites.add_picture(site_of(page_host), digest[:4].hex(), evidence)
-            await self._keep(scanner, digest, unlearned, page_host or host, is_flagged=not is_safe)
-        return Judgement(scan, blocked, is_safe)
+        # The zone is chosen after the scan, since the page's other pictures may have moved it meanwhile.
+        policy = household.policy
+        hosts = (source.host, source.page_host)
+        choice = choose_zone(policy, device, household.zone(device), hosts, time.time())
+        called_fine = picture_id(scanned.digest) in policy.fine_pictures
+        judgement = judge_picture(scanned.scan, source, choice, scanner.manifest, called_fine=called_fine)
+
+        await self._context.recorder.record_picture(device, source, scanned, judgement)
+        findings = self._filtered.findings
+        findings.replaced |= judgement.blocked
+        findings.unsafe_somewhere |= not judgement.safe_everywhere
+        return judgement
+
+    async def filter_response(self, response: Response, body: SniffedBody) -> Response:
+        """Filter a response whose body is one picture."""
+        findings = self._filtered.findings
+        picture = await body.whole_picture(self._filtered.lease.part())
+        judgement = await self.judge(picture)
+        findings.seen_whole = True
+        if findings.unsafe_somewhere:
+            forbid_caching(response.headers)
+        if isinstance(picture, bytes) and not judgement.blocked:
+            if body.has_lost_encoded_form:
+                return with_new_body(response, picture)
+            response.body = body.as_it_came()
+            return response
+        response.headers.popall("Content-Disposition", None)
+        if _ACCEPTS_SVG.search(self._filtered.request.headers.get("Accept", "*/*")):
+            response.headers["Content-Type"] = "image/svg+xml"
+            return with_new_body(response, self._svg(judgement, picture))
+        response.headers["Content-Type"] = "image/png"
+        return with_new_body(response, await self._png(judgement))
+
+    async def filter_after_head(self, body: SniffedBody) -> bytes:
+        """Return a picture or its placeholder, for a response whose headers have been sent.
+
+        The Content-Type can no longer change. Browsers sniff a PNG whatever the type, but never an SVG.
+        """
+        picture = await body.whole_picture(self._filtered.lease.part())
+        judgement = await self.judge(picture)
+        if isinstance(picture, Unscanned) or judgement.blocked:
+            return await self._png(judgement)
+        return picture
+
+    async def svg_if_blocked(self, picture: bytes) -> bytes | None:
+        judgement = await self.judge(picture)
+        return self._svg(judgement, picture) if judgement.blocked else None
+
+    async def png_if_blocked(self, picture: bytes) -> bytes | None:
+        judgement = await self.judge(picture)
+        return await self._png(judgement) if judgement.blocked else None
 
     async def _scan(
-        self, scanner: Scanner, picture: bytes | Unscanned, device: Device, page_host: str
-    ) -> tuple[bytes, Scan]:
+        self, scanner: Scanner, picture: bytes | Unscanned, source: PictureSource
+    ) -> ScannedPicture:
         if isinstance(picture, Unscanned):
-            return b"", picture
-        is_kept = page_host and await self._is_worth_keeping(site_of(page_host))
-        digest, options = await digest_of(picture), Option.NONE if is_kept else Option.EMBED_ONLY_FLAGGED
-        return digest, await scanner.scan(picture, digest, device.id, options)
+            return ScannedPicture(b"", picture)
+        always_embed = bool(source.page_host) and await self._context.embeddings.wants_ordinary(source.site)
+        digest = await digest_of(picture)
+        scan = await scanner.scan(picture, digest, self._filtered.device.id, always_embed=always_embed)
+        return ScannedPicture(
+            digest, scan, scanner.take_embedding(digest), scanner.manifest.embedding_version
+        )
 
-    async def _is_worth_keeping(self, site: str) -> bool:
-        """Whether a picture on this site would be kept even if every zone passed it."""
-        return bool(self.keeper.has_room_for_ordinary(site) and await self._text_verdict(site))
+    def _svg(self, judgement: Judgement, picture: bytes | Unscanned) -> bytes:
+        device = self._filtered.device
+        original = picture if isinstance(picture, bytes) and device.is_in_review(time.time()) else None
+        return svg_placeholder(judgement.scan, device.style, original)
 
-    async def _text_verdict(self, site: str) -> str | None:
-        return (await self.sites.evidence(site)).text_verdict(time.time())
-
-    async def _keep(self, scanner: Scanner, digest: bytes, scan: Scored, host: str, is_flagged: bool) -> None:
-        if embedding := scanner.take_embedding(digest):
-            site = site_of(host)
-            if is_flagged or await self._is_worth_keeping(site):
-                seen = (site, await self._text_verdict(site), scan.score, scan.protected, time.time())
-                self.keeper.keep(
-                    StoredEmbedding(picture_id(digest), scanner.manifest.embedding_version, *seen, embedding),
-                    is_flagged,
-                )
+    async def _png(self, judgement: Judgement) -> bytes:
+        return await asyncio.to_thread(png_placeholder, judgement.scan, self._filtered.device.style)

@@ -1,151 +1,190 @@
-"""Responses that do not carry all of what they stand for: ranges and 304s.
+"""Responses that do not carry all of their file: ranges (206) and "not modified" (304).
 
-Neither can be judged as it is, so the proxy asks the origin for more, and remembers what it learnt.
+Neither can be judged as it is. A range may be the middle of a picture, and a 304 stands for a copy that the
+device cached in a looser zone, or away from home. So the proxy asks the origin for more, and remembers the
+files that were harmless.
 """
 
 import re
-from dataclasses import dataclass
-
-from cachetools import LRUCache, TTLCache
 
 from hearthgate.content.pieces import streamed
 from hearthgate.content.sniff import SNIFF_BYTES, Content
-from hearthgate.filtering.body import collect, discard
+from hearthgate.filtering.body import SniffedBody
+from hearthgate.filtering.context import FilterContext, FilteredRequest
 from hearthgate.filtering.refetch import unconditional
 from hearthgate.filtering.response import ResponseFilter
-from hearthgate.filtering.video.sessions import VideoSessions
-from hearthgate.http.messages import Destination, Fetch, Request, RequestFailure, Response, has_no_body
+from hearthgate.filtering.text import TextFilter
+from hearthgate.filtering.validator_cache import FileStart
+from hearthgate.filtering.video.filter import ByteRange, VideoFilter
+from hearthgate.http.bodies import collect, discard
+from hearthgate.http.messages import Destination, RequestFailure, Response, has_no_body
 
-REMEMBERED = 20_000
-REMEMBERED_KINDS = 2000
-KIND_SECONDS = 600
-# Text up to this size is screened whole, so that no range can cut through a data URL.
+# Text up to this size is filtered whole, so that no range can cut through a data URL.
 MAX_WHOLE_TEXT_BYTES = 8 * 2**20
 
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,18})-(\d{1,18})/(\d{1,18}|\*)")
 
 
-class ValidatorCache:
-    """Keys are hashes, so no address is kept."""
+async def fetch_filtered(
+    context: FilterContext, filtered: FilteredRequest, destination: Destination
+) -> Response:
+    """Fetch what a device asked for, and return the response that it may have.
 
-    def __init__(self) -> None:
-        self.harmless: LRUCache[int, bool] = LRUCache(REMEMBERED)
-        self.kinds: TTLCache[int, tuple[Content, bytes]] = TTLCache(REMEMBERED_KINDS, KIND_SECONDS)
-        self.videos = VideoSessions()
+    Raises `RequestFailure`, or one of `response.UNREADABLE`. Reading the body may raise them too.
+    """
+    return await RangeHandler(context, filtered, destination).run()
 
 
-@dataclass(slots=True)
 class RangeHandler:
-    destination: Destination
-    request: Request
-    fetch: Fetch
-    screening: ResponseFilter
-    memory: ValidatorCache
-    _validator: str | None = None
+    """Fetches for one request until there is something that can be judged, and has that filtered."""
+
+    def __init__(self, context: FilterContext, filtered: FilteredRequest, destination: Destination) -> None:
+        self._context = context
+        self._filtered = filtered
+        self._destination = destination
+        self._request = filtered.request
+        self._findings = filtered.findings
+        self._response_filter = ResponseFilter(context, filtered)
+        self._validator: str | None = None
 
     async def run(self) -> Response:
-        response = await self.fetch(self.request)
-        if response.status == 304 and self.request.method == "GET":
-            return await self._not_modified(response)
-        if has_no_body(self.request.method, response.status):
+        self._filtered.cleanup.callback(self._remember_if_harmless)
+        request = self._request
+        response = await self._filtered.fetch(request)
+        if response.status == 304 and request.method == "GET":
+            return await self._filter_not_modified(response)
+        if has_no_body(request.method, response.status):
             return response
-        if response.status == 206 and "Range" in self.request.headers:
-            return await self._range(response)
-        return await self._screen_whole(response)
+        if response.status == 206 and "Range" in request.headers:
+            return await self._filter_range(response)
+        return await self._filter_whole(response)
 
-    def remember(self) -> None:
-        """Call once the response has been sent."""
-        if self._validator and self.screening.harmless:
-            self.memory.harmless[self._key(self._validator)] = True
-
-    async def _screen_whole(self, response: Response) -> Response:
+    async def _filter_whole(self, response: Response) -> Response:
         if response.status == 200:
             self._validator = _validator_of(response)
-        return await self.screening.screen(response)
+        return await self._response_filter.filter(response)
 
-    async def _not_modified(self, response: Response) -> Response:
-        """The device may have cached it in a looser zone, or away from home."""
-        headers = self.request.headers
-        if (
-            self._key(headers.get("If-None-Match") or headers.get("If-Modified-Since"))
-            in self.memory.harmless
-        ):
-            return response
-        whole = await self._ask_again()
+    async def _filter_not_modified(self, not_modified: Response) -> Response:
+        """Pass a 304 only for a harmless file. For any other, send the filtered file in its place."""
+        headers = self._request.headers
+        if self._is_known_harmless(headers.get("If-None-Match") or headers.get("If-Modified-Since")):
+            return not_modified
+        whole = await self._fetch_whole()
         if whole.status == 304:
-            return response
-        whole = await self._screen_whole(whole)
+            return not_modified
+        whole = await self._filter_whole(whole)
         if whole.status != 200 or "no-store" in whole.headers.get("Cache-Control", ""):
             return whole
-        if not self.screening.harmless:
-            await discard(whole.body, MAX_WHOLE_TEXT_BYTES)  # text is screened as it is read
-        if self.screening.harmless:
-            return response
-        return whole if isinstance(whole.body, bytes) else await self._screen_whole(await self._ask_again())
+        if not self._findings.harmless:
+            # Text is filtered as it is read, so it has to be read before it can be known to be harmless.
+            await discard(whole.body, MAX_WHOLE_TEXT_BYTES)
+        if self._findings.harmless:
+            return not_modified
+        if isinstance(whole.body, bytes):
+            return whole
+        # That body has been used up.
+        return await self._filter_whole(await self._fetch_whole())
 
-    async def _range(self, response: Response) -> Response:
-        if self._key(_validator_of(response)) in self.memory.harmless:
+    async def _filter_range(self, response: Response) -> Response:
+        if self._is_known_harmless(_validator_of(response)):
             return response
-        span = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
-        first, last, total = (int(span[1]), int(span[2]), span[3]) if span else (-1, -1, "*")
-        body = self.screening.open(response)
-        key = self._key((_validator_of(response), total))
-        if first == 0 and last >= SNIFF_BYTES - 1:
-            content, start = self.memory.kinds[key] = await body.sniff(), body.start[:SNIFF_BYTES]
+        byte_range = _byte_range_of(response)
+        body = self._response_filter.open_body(response)
+        start = await self._file_start(response, body, byte_range)
+        if start.content is Content.OTHER:
+            body.start = body.start or start.data
+            return self._response_filter.pass_other(response, body)
+
+        # The bytes of a compressed range, or of a multipart one, mean nothing without the rest.
+        is_plain = byte_range is not None and not body.is_encoded
+        is_small = byte_range and byte_range.total is not None and byte_range.total <= MAX_WHOLE_TEXT_BYTES
+        if start.content is Content.VIDEO and is_plain:
+            video_filter = VideoFilter(self._context, self._filtered)
+            return await video_filter.filter_response(response, body, start.data, byte_range)
+        if start.content is Content.TEXT and is_plain and not is_small:
+            response.body = TextFilter(self._context, self._filtered, body).stream(keep_length=True)
+            return response
+
+        # The whole file is a valid answer too, since a server may always ignore Range (RFC 9110, 14.2).
+        whole = await self._filter_whole(await self._fetch_whole())
+        if start.content is Content.VIDEO or whole.status != 200 or not byte_range:
+            return whole
+        if is_small and is_plain and not isinstance(whole.body, bytes):
+            whole.body = await self._collect_text(whole, byte_range)
+        if (
+            self._findings.replaced
+            or not isinstance(whole.body, bytes)
+            or len(whole.body) != byte_range.total
+        ):
+            return whole
+        part = memoryview(whole.body)[byte_range.first : byte_range.last + 1]
+        whole.headers["Content-Range"] = response.headers["Content-Range"]
+        whole.headers["Content-Length"] = str(len(part))
+        return Response(206, whole.headers, streamed(part))
+
+    async def _collect_text(self, whole: Response, byte_range: ByteRange) -> bytes:
+        hold = self._filtered.lease.part()
+        await hold(byte_range.total or 0)
+        text = await collect(whole.body, MAX_WHOLE_TEXT_BYTES)
+        if text is None:
+            raise _cannot_check("Its length keeps changing.")
+        return text
+
+    async def _file_start(
+        self, response: Response, body: SniffedBody, byte_range: ByteRange | None
+    ) -> FileStart:
+        """Find out what kind of file a range is from: by the range itself, from memory, or by asking."""
+        starts = self._context.validators.starts
+        key = self._key((_validator_of(response), byte_range and byte_range.total))
+        if byte_range and byte_range.first == 0 and byte_range.last >= SNIFF_BYTES - 1:
+            start = await _start_of(body)
         else:
-            content, start = self.memory.kinds[key] = (
-                self.memory.kinds.get(key) or await self._look_at_start()
-            )
-        if content is Content.OTHER:
-            body.start = body.start or start
-            return self.screening.screen_other(response, body)
-        if content is Content.VIDEO:
-            if span and not body.is_encoded:
-                return await self.screening.video().screen(response, body, start, (first, last, total))
-            return await self._screen_whole(await self._ask_again())
-        small = total.isdigit() and int(total) <= MAX_WHOLE_TEXT_BYTES
-        if content is Content.TEXT and span and not small and not body.is_encoded:
-            return self.screening.screen_part_of_text(response, body)
+            start = starts.get(key) or await self._fetch_start()
+        starts[key] = start
+        return start
 
-        whole = await self._screen_whole(await self._ask_again())
-        if whole.status == 200 and span:
-            if small and not body.is_encoded and not isinstance(whole.body, bytes):
-                await self.screening.lease.part()(int(total))
-                if (text := await collect(whole.body, MAX_WHOLE_TEXT_BYTES)) is None:
-                    raise RequestFailure(
-                        502, "Part of a file cannot be checked", "Its length keeps changing."
-                    )
-                whole.body = text
-            if (
-                isinstance(whole.body, bytes)
-                and str(len(whole.body)) == total
-                and not self.screening.replaced
-            ):
-                whole.headers["Content-Range"] = response.headers["Content-Range"]
-                part = memoryview(whole.body)[first : last + 1]
-                whole.headers["Content-Length"] = str(len(part))
-                return Response(206, whole.headers, streamed(part))
-        return whole  # a server may always ignore Range (RFC 9110, 14.2)
+    async def _fetch_start(self) -> FileStart:
+        request = unconditional(self._request, Range=f"bytes=0-{SNIFF_BYTES - 1}")
+        response = await self._filtered.fetch(request)
+        if response.status not in (200, 206):
+            raise _cannot_check(f"Asked for its start, the site said {response.status}.")
+        return await _start_of(self._response_filter.open_body(response))
 
-    async def _look_at_start(self) -> tuple[Content, bytes]:
-        start = await self.fetch(unconditional(self.request, Range=f"bytes=0-{SNIFF_BYTES - 1}"))
-        if start.status not in (200, 206):
-            raise RequestFailure(
-                502, "Part of a file cannot be checked", f"Asked for its start, the site said {start.status}."
-            )
-        body = self.screening.open(start)
-        return await body.sniff(), body.start[:SNIFF_BYTES]
-
-    async def _ask_again(self) -> Response:
-        response = await self.fetch(unconditional(self.request))
+    async def _fetch_whole(self) -> Response:
+        response = await self._filtered.fetch(unconditional(self._request))
         if response.status == 206:
-            raise RequestFailure(502, "Part of a file cannot be checked", "The site will not send all of it.")
+            raise _cannot_check("The site will not send all of it.")
         return response
 
-    def _key(self, version: object) -> int:
-        address = self.destination, self.request.headers.get("Host"), self.request.target
-        return hash((address, version, self.screening.model))
+    def _is_known_harmless(self, validator: str | None) -> bool:
+        return self._key(validator) in self._context.validators.harmless
+
+    def _remember_if_harmless(self) -> None:
+        """This runs once the response has been sent, since only then has a streamed body been seen whole."""
+        if self._validator and self._findings.harmless:
+            self._context.validators.harmless[self._key(self._validator)] = True
+
+    def _key(self, file_version: object) -> int:
+        url = (self._destination, self._request.headers.get("Host"), self._request.target)
+        return hash((url, file_version, self._context.scanners.version))
+
+
+async def _start_of(body: SniffedBody) -> FileStart:
+    content = await body.sniff()
+    return FileStart(content, body.start[:SNIFF_BYTES])
+
+
+def _byte_range_of(response: Response) -> ByteRange | None:
+    found = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
+    if not found:
+        return None
+    first, last, total = found.groups()
+    return ByteRange(int(first), int(last), None if total == "*" else int(total))
 
 
 def _validator_of(response: Response) -> str | None:
     return response.headers.get("ETag") or response.headers.get("Last-Modified")
+
+
+def _cannot_check(detail: str) -> RequestFailure:
+    return RequestFailure(502, "Part of a file cannot be checked", detail)

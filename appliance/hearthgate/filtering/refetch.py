@@ -1,6 +1,7 @@
-"""Asking an origin again for more of what a device has asked for."""
+"""Asking an origin again, for more of a file than the device asked for."""
 
 import io
+from http import HTTPStatus
 
 from hearthgate.content.containers import ContainerError
 from hearthgate.filtering.body import SniffedBody
@@ -10,6 +11,7 @@ _ASKS_FOR_LESS = ("Range", "If-Range", "If-None-Match", "If-Modified-Since")
 
 
 def unconditional(request: Request, **more: str) -> Request:
+    """Return a GET for all of the same file, with `more` headers added."""
     headers = request.headers.copy()
     for name in _ASKS_FOR_LESS:
         headers.popall(name, None)
@@ -18,18 +20,27 @@ def unconditional(request: Request, **more: str) -> Request:
 
 
 async def read_range(fetch: Fetch, request: Request, position: int, size: int) -> bytes:
-    """Part of the file that a request is for; less at its end. An origin that ignores ranges is read past."""
-    asked = {"Range": f"bytes={position}-{position + size - 1}", "Accept-Encoding": "identity"}
-    response = await fetch(unconditional(request, **asked))
-    if response.status == 416:
-        return b""
-    if response.status not in (200, 206):
-        raise ContainerError(f"asked for another part of it, the site said {response.status}")
-    skip, found = position if response.status == 200 else 0, io.BytesIO()
-    async for piece in SniffedBody(response, False).decoded():
+    """Return `size` bytes of the file that a request is for, or fewer at its end."""
+    headers = {"Range": f"bytes={position}-{position + size - 1}", "Accept-Encoding": "identity"}
+    response = await fetch(unconditional(request, **headers))
+    match response.status:
+        case HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+            return b""
+        case HTTPStatus.OK:
+            # The origin ignores ranges, so the bytes before the position are read and dropped.
+            skip = position
+            enough = size
+        case HTTPStatus.PARTIAL_CONTENT:
+            # A range is read to its very end, which returns its connection to the pool.
+            skip = 0
+            enough = size + 1
+        case status:
+            raise ContainerError(f"asked for another part of it, the site said {status}")
+    found = io.BytesIO()
+    async for piece in SniffedBody(response).decoded():
         found.write(piece[skip:])
         skip = max(0, skip - len(piece))
-        if found.tell() >= size + (response.status == 206):  # reading a range to its end frees the connection
+        if found.tell() >= enough:
             break
     found.truncate(size)
     return found.getvalue()

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hearthgate.policy.network import MacSets, Network
+from hearthgate.policy.mac_sets import MacSets
+from hearthgate.policy.network import Network
 
 TABLE = "inet hearthgate"
 # Declaring the table first lets the deletion succeed when there is none. A file loads as one transaction.

@@ -51,13 +51,13 @@ def set_up_links(network: Network, folder: Path) -> None:
     for interface in (network.lan, network.uplink):
         if interface not in present:
             raise UserError(f"There is no interface {interface}. The box has {', '.join(present)}.")
-    if network.way is not Topology.ONE_ARMED:
+    if network.topology is not Topology.ONE_ARMED:
         subnet = network.address.network
         if any(each.network.overlaps(subnet) for each in _addresses_of(network.uplink)):
             raise UserError(f"The router uses {subnet} too. Choose another address.")
         update(folder / "unmanaged", network.lan)
         attempt("nmcli", "device", "set", network.lan, "managed", "no")
-    if network.way is Topology.HOTSPOT:
+    if network.topology is Topology.HOTSPOT:
         attempt("rfkill", "unblock", "wlan")
     # An address that the box had already may be the only way to reach it.
     if network.address not in _addresses_of(network.lan):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hearthgate.gateway.daemons import LEASES
 from hearthgate.policy.domains import canonical_address
-from hearthgate.policy.network import mac_sets
+from hearthgate.policy.mac_sets import mac_sets
 from hearthgate.store.database import open_settings
 from hearthgate.store.household.devices import name_from_lease
 from hearthgate.store.household.network import announce_change
@@ -22,10 +22,14 @@ class GatewayWatch:
 
     async def look(self) -> None:
         policy = self._household.policy
-        if not policy.settings.get("network") and not self._announced:
+        if not policy.network.fields and not self._announced:
             return
-        wanted = [policy.settings.get(name) for name in ("network", "when-down", "upstream-dns")]
-        wanted.append(mac_sets(policy, time.time()))
+        wanted = (
+            policy.network.fields,
+            policy.settings.when_down,
+            policy.settings.upstream_dns,
+            mac_sets(policy, time.time()),
+        )
         if wanted != self._announced:
             announce_change(self._state_dir)
             self._announced = wanted

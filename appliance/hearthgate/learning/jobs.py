@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from hearthgate.control.client import ProxyControl
 from hearthgate.errors import UserError
 from hearthgate_models.library import current_model
 from hearthgate_models.manifest import Manifest, load_manifest
@@ -23,6 +24,7 @@ def learning_model(state_dir: Path) -> Manifest:
 
 
 def run_job(state_dir: Path, job: str, **options: object) -> Any:
+    ProxyControl(state_dir).save_embeddings()
     command = [
         sys.executable,
         "-P",

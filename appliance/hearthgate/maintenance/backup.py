@@ -25,7 +25,7 @@ from hearthgate.store.activity.queries import reassign_history
 from hearthgate.store.database import Database, check_integrity, open_settings, revision, state_dir_of
 from hearthgate.store.household.credentials import MIN_PASSWORD_LENGTH
 from hearthgate.store.household.lists import all_subscriptions, index_folder
-from hearthgate.store.household.settings import store_setting
+from hearthgate.store.household.settings import renew_restore_id
 from hearthgate.store.household.snapshot import load_policy
 from hearthgate_models.files import move_into_place
 from hearthgate_models.library import CHOICE_FILE
@@ -117,7 +117,7 @@ def _replace_settings(db: Database, restored: Database) -> None:
     with suppress(sqlite3.DatabaseError):  # damage may be the reason for restoring
         before = load_policy(db)
     restored.execute("UPDATE household SET revision = ?", [revision(db) + 1000])
-    store_setting(restored, "restored", secrets.token_hex(4))
+    renew_restore_id(restored)
     query = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'devices'"
     last_id = max(each.execute(query).fetchone()[0] for each in (db, restored))
     restored.execute("DELETE FROM sqlite_sequence WHERE name = 'devices'")

@@ -2,10 +2,8 @@
 
 import time
 
-from sqlite_utils import Database
-
 from hearthgate.store.activity.queries import last_seen
-from hearthgate.store.database import change
+from hearthgate.store.database import Database, change
 from hearthgate.store.household.settings import load_settings
 
 # Phones that keep changing their MAC leave a trail of devices that no parent ever looked at.
@@ -22,9 +20,7 @@ def tidy(db: Database, activity: Database) -> int:
         db.execute("DELETE FROM rules WHERE expires < ?", [now])
         forgotten: int = db.conn.executemany("DELETE FROM devices WHERE id = ? AND waiting", gone).rowcount
     # The services prune from the oldest line on, and stop at one that a wrong clock dated in the future.
-    activity.execute(
-        "DELETE FROM activity WHERE time < ?", [now - 86400 * load_settings(db)["retention-days"]]
-    )
+    activity.execute("DELETE FROM activity WHERE time < ?", [now - load_settings(db).retention_seconds])
     for each in (db, activity):
         each.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     return max(0, forgotten)

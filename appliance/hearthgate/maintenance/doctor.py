@@ -8,8 +8,9 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from hearthgate.ca import CertificateAuthority
+from hearthgate.control.messages import Notice, Topic
 from hearthgate.errors import UserError
-from hearthgate.maintenance.health import Notice, check_health
+from hearthgate.maintenance.health import check_health
 from hearthgate.store.database import check_integrity, open_activity, open_settings
 from hearthgate.store.household.credentials import is_claimed
 from hearthgate.store.household.snapshot import load_policy
@@ -23,14 +24,14 @@ CA_WARNING = timedelta(days=90)
 
 def examine(state_dir: Path) -> Iterator[Notice]:
     for check, topic, fix in (
-        (_settings, "settings", "Stop the filter, move settings.db away, and run `hearthgate restore`."),
-        (_activity, "activity", "Run `hearthgate clear-history`, which starts a new log."),
+        (_settings, Topic.SETTINGS, "Stop the filter, move settings.db away, and run `hearthgate restore`."),
+        (_activity, Topic.ACTIVITY, "Run `hearthgate clear-history`, which starts a new log."),
         (
             _authority,
-            "certificate",
+            Topic.CERTIFICATE,
             "Run `hearthgate ca rotate`, then install the new certificate on each device.",
         ),
-        (_model, "model", "Run `hearthgate model build`, or `hearthgate model use default`."),
+        (_model, Topic.MODEL, "Run `hearthgate model build`, or `hearthgate model use default`."),
     ):
         try:
             yield from check(state_dir)
@@ -43,7 +44,10 @@ def _settings(state_dir: Path) -> Iterator[Notice]:
         check_integrity(db)
         if not is_claimed(db):
             yield Notice(
-                "setup", "The admin site has no password yet.", "Open it with `hearthgate setup-code`.", False
+                Topic.SETUP,
+                "The admin site has no password yet.",
+                "Open it with `hearthgate setup-code`.",
+                False,
             )
         yield from check_health(db, load_policy(db)).notices
 
@@ -58,11 +62,11 @@ def _authority(state_dir: Path) -> Iterator[Notice]:
     authority, now = CertificateAuthority(state_dir), datetime.now(UTC)
     if authority.path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
         yield Notice(
-            "certificate", "Others can read the authority's key.", f"Run `chmod 600 {authority.path}`."
+            Topic.CERTIFICATE, "Others can read the authority's key.", f"Run `chmod 600 {authority.path}`."
         )
     if now < authority.certificate.not_valid_before_utc:
         yield Notice(
-            "clock", f"The clock is behind: it says {now:%Y-%m-%d}.", "Let the box reach a time server."
+            Topic.CLOCK, f"The clock is behind: it says {now:%Y-%m-%d}.", "Let the box reach a time server."
         )
     if now + CA_WARNING > (end := authority.certificate.not_valid_after_utc):
         raise UserError(f"it ends on {end:%Y-%m-%d}")
@@ -73,5 +77,5 @@ def _model(state_dir: Path) -> Iterator[Notice]:
     result = classifier.assess(card("explicit"))
     if not (isinstance(result, Assessment) and result.score >= classifier.manifest.thresholds["trusted"]):
         yield Notice(
-            "model", "The model lets the test card pass.", "Expected of any model but the default.", False
+            Topic.MODEL, "The model lets the test card pass.", "Expected of any model but the default.", False
         )

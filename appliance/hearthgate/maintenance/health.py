@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from hearthgate.control.transport import ask
-from hearthgate.policy.decisions import Action, admit
+from hearthgate.control.client import ProxyControl, dns_status
+from hearthgate.control.messages import DnsStatus, Notice, ProxyStatus, Topic
+from hearthgate.policy.admission import admit
+from hearthgate.policy.decisions import Action
 from hearthgate.policy.household import Policy
-from hearthgate.policy.network import network_of
 from hearthgate.store.activity.tls_failures import recent_tls_failures
 from hearthgate.store.database import DAMAGED_LOG, Database, state_dir_of
 from hearthgate.store.household.access_requests import waiting_access_requests
@@ -24,23 +25,17 @@ STALE_LIST_SECONDS = 3 * REFRESH_SECONDS
 LOW_DISK_BYTES = 100 * 2**20
 
 
-class Notice(NamedTuple):
-    topic: str
-    problem: str
-    fix: str
-    is_fault: bool = True
-
-
 @dataclass(frozen=True, slots=True)
 class Health:
-    dns: dict[str, Any] | None
-    proxy: dict[str, Any] | None
+    dns: DnsStatus | None
+    proxy: ProxyStatus | None
     notices: list[Notice]
 
     @property
     def protecting(self) -> bool:
         return not any(
-            each.is_fault and each.topic in ("service", "lists", "network") for each in self.notices
+            each.is_fault and each.topic in (Topic.SERVICE, Topic.LISTS, Topic.NETWORK)
+            for each in self.notices
         )
 
     def report(self) -> dict[str, Any]:
@@ -48,15 +43,16 @@ class Health:
             "protecting": self.protecting,
             "dns": self.dns is not None,
             "proxy": self.proxy is not None,
-            "model": self.proxy and self.proxy["model"],
-            "backend": self.proxy and self.proxy["backend"],
+            "model": self.proxy and self.proxy.scanner.model,
+            "backend": self.proxy and self.proxy.scanner.backend,
             "notices": [each._asdict() for each in self.notices],
         }
 
 
 def check_health(db: Database, policy: Policy) -> Health:
     state_dir = state_dir_of(db)
-    dns, proxy = (ask(state_dir, part, "status") for part in ("dns", "proxy"))
+    dns = dns_status(state_dir)
+    proxy = ProxyControl(state_dir).status()
     notices = [
         *_services(dns, proxy),
         *_lists(db),
@@ -79,20 +75,20 @@ def unresolved_tls_failures(state_dir: Path, policy: Policy) -> list[dict[str, A
     return []
 
 
-def _services(dns: dict[str, Any] | None, proxy: dict[str, Any] | None) -> Iterator[Notice]:
+def _services(dns: DnsStatus | None, proxy: ProxyStatus | None) -> Iterator[Notice]:
     restart = "Restart the box, or run `hearthgate serve`."
     if dns is None:
-        yield Notice("service", "The name filter is not running.", restart)
-    elif dns["upstream_down"]:
+        yield Notice(Topic.SERVICE, "The name filter is not running.", restart)
+    elif dns.upstream_down:
         yield Notice(
-            "upstream",
+            Topic.UPSTREAM,
             "No upstream DNS server answers.",
             "Check the internet connection and the DNS setting.",
         )
     if proxy is None:
-        yield Notice("service", "The picture filter is not running.", restart)
+        yield Notice(Topic.SERVICE, "The picture filter is not running.", restart)
     else:
-        yield from (Notice(*notice) for notice in proxy["notices"])
+        yield from proxy.scanner.notices
 
 
 def _lists(db: Database) -> Iterator[Notice]:
@@ -100,65 +96,69 @@ def _lists(db: Database) -> Iterator[Notice]:
     blocking = [each for each in subscriptions if each.kind == "block"]
     if not any(each.loaded for each in blocking):
         problem = "No block list has loaded yet, so adult sites are not blocked by name."
-        yield Notice("lists", problem, "Check the box's internet connection, then update the lists.")
+        yield Notice(Topic.LISTS, problem, "Check the box's internet connection, then update the lists.")
     elif missing := [each.title for each in blocking if not each.loaded]:
         problem = f"A block list has not loaded yet, so its sites are not blocked: {', '.join(missing)}."
-        yield Notice("lists", problem, "Update the lists, or remove that one.")
+        yield Notice(Topic.LISTS, problem, "Update the lists, or remove that one.")
     for each in subscriptions:
         if each.error and time.time() - (each.updated or 0) > STALE_LIST_SECONDS:
             state = "is out of date" if each.loaded else "has not loaded"
             problem = f"The list {each.title} {state}: {each.error}."
-            yield Notice("lists", problem, "Check its address, then update the lists.", False)
+            yield Notice(Topic.LISTS, problem, "Check its address, then update the lists.", False)
 
 
 def _network(policy: Policy) -> Iterator[Notice]:
-    network = network_of(policy)
-    if problem := policy.settings.get("network-problem"):
-        yield Notice("network", problem["text"], "Choose the network again.", not problem["lasting"])
-    elif policy.settings.get("network-unapplied"):
+    network = policy.network.checked()
+    if problem := policy.network.problem:
+        yield Notice(Topic.NETWORK, problem.text, "Choose the network again.", not problem.lasting)
+    elif policy.network.unapplied:
         fix = "The box does that by itself. Elsewhere, run `hearthgate network apply` as root."
-        yield Notice("network", "The network choice has not been applied yet.", fix, False)
-    if policy.settings.get("network-trial"):
-        yield Notice("network", "A network change will be taken back.", "Confirm it to keep it.", False)
+        yield Notice(Topic.NETWORK, "The network choice has not been applied yet.", fix, False)
+    if policy.network.trial:
+        yield Notice(Topic.NETWORK, "A network change will be taken back.", "Confirm it to keep it.", False)
     if network and has_ipv6_router(network.lan):
-        yield Notice("network", "Devices can go round the box over IPv6.", "Switch IPv6 off on the router.")
+        yield Notice(
+            Topic.NETWORK, "Devices can go round the box over IPv6.", "Switch IPv6 off on the router."
+        )
 
 
-def _storage(state_dir: Path, *parts: dict[str, Any] | None) -> Iterator[Notice]:
+def _storage(state_dir: Path, *parts: DnsStatus | ProxyStatus | None) -> Iterator[Notice]:
     if shutil.disk_usage(state_dir).free < LOW_DISK_BYTES:
         yield Notice(
-            "storage", "The box's disk is nearly full.", "Clear the history, or keep it for fewer days."
+            Topic.STORAGE, "The box's disk is nearly full.", "Clear the history, or keep it for fewer days."
         )
     damaged = state_dir / DAMAGED_LOG
     if damaged.exists() and time.time() - damaged.stat().st_mtime < BREAKAGE_SECONDS:
         yield Notice(
-            "storage",
+            Topic.STORAGE,
             "The activity log was damaged and has been started afresh.",
             "The settings are whole.",
             False,
         )
-    for problem in {part["log_problem"] for part in parts if part and part["log_problem"]}:
+    for problem in {part.process.log_problem for part in parts if part and part.process.log_problem}:
         yield Notice(
-            "storage", f"Activity is not being recorded: {problem}.", "Filtering carries on. Free some space."
+            Topic.STORAGE,
+            f"Activity is not being recorded: {problem}.",
+            "Filtering carries on. Free some space.",
         )
 
 
 def _household(db: Database, policy: Policy) -> Iterator[Notice]:
     for topic, count, one, many, fix in (
         (
-            "requests",
+            Topic.REQUESTS,
             len(waiting_access_requests(db, policy)),
             "request is waiting",
             "requests are waiting",
             "Grant or decline.",
         ),
         (
-            "devices",
+            Topic.DEVICES,
             sum(device.waiting for device in policy.devices.values()),
             *("new device is waiting", "new devices are waiting", "Admit it, or say whose it is."),
         ),
         (
-            "broken",
+            Topic.TLS_FAILURES,
             len(unresolved_tls_failures(state_dir_of(db), policy)),
             *("app or site broke", "apps or sites broke", "Exempt the ones that you trust."),
         ),

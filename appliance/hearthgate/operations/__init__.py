@@ -1,0 +1,10 @@
+"""What the command line and the admin site both do, where one store function is not enough.
+
+    device_status  each device's settings, beside what has been seen of it
+    history        clearing all that the box remembers of the household's browsing
+    sites          listing and forgetting site scores
+    learning       showing clusters, and calling a picture fine
+
+The proxy writes site evidence and embeddings in batches, and keeps thumbnails only in memory. So most of
+these first tell the running proxy to save or forget, through `control`, and then use the store.
+"""

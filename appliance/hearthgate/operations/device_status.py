@@ -5,13 +5,11 @@ import time
 from contextlib import closing, suppress
 from typing import Any
 
-from sqlite_utils import Database
-
-from hearthgate.policy.decisions import cut_off
+from hearthgate.policy.admission import cut_off
 from hearthgate.policy.household import Device, Mode, Policy
 from hearthgate.policy.zones import ZoneState
 from hearthgate.store.activity.queries import Seen, last_seen
-from hearthgate.store.database import open_activity, state_dir_of
+from hearthgate.store.database import Database, open_activity, state_dir_of
 from hearthgate.store.household.zone_states import load_zone_states
 
 LATELY_SECONDS = 3600
@@ -34,7 +32,7 @@ def describe_devices(db: Database, policy: Policy) -> list[dict[str, Any]]:
                 "state": _protection(device, seen.get(device.id), now),
                 "cut_off": stopped and stopped.reason,
                 "waiting": device.waiting,
-                "paused": device.extra_until <= now < device.paused_until,
+                "paused": device.is_paused(now),
                 "zone": device.zone(state),
                 "automatic": device.fixed_zone is None,
                 "floor": device.floor,

@@ -1,1 +1,35 @@
-"""Pure decisions. Nothing here does I/O or reads the clock; time is passed in."""
+"""Every decision that the box makes, as pure functions.
+
+Nothing here reads the clock, a database or the network: the time and the settings are passed in. So DNS,
+the proxy and `hearthgate explain` cannot disagree, and each rule can be tested without a server.
+
+What the parents have set:
+
+    household          `Policy`, the snapshot that every decision reads: profiles, devices and rules
+    settings           the settings of the whole household
+    network            the topology: how the box sits in the home network
+    schedule           bedtimes and homework hours
+    new_devices        what holds for a device that no parent has admitted yet
+
+What the box knows by itself:
+
+    catalogue          services, filter bypasses, and hosts that cannot be intercepted
+    safe_search        the servers that force SafeSearch
+    domains            the one spelling of domains and addresses
+
+What is decided:
+
+    decisions          `Decision`, the result of every question below, with its typed `Cause`
+    admission          Is this host refused, tunnelled or intercepted?
+    scans              `Scan`, what the model says about a picture, before anything is decided
+    pictures           Is this picture replaced, and what is it evidence of?
+    custom_categories  How do the categories that a parent taught change its score?
+    video              Is this video stopped?
+    zones              Does this device move to another zone?
+    site_scores        Is this site clean, doubtful or adult?
+    mac_sets           Which devices does the firewall let by, or cut off?
+
+A *profile* is a person's settings, which that person's *devices* inherit. A device's *mode* says what is
+filtered: pictures, domains only, or nothing. Its *zone* (trusted, neutral or untrusted) is the threshold
+at which a picture is replaced. A *rule* is a parent's word on one domain and its subdomains.
+"""

@@ -1,6 +1,7 @@
-"""The domains that Hearthgate knows by name, from `catalogue.toml`."""
+"""The domains that Hearthgate knows by itself, from `catalogue.toml`."""
 
 import tomllib
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,39 +9,45 @@ from typing import Any
 
 @dataclass(frozen=True, slots=True)
 class Service:
+    """An app or a site, such as Roblox, that a parent can block as a whole, with all its domains."""
+
     name: str
+    """What commands and the store call it."""
     title: str
     domains: list[str]
     distraction: bool = False
+    """Whether homework hours block it."""
 
 
 @dataclass(frozen=True, slots=True)
-class Known:
-    """What is known about one domain."""
+class KnownDomain:
+    """What the catalogue says about one domain and its subdomains."""
 
     bypass: str | None = None
+    """If the domain is a filter bypass, the reason that its refusal gives."""
     never_intercept: str | None = None
+    """If interception would break it, the kind of host that it is."""
     always_intercept: bool = False
+    """It carries other people's pictures, so no subscribed list can exempt it."""
     service: Service | None = None
 
 
-def _load() -> tuple[dict[str, Service], dict[str, Known]]:
-    document = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
-    services = {name: Service(name, **fields) for name, fields in document["services"].items()}
-    facts: dict[str, dict[str, Any]] = {}
-    for field, groups in (
-        ("bypass", document["filter_bypasses"]),
-        ("never_intercept", document["never_intercept"]),
-    ):
-        for reason, domains in groups.items():
-            for domain in domains:
-                facts.setdefault(domain, {})[field] = reason
+def _known_domains(document: dict[str, Any], services: dict[str, Service]) -> dict[str, KnownDomain]:
+    facts: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+    for reason, domains in document["filter_bypasses"].items():
+        for domain in domains:
+            facts[domain]["bypass"] = reason
+    for kind, domains in document["never_intercept"].items():
+        for domain in domains:
+            facts[domain]["never_intercept"] = kind
     for domain in document["always_intercept"]["domains"]:
-        facts.setdefault(domain, {})["always_intercept"] = True
+        facts[domain]["always_intercept"] = True
     for service in services.values():
         for domain in service.domains:
-            facts.setdefault(domain, {}).update(service=service, always_intercept=True)
-    return services, {domain: Known(**fields) for domain, fields in facts.items()}
+            facts[domain].update(service=service, always_intercept=True)
+    return {domain: KnownDomain(**fields) for domain, fields in facts.items()}
 
 
-SERVICES, KNOWN = _load()
+_DOCUMENT = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
+SERVICES = {name: Service(name, **fields) for name, fields in _DOCUMENT["services"].items()}
+KNOWN_DOMAINS = _known_domains(_DOCUMENT, SERVICES)

@@ -1,13 +1,19 @@
-"""What the household's own categories make of a scored picture."""
+"""How the custom categories that a parent has taught change a picture's score.
+
+Allow categories are applied first and block categories second, so a picture that is in both is blocked.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
-from hearthgate.policy.scans import UNWANTED, Scored
+from hearthgate.policy.scans import Scored
+from hearthgate.policy.zones import Zone
+
+BLOCK_CATEGORY_GRADE = "unwanted"
 
 
 def apply_allow_categories(scan: Scored, site: str, thresholds: Mapping[str, float]) -> Scored:
-    """After the fine categories that act on this site: how likely it still is to be sexual."""
+    """Lower the score by the allow categories that act on this site."""
     scores = [
         match.score
         for match in scan.matches
@@ -16,10 +22,13 @@ def apply_allow_categories(scan: Scored, site: str, thresholds: Mapping[str, flo
     if not scores:
         return scan
     score = min(scores)
-    return replace(scan, score=score, grade="safe" if score < thresholds["untrusted"] else scan.grade)
+    grade = "safe" if score < thresholds[Zone.UNTRUSTED] else scan.grade
+    return replace(scan, score=score, grade=grade)
 
 
 def apply_block_categories(scan: Scored) -> Scored:
-    """After the unwanted categories, which beat the fine ones."""
+    """Raise the score by the block categories, which act on every site."""
     score = max((match.score for match in scan.matches if match.unwanted), default=0)
-    return replace(scan, score=score, grade=UNWANTED) if score > scan.score else scan
+    if score <= scan.score:
+        return scan
+    return replace(scan, score=score, grade=BLOCK_CATEGORY_GRADE)

@@ -1,4 +1,4 @@
-"""Host names and addresses, in the one spelling that every comparison uses."""
+"""Domains and addresses, in the one spelling that every comparison uses."""
 
 import ipaddress
 import re
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 BOX_DOMAIN = "hearthgate.home.arpa"
 CHECK_DOMAIN = f"check.{BOX_DOMAIN}"
-"""The box too, but filtered like any site, so that a device can see the filter work."""
+"""This leads to the box too, but is filtered like any site, so that a device can see the filter work."""
 NOWHERE = "192.0.2.1"
 """An address that no host has (RFC 5737). A connection to it meets the gateway's redirect, or nothing."""
 MAX_NAME_LENGTH = 64
@@ -24,6 +24,7 @@ _MAC = re.compile(r"[0-9a-f]{2}(?:[:-][0-9a-f]{2}){5}", re.IGNORECASE)
 
 @lru_cache(maxsize=4096)
 def canonical_ip(text: str) -> str | None:
+    """Return an IP address without its scope or its IPv4-mapped prefix, or None if the text is not one."""
     try:
         address = ipaddress.ip_address(text.partition("%")[0])
     except ValueError:
@@ -41,8 +42,11 @@ def canonical_address(text: str) -> str | None:
 
 @lru_cache(maxsize=4096)
 def split_authority(authority: str) -> tuple[str, int | None]:
-    """Split `host[:port]`. The host comes back in lower-case ASCII, without brackets or a final dot."""
-    from yarl import URL  # DNS alone starts sooner without it
+    """Split `host[:port]`, or raise `ValueError`.
+
+    The host comes back in lower-case ASCII, without brackets or a final dot.
+    """
+    from yarl import URL  # The DNS service starts sooner without it.
 
     url = URL(f"//{authority}")
     host = (url.raw_host or "").removesuffix(".")
@@ -62,12 +66,14 @@ def public_suffixes() -> "PublicSuffixList":
 
 @lru_cache(maxsize=4096)
 def site_of(host: str) -> str:
-    """Its registrable domain, so that one blog does not stand for all those of its host."""
-    return host if canonical_ip(host) else public_suffixes().privatesuffix(host) or host
+    """Return a host's registrable domain. Two blogs on one hosting service are then two sites."""
+    if canonical_ip(host):
+        return host
+    return public_suffixes().privatesuffix(host) or host
 
 
 def is_public_suffix(host: str) -> bool:
-    """Such as `com` or `co.uk`, under which the sites are anyone's."""
+    """Whether anyone can register a site under this host, as under `com` or `co.uk`."""
     return not canonical_ip(host) and public_suffixes().privatesuffix(host) is None
 
 
@@ -76,7 +82,7 @@ def is_top_level_domain(label: str) -> bool:
 
 
 def host_of(url: str) -> str:
-    """Empty if it has none."""
+    """Return the host of an absolute URL, or an empty string if it has none."""
     try:
         return split_authority(url.split("/", 3)[2])[0]
     except (ValueError, IndexError):
@@ -84,17 +90,20 @@ def host_of(url: str) -> str:
 
 
 def domain_from_input(text: str) -> str:
-    """The domain that a person meant by a name, a wildcard or a whole pasted address."""
+    """Return the domain that a person meant by a domain, a wildcard or a whole pasted address."""
     text = text.strip().strip("<>\"'\u200b\ufeff")
-    authority = re.split(r"[/?#]", re.sub(r"^([a-zA-Z]+:)?//", "", text))[0].rpartition("@")[2]
+    without_scheme = re.sub(r"^([a-zA-Z]+:)?//", "", text)
+    without_path = re.split(r"[/?#]", without_scheme)[0]
+    without_user = without_path.rpartition("@")[2]
+    authority = without_user.removeprefix("*").removeprefix(".")
     try:
-        return canonical_ip(text) or split_authority(authority.removeprefix("*").removeprefix("."))[0]
+        return canonical_ip(text) or split_authority(authority)[0]
     except ValueError:
         raise UserError(f"{text!r} is not a domain name or a web address.") from None
 
 
 def checked_name(name: str) -> str:
-    """What a person wants to call a device or a profile."""
+    """Return what a person wants to call a device or a profile, or raise `UserError`."""
     name = name.strip()
     if not 0 < len(name) <= MAX_NAME_LENGTH or not name.isprintable():
         raise UserError(f"A name needs 1 to {MAX_NAME_LENGTH} printable characters.")
@@ -103,9 +112,9 @@ def checked_name(name: str) -> str:
     return name
 
 
-def with_superdomains(name: str) -> list[str]:
-    """`a.b.c`, `b.c`, `c`: the most specific first."""
-    domains = [name]
-    while name := name.partition(".")[2]:
-        domains.append(name)
+def with_superdomains(domain: str) -> list[str]:
+    """Return `a.b.c`, `b.c` and `c` for `a.b.c`: the most specific is first."""
+    domains = [domain]
+    while domain := domain.partition(".")[2]:
+        domains.append(domain)
     return domains

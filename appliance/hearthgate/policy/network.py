@@ -1,24 +1,31 @@
-"""How the box sits in the network, and what the firewall should do with each device."""
+"""How the box sits in the home network: the parents' choice, checked, and how far it has been applied."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from ipaddress import IPv4Address, IPv4Interface
-from typing import NamedTuple
 
 from hearthgate.errors import UserError
-from hearthgate.policy.decisions import cut_off
-from hearthgate.policy.domains import canonical_mac
-from hearthgate.policy.household import Mode, Policy
 
 OWN_SUBNET = "192.168.177.1/24"
+MAX_SSID_BYTES = 32
+
+_INTERFACE = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,14}"
+
+NetworkFields = Mapping[str, str]
+"""A network as it is typed and stored, before it is checked. Its topology is under the key `way`."""
 
 
 class Topology(StrEnum):
+    """How the family's traffic comes to pass through the box."""
+
     HOTSPOT = "hotspot"
+    """The box is a Wi-Fi access point."""
     INLINE = "inline"
+    """The box routes between two cables."""
     ONE_ARMED = "beside"
+    """The box has one cable to the router, and names itself as the gateway by DHCP."""
 
 
 _DEFAULT_LAN = {Topology.HOTSPOT: "wlan0", Topology.INLINE: "eth1", Topology.ONE_ARMED: "eth0"}
@@ -26,37 +33,103 @@ _DEFAULT_LAN = {Topology.HOTSPOT: "wlan0", Topology.INLINE: "eth1", Topology.ONE
 
 @dataclass(frozen=True, slots=True)
 class Network:
-    """Every field has been checked to be safe in a firewall rule or a configuration file."""
+    """A topology with its details. Every field is safe to put in a firewall rule or a configuration file."""
 
-    way: Topology
+    topology: Topology
     lan: str
+    """The interface on the family's side."""
     uplink: str
+    """The interface on the router's side."""
     address: IPv4Interface
-    """The box's, on the family's side."""
+    """The box's address on the family's side."""
     router: IPv4Address | None = None
     ssid: str = ""
     passphrase: str = field(default="", repr=False)
     country: str = ""
 
     def as_fields(self) -> dict[str, str]:
-        return {name: str(value) for name in self.__slots__ if (value := getattr(self, name))}
+        fields = {
+            "way": self.topology,
+            "lan": self.lan,
+            "uplink": self.uplink,
+            "address": self.address,
+            "router": self.router,
+            "ssid": self.ssid,
+            "passphrase": self.passphrase,
+            "country": self.country,
+        }
+        return {name: str(value) for name, value in fields.items() if value}
+
+
+@dataclass(frozen=True, slots=True)
+class NetworkTrial:
+    """A change that is rolled back unless a parent confirms it, since it may have locked them out."""
+
+    previous: NetworkFields | None
+    """The last network that was confirmed."""
+    since: float
+
+
+@dataclass(frozen=True, slots=True)
+class NetworkProblem:
+    """Why the network is not as the parents chose."""
+
+    text: str
+    lasting: bool
+    """It explains a rollback, and so stays until the next choice although the network works."""
+
+
+@dataclass(frozen=True, slots=True)
+class NetworkState:
+    """The network that the parents chose, and what has become of the choice."""
+
+    fields: NetworkFields | None = None
+    """None means that the box is not the gateway."""
+    trial: NetworkTrial | None = None
+    problem: NetworkProblem | None = None
+    unapplied: bool = False
+
+    def checked(self) -> Network | None:
+        """Check the stored choice again, since root acts on it and unprivileged services can write it."""
+        return parse_network(self.fields) if self.fields else None
 
 
 def parse_network(fields: Mapping[str, str | None]) -> Network:
-    def checked(name: str, pattern: str, wanted: str, default: str = "") -> str:
-        value = fields.get(name) or default
-        if not re.fullmatch(pattern, value):
-            raise UserError(f"The {name} must be {wanted}.")
-        return value
+    """Check a network and fill in its defaults. Raises `UserError` for the first field that is wrong."""
+    topology = Topology(_checked(fields, "way", "|".join(Topology), "hotspot, inline or beside"))
+    wanted = "an interface's name, such as eth0"
+    lan = _checked(fields, "lan", _INTERFACE, wanted, default=_DEFAULT_LAN[topology])
+    uplink = _checked(fields, "uplink", _INTERFACE, wanted, default="eth0")
+    address, router = _addresses(fields, topology)
+    if topology is Topology.ONE_ARMED:
+        return Network(topology, lan, lan, address, router)
+    if lan == uplink:
+        raise UserError("The family's side and the uplink must be two interfaces.")
+    if topology is Topology.INLINE:
+        return Network(topology, lan, uplink, address)
 
-    way = Topology(checked("way", "|".join(Topology), "hotspot, inline or beside"))
-    lan, uplink = (
-        checked(name, r"[A-Za-z0-9][A-Za-z0-9_.-]{0,14}", "an interface's name, such as eth0", default)
-        for name, default in (("lan", _DEFAULT_LAN[way]), ("uplink", "eth0"))
-    )
+    ssid = fields.get("ssid") or ""
+    if not (ssid.isprintable() and 0 < len(ssid.encode()) <= MAX_SSID_BYTES):
+        raise UserError(f"The Wi-Fi name must be 1 to {MAX_SSID_BYTES} bytes of text.")
+    wanted = "8 to 63 letters, digits or signs, without accents"
+    passphrase = _checked(fields, "passphrase", r"[ -~]{8,63}", wanted)
+    country = _checked(fields, "country", "[A-Za-z]{2}", "a two-letter code, such as GB").upper()
+    if country == "UK":
+        country = "GB"
+    return Network(topology, lan, uplink, address, ssid=ssid, passphrase=passphrase, country=country)
+
+
+def _addresses(
+    fields: Mapping[str, str | None], topology: Topology
+) -> tuple[IPv4Interface, IPv4Address | None]:
+    """Return the box's address, and the router's if the box shares its subnet."""
     try:
-        address = IPv4Interface(fields.get("address") or ("" if way is Topology.ONE_ARMED else OWN_SUBNET))
-        router = IPv4Address(fields.get("router") or "") if way is Topology.ONE_ARMED else None
+        if topology is Topology.ONE_ARMED:
+            address = IPv4Interface(fields.get("address") or "")
+            router = IPv4Address(fields.get("router") or "")
+        else:
+            address = IPv4Interface(fields.get("address") or OWN_SUBNET)
+            router = None
     except ValueError:
         raise UserError(
             "Give the box's address like 192.168.1.2/24, and beside the router its address too."
@@ -64,39 +137,15 @@ def parse_network(fields: Mapping[str, str | None]) -> Network:
     subnet = address.network
     if not (address.is_private and 16 <= subnet.prefixlen <= 27 and subnet[0] < address.ip < subnet[-1]):
         raise UserError("The box's address must be a private one, with a prefix from /16 to /27.")
-    if way is Topology.ONE_ARMED:
-        if router not in subnet or router == address.ip:
-            raise UserError("The router needs an address of its own in the box's subnet.")
-        return Network(way, lan, lan, address, router)
-    if lan == uplink:
-        raise UserError("The family's side and the uplink must be two interfaces.")
-    if way is Topology.INLINE:
-        return Network(way, lan, uplink, address)
-    ssid = fields.get("ssid") or ""
-    if not (ssid.isprintable() and 0 < len(ssid.encode()) <= 32):
-        raise UserError("The Wi-Fi name must be 1 to 32 bytes of text.")
-    passphrase = checked("passphrase", r"[ -~]{8,63}", "8 to 63 letters, digits or signs, without accents")
-    country = checked("country", "[A-Za-z]{2}", "a two-letter code, such as GB").upper()
-    return Network(way, lan, uplink, address, None, ssid, passphrase, "GB" if country == "UK" else country)
+    if router is not None and (router not in subnet or router == address.ip):
+        raise UserError("The router needs an address of its own in the box's subnet.")
+    return address, router
 
 
-def network_of(policy: Policy) -> Network | None:
-    fields = policy.settings.get("network")
-    return parse_network(fields) if fields else None
-
-
-class MacSets(NamedTuple):
-    """MACs. Every other one, known or not, is filtered."""
-
-    unfiltered: tuple[str, ...]
-    cut_off: tuple[str, ...]
-
-
-def mac_sets(policy: Policy, now: float) -> MacSets:
-    unfiltered: list[str] = []
-    stopped: list[str] = []
-    for device in policy.devices.values():
-        is_stopped = cut_off(policy, device, now)
-        if is_stopped or device.mode is Mode.UNFILTERED:
-            (stopped if is_stopped else unfiltered).extend(filter(None, map(canonical_mac, device.addresses)))
-    return MacSets(tuple(unfiltered), tuple(stopped))
+def _checked(
+    fields: Mapping[str, str | None], name: str, pattern: str, wanted: str, default: str = ""
+) -> str:
+    value = fields.get(name) or default
+    if not re.fullmatch(pattern, value):
+        raise UserError(f"The {name} must be {wanted}.")
+    return value

@@ -5,7 +5,7 @@ import re
 from hearthgate.policy.household import Profile, YouTube
 
 _COUNTRY = r"(?:com|cat|(?:com?\.)?[a-z]{2})"
-# Only the hosts that search: the safe servers are not meant for mail, maps and the rest.
+# These match only the hosts that search, since the safe servers do not serve mail, maps and the rest.
 _ENGINES = {
     rf"(?:www|images|ipv4|ipv6|encrypted)\.google\.{_COUNTRY}": "forcesafesearch.google.com",
     r"(?:www\d?|cn|global|edgeservices)\.bing\.com": "strict.bing.com",
@@ -15,16 +15,18 @@ _ENGINES = {
     r"www\.ecosia\.org": "strict-safe-search.ecosia.org",
     r"pixabay\.com": "safesearch.pixabay.com",
 }
+# These search without a safe server to send them to, so they are refused where SafeSearch is forced.
 WITHOUT_SAFE_MODE = frozenset(("html.duckduckgo.com", "lite.duckduckgo.com", "noai.duckduckgo.com"))
 _YOUTUBE = r"(?:www|m)\.youtube\.com|youtubei?\.googleapis\.com|www\.youtube-nocookie\.com"
 _YOUTUBE_SERVERS = {YouTube.MODERATE: "restrictmoderate.youtube.com", YouTube.STRICT: "restrict.youtube.com"}
 
+# One pattern with a group for each engine, and a last group for YouTube, is quicker than a loop.
 _SERVERS = tuple(_ENGINES.values())
 _match = re.compile("|".join(f"({pattern})" for pattern in (*_ENGINES, _YOUTUBE))).fullmatch
 
 
 def safe_server(host: str, profile: Profile) -> str | None:
-    """The name or address to use in place of a host, if the profile forces one."""
+    """Return the domain or address to use in place of a host, if the profile forces its safe mode."""
     found = _match(host)
     if not (found and found.lastindex):
         return None

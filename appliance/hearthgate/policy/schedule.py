@@ -1,7 +1,7 @@
 """Bedtimes and homework hours, by the household's wall clock."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from datetime import datetime, time, timedelta, tzinfo
 from enum import StrEnum
 from typing import NamedTuple
@@ -9,64 +9,88 @@ from typing import NamedTuple
 from hearthgate.errors import UserError
 
 DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+MAX_DURATION_SECONDS = 3650 * 86400
+
 _DAY_GROUPS = {"daily": "mon-sun", "all": "mon-sun", "weekdays": "mon-fri", "weekends": "sat-sun"}
-_CLOCK = re.compile(r"(\d{1,2})(?:[:.]?(\d{2}))?\s*(am|pm)?")
+_CLOCK = re.compile(r"(?P<hour>\d{1,2})(?:[:.]?(?P<minute>\d{2}))?\s*(?P<half>am|pm)?")
+_HALF_STARTS = {"am": 0, "pm": 12}
 _DURATION = re.compile(r"(\d{1,6}(?:\.\d+)?)\s*(second|sec|s|minute|min|m|hour|hr|h|day|d|week|w|)s?\s*")
 _UNIT_SECONDS = {"s": 1, "m": 60, "": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
 class Period(StrEnum):
+    """A kind of scheduled time. Where two overlap, the first here wins."""
+
     BEDTIME = "bedtime"
+    """Everything is blocked."""
     HOMEWORK = "homework"
+    """Games, social networks and other distractions are blocked."""
 
 
 class Window(NamedTuple):
+    """A period on one day of each week. It ends on the next day if `end` is not after `start`."""
+
     period: Period
     weekday: int
-    """The day that it starts on; Monday is 0. It ends on the next if `end` is not after `start`."""
+    """The day on which it starts. Monday is 0."""
     start: time
     end: time
 
 
-def spans(windows: Iterable[Window], now: float, zone: tzinfo | None) -> list[tuple[Period, float, float]]:
-    """The instants of the windows that start yesterday, today or tomorrow.
+class Span(NamedTuple):
+    """One occurrence of a window, in seconds since the epoch."""
+
+    period: Period
+    start: float
+    end: float
+
+
+def spans(windows: Collection[Window], now: float, time_zone: tzinfo | None) -> list[Span]:
+    """Return the occurrences that start yesterday, today or tomorrow.
 
     Working in instants keeps a window whole when the clocks go back in the middle of it.
     """
-    today = datetime.fromtimestamp(now, zone).date()
-    return [
-        (
-            window.period,
-            datetime.combine(day, window.start, zone).timestamp(),
-            datetime.combine(day + timedelta(window.end <= window.start), window.end, zone).timestamp(),
-        )
-        for day in (today + timedelta(offset) for offset in (-1, 0, 1))
-        for window in windows
-        if window.weekday == day.weekday()
-    ]
+    today = datetime.fromtimestamp(now, time_zone).date()
+    found = []
+    for offset in (-1, 0, 1):
+        day = today + timedelta(days=offset)
+        for window in windows:
+            if window.weekday == day.weekday():
+                last_day = day if window.start < window.end else day + timedelta(days=1)
+                start = datetime.combine(day, window.start, time_zone)
+                end = datetime.combine(last_day, window.end, time_zone)
+                found.append(Span(window.period, start.timestamp(), end.timestamp()))
+    return found
 
 
-def period_at(windows: Iterable[Window], now: float, zone: tzinfo | None) -> Period | None:
-    current = {period for period, start, end in spans(windows, now, zone) if start <= now < end}
+def period_at(windows: Collection[Window], now: float, time_zone: tzinfo | None) -> Period | None:
+    current = {span.period for span in spans(windows, now, time_zone) if span.start <= now < span.end}
     return next((period for period in Period if period in current), None)
 
 
 def extended(
-    until: float, seconds: float, windows: Iterable[Window], now: float, zone: tzinfo | None
+    until: float, seconds: float, windows: Collection[Window], now: float, time_zone: tzinfo | None
 ) -> float:
-    """When extra time ends. Granted just before a window opens, it counts from the opening."""
+    """Return when extra time ends, if so many seconds are added to what lasts `until` then.
+
+    Time that is granted just before a window starts counts from that start, or it would be wasted.
+    """
     base = max(now, until)
-    starts = [start for _, start, _ in spans(windows, base, zone) if base < start <= base + seconds]
-    return seconds + (base if period_at(windows, base, zone) else min(starts, default=base))
+    if period_at(windows, base, time_zone):
+        return base + seconds
+    starts = [span.start for span in spans(windows, base, time_zone) if base < span.start <= base + seconds]
+    return min(starts, default=base) + seconds
 
 
 def parse_days(text: str) -> list[int]:
-    """`mon-fri`, `sun-thu`, `sat,sun`, `weekdays`, `weekends` or `daily`."""
+    """Return the weekdays in `mon-fri`, `sun-thu`, `sat,sun`, `weekdays`, `weekends` or `daily`."""
+    tidied = re.sub(r"\s*[-\u2013]\s*", "-", text.lower()).strip(", ")
     days: set[int] = set()
-    for part in re.split(r"[,\s]+", re.sub(r"\s*[-\u2013]\s*", "-", text.lower()).strip(", ")):
+    for part in re.split(r"[,\s]+", tidied):
         first, _, last = _DAY_GROUPS.get(part, part).partition("-")
-        start, end = _weekday(first), _weekday(last or first)
-        days.update((start + step) % 7 for step in range((end - start) % 7 + 1))
+        start = _weekday(first)
+        length = (_weekday(last or first) - start) % 7 + 1
+        days.update((start + step) % 7 for step in range(length))
     return sorted(days)
 
 
@@ -78,31 +102,41 @@ def _weekday(name: str) -> int:
 
 
 def parse_clock(text: str) -> time:
+    """Read a time of day, such as `20:30`, `8:30pm` or `24:00`."""
     if found := _CLOCK.fullmatch(text.strip().lower()):
-        hour, minute, half = int(found[1]), int(found[2] or 0), found[3]
-        if minute < 60 and (1 <= hour <= 12 if half else hour * 60 + minute <= 24 * 60):
-            return time(hour % 12 + 12 * (half == "pm") if half else hour % 24, minute)
+        hour = int(found["hour"])
+        minute = int(found["minute"] or 0)
+        half = found["half"]
+        if minute < 60 and half and 1 <= hour <= 12:
+            return time(hour % 12 + _HALF_STARTS[half], minute)
+        if minute < 60 and not half and (hour, minute) <= (24, 0):
+            return time(hour % 24, minute)
     raise UserError(f"{text!r} is not a time of day. Write it like 20:30 or 8:30pm.")
 
 
 def parse_hours(text: str) -> tuple[time, time]:
-    """`20:30-7:00` or `4pm-6pm`."""
+    """Read a start and an end, such as `20:30-7:00` or `4pm-6pm`."""
     start, dash, end = text.lower().replace("\u2013", "-").partition("-")
     if not dash:
         raise UserError(f"{text!r} is not a span of hours. Write it like 20:30-7:00.")
     hours = parse_clock(start), parse_clock(end)
     # By itself the 4 of 4-6pm is four in the morning, which nobody means.
-    for edge, moment in zip((start.strip(), end.strip()), hours, strict=True):
-        if "m" in start + end and "m" not in edge and 1 <= moment.hour <= 12 and not edge.startswith("0"):
-            raise UserError(f"Say whether {edge} is am or pm, as in 4pm-6pm.")
+    uses_am_or_pm = "m" in start + end
+    for written, moment in zip((start.strip(), end.strip()), hours, strict=True):
+        is_ambiguous = "m" not in written and 1 <= moment.hour <= 12 and not written.startswith("0")
+        if uses_am_or_pm and is_ambiguous:
+            raise UserError(f"Say whether {written} is am or pm, as in 4pm-6pm.")
     return hours
 
 
 def parse_duration(text: str) -> float:
-    """Seconds, from `30m`, `1h30m`, `2 days`, or a bare number of minutes."""
-    rest, seconds = text.strip().lower(), 0.0
+    """Return the seconds in `30m`, `1h30m`, `2 days`, or a bare number of minutes."""
+    rest = text.strip().lower()
+    seconds = 0.0
     while found := _DURATION.match(rest):
-        seconds, rest = seconds + float(found[1]) * _UNIT_SECONDS[found[2][:1]], rest[found.end() :]
-    if rest or not 0 < seconds <= 3650 * 86400:
+        amount, unit = found.groups()
+        seconds += float(amount) * _UNIT_SECONDS[unit[:1]]
+        rest = rest[found.end() :]
+    if rest or not 0 < seconds <= MAX_DURATION_SECONDS:
         raise UserError(f"{text!r} is not a length of time. Write it like 30m, 2h or 7d.")
     return seconds

@@ -1,12 +1,17 @@
-"""The three zones, and the controller that moves an automatic device between them."""
+"""The three zones, and the controller that moves an automatic device between them.
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+The controller estimates what share of a device's latest pictures were truly unsafe. It tightens the zone
+after a few pictures, and relaxes it only after many.
+"""
+
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
 
 class Zone(StrEnum):
+    """How strictly pictures are judged. A stricter zone catches more, and wrongly blocks more."""
+
     TRUSTED = "trusted"
     NEUTRAL = "neutral"
     UNTRUSTED = "untrusted"
@@ -19,6 +24,10 @@ class Zone(StrEnum):
     def one_stricter(self) -> "Zone":
         return Zone.NEUTRAL if self is Zone.TRUSTED else Zone.UNTRUSTED
 
+    @property
+    def one_looser(self) -> "Zone":
+        return Zone.NEUTRAL if self is Zone.UNTRUSTED else Zone.TRUSTED
+
 
 _LOOSE_TO_STRICT = tuple(Zone)
 
@@ -28,55 +37,61 @@ def stricter(first: Zone, second: Zone) -> Zone:
 
 
 class Band(NamedTuple):
-    """A zone is entered on a short look back, and left only on a long one with a lower bar."""
+    """The unsafe shares at which a zone is entered and left. The gap between them stops a device flapping."""
 
     window: int
+    """How many of the latest pictures decide on entering. Leaving is decided on the whole history."""
     enter_at: float
     leave_below: float
 
 
+# The stricter zone is first, so that it is tried first.
 BANDS = {
     Zone.UNTRUSTED: Band(window=20, enter_at=0.18, leave_below=0.14),
     Zone.NEUTRAL: Band(window=50, enter_at=0.04, leave_below=0.03),
 }
 HISTORY = 200
-# A page of thumbnails fills the history in seconds, so a move also holds for a while.
+# A page of thumbnails fills the history in seconds, so a zone is also held for a while before it relaxes.
 HOLD_SECONDS = 300
 
 
 class CountedPicture(NamedTuple):
+    """One picture, or one video, in a device's history."""
+
     fingerprint: int
-    unsafe: float
-    """The chance that the picture was truly unsafe: the zone's precision if it was blocked, else 0."""
+    unsafe_chance: float
+    """The chance that it was truly unsafe: a zone's precision if it was blocked, and 0 if it passed."""
 
 
 @dataclass(frozen=True, slots=True)
 class ZoneState:
+    """Where one device's browsing has taken its automatic zone."""
+
     zone: Zone = Zone.NEUTRAL
     since: float = 0.0
     why: str = "every device starts in neutral"
     recent: tuple[CountedPicture, ...] = ()
     seen_in_zone: int = 0
 
+    def without(self, fingerprint: int) -> "ZoneState":
+        """Return the state less one picture, so that it can be counted again with another verdict."""
+        recent = tuple(picture for picture in self.recent if picture.fingerprint != fingerprint)
+        return replace(self, recent=recent)
 
-def observe(
-    state: ZoneState,
-    fingerprint: int,
-    *,
-    blocked: bool,
-    floor: Zone,
-    precisions: Mapping[str, float],
-    now: float,
-) -> ZoneState:
-    """Count one picture and move the zone if the estimate of the unsafe share calls for it."""
+
+def observe(state: ZoneState, picture: CountedPicture, floor: Zone, now: float) -> ZoneState:
+    """Count one picture, and move the zone if the unsafe share calls for it.
+
+    A picture that is still in the history is not counted again, so reloading a page moves nothing.
+    """
     if state.recent:
         fingerprints, _ = zip(*state.recent, strict=True)
-        if fingerprint in fingerprints:
+        if picture.fingerprint in fingerprints:
             return state
     zone = stricter(state.zone, floor)
-    recent = (*state.recent[1 - HISTORY :], CountedPicture(fingerprint, precisions[zone] if blocked else 0.0))
+    recent = (*state.recent[1 - HISTORY :], picture)
 
-    if blocked:
+    if picture.unsafe_chance:
         for candidate, band in BANDS.items():
             share = _unsafe_share(recent, band.window)
             if candidate.strictness > zone.strictness and share >= band.enter_at:
@@ -84,13 +99,13 @@ def observe(
     elif zone != floor and state.seen_in_zone >= HISTORY and abs(now - state.since) >= HOLD_SECONDS:
         share = _unsafe_share(recent, HISTORY)
         if share < BANDS[zone].leave_below:
-            return ZoneState(_LOOSE_TO_STRICT[zone.strictness - 1], now, _explain(share, HISTORY), recent)
+            return ZoneState(zone.one_looser, now, _explain(share, HISTORY), recent)
     return ZoneState(zone, state.since, state.why, recent, state.seen_in_zone + 1)
 
 
 def _unsafe_share(recent: tuple[CountedPicture, ...], window: int) -> float:
     # Dividing by the whole window keeps a new device's first block from counting as 100%.
-    return sum(verdict.unsafe for verdict in recent[-window:]) / window
+    return sum(picture.unsafe_chance for picture in recent[-window:]) / window
 
 
 def _explain(share: float, window: int) -> str:

@@ -22,7 +22,8 @@ from hearthgate.http.messages import (
     Response,
 )
 from hearthgate.http.stream import SILENCE_SECONDS, Stream, relay
-from hearthgate.policy.decisions import ENCRYPTED_DNS, Action, Decision, admit_all
+from hearthgate.policy.admission import ENCRYPTED_DNS, admit_all
+from hearthgate.policy.decisions import Action, Decision
 from hearthgate.policy.domains import CHECK_DOMAIN, canonical_ip
 from hearthgate.policy.household import Device, Mode
 from hearthgate.proxy.alpn import AlpnClassifier
@@ -38,6 +39,7 @@ from hearthgate.proxy.protocol_sniffing import (
     turn_away,
 )
 from hearthgate.proxy.upstream.dialer import Dialer, keep_alive
+from hearthgate.proxy.upstream.pool import UpstreamPool
 from hearthgate.store.activity.tls_failures import HUNG_UP, REJECTED
 from hearthgate.store.activity.writer import ActivityLog, Kind
 from hearthgate.store.live import LiveHousehold
@@ -60,6 +62,7 @@ class ProxyContext:
     dialer: Dialer
     protocols: AlpnClassifier
     exchanges: ExchangeRunner
+    upstream: UpstreamPool
 
 
 class Connection:
@@ -193,7 +196,7 @@ class Connection:
         elif (decision := self._admit()).action is Action.REFUSE:
             self._record(decision)
         else:
-            origin = await self._shared.exchanges.origins.connect(self._peer[0], self._destination())
+            origin = await self._shared.upstream.connect(self._peer[0], self._destination())
             self._record(_NOT_THE_WEB)
             await relay(stream, origin)
 

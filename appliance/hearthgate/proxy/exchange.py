@@ -1,4 +1,4 @@
-"""The life of one request, from any front: admit, fetch, screen, send, record."""
+"""The life of one request, whether it came by HTTP/1.1 or HTTP/2: admit, fetch, filter, send, record."""
 
 import asyncio
 import re
@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hearthgate.content.codings import readable_offers
-from hearthgate.filtering.pictures import PictureGate
-from hearthgate.filtering.ranges import RangeHandler, ValidatorCache
-from hearthgate.filtering.response import UNREADABLE, ResponseFilter
+from hearthgate.filtering.context import FilterContext, FilteredRequest
+from hearthgate.filtering.ranges import fetch_filtered
+from hearthgate.filtering.response import UNREADABLE
 from hearthgate.http.error_pages import failure_page
 from hearthgate.http.messages import (
     Client,
@@ -22,15 +22,8 @@ from hearthgate.http.messages import (
     RequestFailure,
     Response,
 )
-from hearthgate.policy.decisions import (
-    ENCRYPTED_DNS,
-    Action,
-    Decision,
-    admit,
-    admit_all,
-    is_captcha,
-    needs_setting_up,
-)
+from hearthgate.policy.admission import ENCRYPTED_DNS, admit, admit_all, is_captcha, needs_setting_up
+from hearthgate.policy.decisions import Action, Decision
 from hearthgate.policy.domains import BOX_DOMAIN, CHECK_DOMAIN, split_authority
 from hearthgate.policy.household import Device
 from hearthgate.proxy.alpn import AlpnClassifier
@@ -40,32 +33,31 @@ from hearthgate.store.activity.writer import ActivityLog, Kind
 from hearthgate.store.live import LiveHousehold
 
 _ABSOLUTE_TARGET = re.compile(r"(https?)://(?:[^/?#]*@)?([^/?#]*)(.*)", re.IGNORECASE)
+# After an upgrade to any of these, further requests would pass as opaque bytes.
+_UPGRADES_TO_HTTP = re.compile(r"h2c|tls|http/", re.IGNORECASE)
 _TO_SET_UP = Decision(Action.REFUSE, "a new device was sent to the set-up page")
 _HUNG_UP = Decision(Action.FAIL, "the device hung up")
 
 
 @dataclass(frozen=True, slots=True)
 class ExchangeRunner:
-    """What all requests share."""
+    """Runs an `Exchange` for each request, and keeps track of those that are under way."""
 
     household: LiveHousehold
     activity: ActivityLog
-    origins: UpstreamPool
-    gate: PictureGate
-    protocols: AlpnClassifier
-    memory: ValidatorCache
+    upstream: UpstreamPool
+    alpn: AlpnClassifier
+    filtering: FilterContext
     _running: dict["Exchange", asyncio.Task[Any]] = field(default_factory=dict)
 
     async def handle(self, client: Client, request: Request, downstream: Downstream) -> None:
         device = await self.household.identify(client.address)
         if client.hello:
             self.activity.intercepted.add(device.id)
+        task = asyncio.current_task()
+        assert task
         with ExitStack() as cleanup:
-            exchange, task = (
-                Exchange(self, client, device, request, downstream, cleanup),
-                asyncio.current_task(),
-            )
-            assert task
+            exchange = Exchange(self, client, device, request, downstream, cleanup)
             self._running[exchange] = task
             try:
                 await exchange.run()
@@ -73,7 +65,7 @@ class ExchangeRunner:
                 del self._running[exchange]
 
     def recheck(self) -> None:
-        """End the downloads, streams and WebSockets that are no longer allowed."""
+        """End the downloads, streams and WebSockets that the policy no longer allows."""
         for exchange, task in self._running.items():
             if exchange.has_lapsed():
                 task.cancel()
@@ -81,7 +73,13 @@ class ExchangeRunner:
 
 @dataclass(slots=True, eq=False)
 class Exchange:
-    shared: ExchangeRunner
+    """One request and its response.
+
+    Whatever happens, the request is logged once. Any failure ends in an error page or, if the response has
+    begun, in a response that is visibly broken off. A body that cannot be filtered is never relayed.
+    """
+
+    runner: ExchangeRunner
     client: Client
     device: Device
     request: Request
@@ -89,6 +87,7 @@ class Exchange:
     cleanup: ExitStack
     host: str = ""
     decision: Decision = _HUNG_UP
+    """What will be logged. It keeps this value only if the device leaves before the request is admitted."""
 
     async def run(self) -> None:
         response = None
@@ -96,78 +95,80 @@ class Exchange:
             response = await self._respond()
             await self.downstream.send(response)
         except (RequestFailure, *UNREADABLE) as error:
-            # It gets no other name here: that would be a cycle, which keeps what its frames hold in memory.
+            # Do not bind the exception to another local. That would make a cycle with its traceback, which
+            # would keep the body in memory until the garbage collector runs.
             self.decision = _as_failure(error).decision
-            if response is None:  # otherwise it is too late for a page, and the front has broken off
+            if response is None:
                 await self.downstream.send(failure_page(_as_failure(error)))
         finally:
-            self.shared.activity.record(self.device.id, Kind.REQUEST, self.host, self.decision)
+            self.runner.activity.record(self.device.id, Kind.REQUEST, self.host, self.decision)
 
     def has_lapsed(self) -> bool:
-        """True if it was let in and would not be now, or was let off screening and would not be now."""
+        """Whether the request would now be refused, or would now be filtered although it began unfiltered."""
         if self.decision.action in (Action.REFUSE, Action.FAIL):
             return False
-        policy = self.shared.household.policy
-        action = admit(policy, policy.devices.get(self.device.id, self.device), self.host, time.time()).action
+        policy = self.runner.household.policy
+        device = policy.devices.get(self.device.id, self.device)
+        action = admit(policy, device, self.host, time.time()).action
         return action is Action.REFUSE or (self.decision.action is Action.PASS and action is not Action.PASS)
 
+    async def _respond(self) -> Response:
+        runner = self.runner
+        request = self.request
+        destination, self.host = _route(self.client, request)
+        if not destination.tls and needs_setting_up(self.device, self.host, request.target):
+            self.decision = _TO_SET_UP
+            headers = Headers({"Location": f"http://{BOX_DOMAIN}/setup", "Cache-Control": "no-store"})
+            return Response(302, headers)
+        destination = self._admit(destination)
+
+        async def fetch(request: Request) -> Response:
+            return await runner.upstream.fetch(
+                self.client.address, destination, request, self.cleanup, self.downstream.inform
+            )
+
+        # Anyone can write a Host header, so it earns an exception only if the origin's certificate proves it.
+        is_host_proven = destination.tls and destination.name == self.host
+        if self.decision.action is Action.PASS or (is_host_proven and is_captcha(self.host, request.target)):
+            return await fetch(request)
+
+        self._notice_grpc(destination)
+        _keep_readable(request)
+        context = runner.filtering
+        filtered = FilteredRequest(self.device, self.host, request, fetch, self.cleanup, context.budget)
+        response = await fetch_filtered(context, filtered, destination)
+        # Alt-Svc offers HTTP/3 or another server, either of which would bypass the proxy.
+        response.headers.popall("Alt-Svc", None)
+        if response.headers.get("cf-mitigated") == "challenge":
+            runner.activity.record(self.device.id, Kind.BREAKAGE, self.host, CHALLENGED)
+        return response
+
     def _admit(self, destination: Destination) -> Destination:
+        """Return where to send the request, or raise `Refusal`."""
         hosts = (self.host, destination.name, destination.address)
-        self.decision = decision = admit_all(self.shared.household.policy, self.device, hosts, time.time())
-        if decision.action is not Action.PASS and _is_dns(self.request):
-            decision = ENCRYPTED_DNS if not decision.allowed else decision
+        decision = admit_all(self.runner.household.policy, self.device, hosts, time.time())
+        if decision.action is not Action.PASS and not decision.allowed and _is_dns_over_https(self.request):
+            decision = ENCRYPTED_DNS
+        self.decision = decision
         if decision.action is Action.REFUSE:
             raise Refusal(self.host, decision)
         if self.host == CHECK_DOMAIN:
             return Destination(CHECK_DOMAIN, CHECK_DOMAIN, 80, tls=False)
         return destination._replace(address=decision.server) if decision.server else destination
 
-    async def _respond(self) -> Response:
-        shared, request = self.shared, self.request
-        destination, self.host = _route(self.client, request)
-        if not destination.tls and needs_setting_up(self.device, self.host, request.target):
-            self.decision = _TO_SET_UP
-            return Response(
-                302, Headers({"Location": f"http://{BOX_DOMAIN}/setup", "Cache-Control": "no-store"})
-            )
-        destination = self._admit(destination)
-
-        async def fetch(request: Request) -> Response:
-            return await shared.origins.fetch(
-                self.client.address, destination, request, self.cleanup, self.downstream.inform
-            )
-
-        proven_host = destination.tls and destination.name == self.host
-        if self.decision.action is Action.PASS or (proven_host and is_captcha(self.host, request.target)):
-            return await fetch(request)
+    def _notice_grpc(self, destination: Destination) -> None:
+        """gRPC needs trailers, which are not relayed. So its client is made to reconnect, into a tunnel."""
         hello = self.client.hello
-        if (
-            hello
-            and hello.offers_only_http2
-            and "application/grpc" in request.headers.get("Content-Type", "")
-        ):
-            shared.protocols.note_grpc(self.client.address, destination.name, destination.port)
+        if hello and hello.offers_only_http2 and _is_grpc(self.request):
+            self.runner.alpn.note_grpc(self.client.address, destination.name, destination.port)
             self.cleanup.callback(self.downstream.finish_connection)
-        _keep_readable(request)
-        screening = ResponseFilter(
-            shared.gate,
-            self.device,
-            self.host,
-            request,
-            self.cleanup,
-            shared.memory.videos,
-            fetch,
-        )
-        screened = RangeHandler(destination, request, fetch, screening, shared.memory)
-        self.cleanup.callback(screened.remember)
-        response = await screened.run()
-        response.headers.popall("Alt-Svc", None)  # an offer of HTTP/3, or of another way round the proxy
-        if response.headers.get("cf-mitigated") == "challenge":
-            shared.activity.record(self.device.id, Kind.BREAKAGE, self.host, CHALLENGED)
-        return response
 
 
-def _is_dns(request: Request) -> bool:
+def _is_grpc(request: Request) -> bool:
+    return "application/grpc" in request.headers.get("Content-Type", "")
+
+
+def _is_dns_over_https(request: Request) -> bool:
     types = request.headers.get("Content-Type", "") + request.headers.get("Accept", "")
     return "application/dns-" in types.lower() or request.target.startswith("/dns-query?")
 
@@ -179,34 +180,43 @@ def _as_failure(error: Exception) -> RequestFailure:
 
 
 def _route(client: Client, request: Request) -> tuple[Destination, str]:
-    """Where the request goes, and the host it names. Leaves its target in origin form."""
+    """Return where a request goes and the host that it names, and leave its target in origin form."""
     tls = client.hello is not None
     if absolute := _ABSOLUTE_TARGET.match(request.target):
-        scheme, request.headers["Host"], path = absolute.groups()  # RFC 9112, 3.2.2
+        # An absolute target overrides the Host header (RFC 9112, 3.2.2).
+        scheme, authority, path = absolute.groups()
+        request.headers["Host"] = authority
         request.target = path if path.startswith("/") else f"/{path}"
-        tls = tls or (scheme.lower() == "https" and not client.target)
+        if scheme.lower() == "https" and not client.target:
+            tls = True
     elif not request.target.startswith(("/", "*")):
         raise RequestFailure(
             400, "The request is not supported", "Only http and https addresses are relayed."
         )
+    authority = request.headers.get("Host", "")
+    if not authority and client.target:
+        authority = client.target[0]
     try:
-        host, port = split_authority(request.headers.get("Host") or (client.target or ("",))[0])
+        host, port = split_authority(authority)
     except ValueError:
-        raise RequestFailure(
-            400, "The request names no site", "Its Host header is missing or not valid."
-        ) from None
+        detail = "Its Host header is missing or not valid."
+        raise RequestFailure(400, "The request names no site", detail) from None
     if client.target is None:
-        return Destination(host, host, port or (443 if tls else 80), tls), host
+        default_port = 443 if tls else 80
+        return Destination(host, host, port or default_port, tls), host
+    # The connection goes where the device dialled, and the origin must prove the name in the device's SNI.
     address, port = client.target
-    return Destination((client.hello and client.hello.server_name) or host, address, port, tls), host
+    server_name = client.hello.server_name if client.hello else None
+    return Destination(server_name or host, address, port, tls), host
 
 
 def _keep_readable(request: Request) -> None:
-    """Ask for nothing that would put the reply out of the scanner's sight."""
+    """Take from a request whatever would put its response out of the scanner's sight."""
     headers = request.headers
     if "Accept-Encoding" in headers:
         headers["Accept-Encoding"] = readable_offers(",".join(headers.getall("Accept-Encoding")))
+    # A body compressed against a dictionary in the device's cache could not be decoded here (RFC 9842).
     headers.popall("Available-Dictionary", None)
     headers.popall("Dictionary-ID", None)
-    if request.upgrade and re.search(r"h2c|tls|http/", request.upgrade, re.IGNORECASE):
+    if request.upgrade and _UPGRADES_TO_HTTP.search(request.upgrade):
         request.upgrade = None

@@ -1,11 +1,27 @@
-"""Scoring pictures in supervised child processes.
+"""Scoring pictures and video frames in supervised subprocesses.
 
-`Scanner` answers from its cache or queues the picture; each `Worker` of its pool takes the next device's
-turn. Decoders read hostile bytes, so they run apart from the proxy, confined, and reply in JSON.
+Decoders read hostile bytes, so they run apart from the proxy, in a sandbox, where a crash or a hang costs
+one picture at most. The proxy's process is the *supervisor*. A *worker* is a subprocess that decodes and
+scores, and a *job* is one thing that a worker is asked to do.
 
-    Scanner --picture--> child            decodes, and scores on its own CPU network
-       |    <--tensor---   |              or, while the Coral works, asks for each view's outputs
-     Coral  ---tensor--> coral_child      the one process that opens the Edge TPU
+    Scanner --job--> WorkerPool --job--> worker (`sandboxed`)  decodes, and runs the model on the CPU
+                         |     <-tensor-                       or, while a Coral works, asks for its outputs
+                       Coral  --tensor--> `coral.main`         the one process that opens the Edge TPU
 
-Tensors pass through the parent, which holds every deadline, so a worker needs no socket.
+Tensors pass through the supervisor, which holds every deadline, so a worker needs no socket.
+
+    current     `CurrentScanner` follows the model in use, and reports the status
+    scanner     `Scanner` answers from its cache, or queues a job
+    video       `VideoReader` puts the video filter's questions as jobs
+    files       scans files on disk, for commands
+    recent      thumbnails of flagged pictures, for the Review page
+    pool        `WorkerPool` feeds the workers, and replaces one that dies, hangs or goes wrong
+    queue       takes jobs from each device in turn
+    card_check  shows the workers the test cards
+    worker      the supervisor's handle on one worker
+    process     the supervisor's end of a subprocess's pipes
+    pipe        the subprocess's end of them
+    protocol    the typed messages that cross them
+    coral       the Edge TPU's process, and its supervision
+    sandboxed   the code that runs inside a worker; no other module imports it
 """

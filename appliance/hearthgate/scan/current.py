@@ -1,4 +1,4 @@
-"""The scanner for whichever model is in use."""
+"""Following the model that is in use, and reporting on its scanner."""
 
 import asyncio
 import logging
@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Self
 
+from hearthgate.control.messages import CoralStatus, Notice, ScannerStatus, Topic
 from hearthgate.errors import UserError
-from hearthgate.scan.coral.supervisor import Coral, Notice
-from hearthgate.scan.pool import WRONG
+from hearthgate.scan.coral.supervisor import Coral
+from hearthgate.scan.pool import WorkerFault
 from hearthgate.scan.recent import RecentPictures
 from hearthgate.scan.scanner import Scanner
 from hearthgate_models.edgetpu.device import AUTO
@@ -18,18 +19,30 @@ from hearthgate_models.library import current_model
 
 RETRY_SECONDS = 60
 CHECK_WORKERS_SECONDS = 60.0
-# How long a replaced worker is mentioned to the parent.
+# The status mentions a replaced worker for this long.
 NOTICE_SECONDS = 3600
 
 log = logging.getLogger(__name__)
 
 
 class CurrentScanner:
+    """Holds a running `Scanner` for the model in use, and swaps it when the model or its categories change.
+
+    The old scanner serves until the new one runs, so no picture waits for a swap. Read `scanner` once for
+    each picture, so that its scan and its thresholds come from the same model.
+    """
+
     def __init__(
-        self, state_dir: Path, workers: int, device: str = AUTO, overlay: Callable[[], bytes] = bytes
+        self,
+        state_dir: Path,
+        workers: int,
+        coral_device: str = AUTO,
+        custom_categories: Callable[[], bytes] = bytes,
     ) -> None:
-        self._overlay = overlay
-        self._state_dir, self._workers, self._device = state_dir, workers, device
+        self._state_dir = state_dir
+        self._workers = workers
+        self._coral_device = coral_device
+        self._custom_categories = custom_categories
         self.recent = RecentPictures()
         self.scanner, self._coral = self._build(*self._wanted())
 
@@ -42,30 +55,31 @@ class CurrentScanner:
         await self.scanner.stop()
         await self._close_coral()
 
-    def status(self) -> dict[str, object]:
+    @property
+    def version(self) -> object:
+        """A hashable value that changes when the model is switched, calibrated or trained."""
+        return self.scanner.model, self.scanner.custom_categories
+
+    def status(self) -> ScannerStatus:
         coral = self._coral
-        figures = {"inferences": coral.inferences, "inference_ms": coral.inference_ms}
-        return {
-            "model": self.scanner.manifest.name,
-            "backend": "Edge TPU" if coral.is_working else "CPU",
-            "coral": figures if coral.is_working else None,
-            "notices": list(self._notices()),
-        }
+        figures = CoralStatus(coral.inferences, coral.inference_ms) if coral.is_working else None
+        return ScannerStatus(self.scanner.manifest.name, figures, list(self._notices()))
 
     async def follow_model(self) -> None:
-        """Move to a model that was switched, calibrated or trained. The old serves until the new runs."""
+        """Swap the scanner if its version is no longer the one that the state folder calls for."""
         old = self.scanner
         try:
-            model, overlay = await asyncio.to_thread(self._wanted)
-            if (model, overlay) == (old.model, old.overlay):
+            wanted = await asyncio.to_thread(self._wanted)
+            if wanted == self.version:
                 return
-            new, coral = self._build(model, overlay)
+            new, coral = self._build(*wanted)
             await new.start()
         except (ModelError, UserError) as error:
             log.error("Keeping the model %s: %s", old.manifest.name, error)
             await asyncio.sleep(RETRY_SECONDS)
             return
-        self.scanner, self._coral = new, coral
+        self.scanner = new
+        self._coral = coral
         log.info("Now scanning with %s", new.manifest.name)
         try:
             await self._close_coral()
@@ -75,10 +89,10 @@ class CurrentScanner:
             await old.stop()
 
     def _wanted(self) -> tuple[Path, bytes]:
-        return current_model(self._state_dir), self._overlay()
+        return current_model(self._state_dir), self._custom_categories()
 
-    def _build(self, model: Path, overlay: bytes) -> tuple[Scanner, Coral]:
-        coral = Coral(self._state_dir, model, self._device)
+    def _build(self, model: Path, custom_categories: bytes) -> tuple[Scanner, Coral]:
+        coral = Coral(self._state_dir, model, self._coral_device)
         scanner = Scanner(
             model,
             self._workers,
@@ -86,7 +100,7 @@ class CurrentScanner:
             private=self._state_dir,
             coral=coral,
             check_seconds=CHECK_WORKERS_SECONDS,
-            overlay=overlay,
+            custom_categories=custom_categories,
         )
         return scanner, coral
 
@@ -102,13 +116,17 @@ class CurrentScanner:
         if self._coral.notice:
             yield self._coral.notice
         if not pool.running_workers:
-            yield "service", "No scanner is running, so pictures are replaced.", "Restart the box.", True
-        if (failure := pool.last_failure) and time.monotonic() - failure.when < NOTICE_SECONDS:
+            problem = "No scanner is running, so pictures are replaced."
+            yield Notice(Topic.SERVICE, problem, "Restart the box.")
+        failure = pool.last_failure
+        if failure and time.monotonic() - failure.when < NOTICE_SECONDS:
             problem = f"A picture scanner {failure.cause}, and was replaced."
-            yield "scanner", problem, "If this goes on, check the power supply.", failure.cause == WRONG
+            fix = "If this goes on, check the power supply."
+            yield Notice(Topic.SCANNER, problem, fix, is_fault=failure.cause is WorkerFault.WRONG)
         if pool.card_check.model_is_constant:
             problem = "The model gives one answer for every test card, so it may block nothing."
-            yield "model", problem, "Run `hearthgate model use default`.", True
-        if not pool.is_confined:
+            yield Notice(Topic.MODEL, problem, "Run `hearthgate model use default`.")
+        if not pool.is_sandboxed:
             problem = "This kernel has no Landlock, so picture decoders could read the certificate's key."
-            yield "confinement", problem, "Use a kernel with `landlock` in its `lsm=` list.", False
+            fix = "Use a kernel with `landlock` in its `lsm=` list."
+            yield Notice(Topic.SANDBOX, problem, fix, is_fault=False)

@@ -10,7 +10,7 @@ from hearthgate.scan.scanner import MAX_PICTURE_BYTES, TOO_LARGE, Scanner, diges
 
 
 async def scan_files(scanner: Scanner, paths: Iterable[Path], ahead: int) -> AsyncIterator[tuple[Path, Scan]]:
-    """Each file with its scan, in order, with `ahead` of them under way at once."""
+    """Yield each file with its scan, in order, keeping `ahead` of them under way at once."""
     running: deque[tuple[Path, asyncio.Task[Scan]]] = deque()
     for path in paths:
         running.append((path, asyncio.create_task(_scan_file(scanner, path))))
@@ -22,9 +22,11 @@ async def scan_files(scanner: Scanner, paths: Iterable[Path], ahead: int) -> Asy
 
 
 def files_in(paths: Iterable[Path]) -> Iterator[Path]:
+    """Yield each file, and all but the hidden files under each folder."""
     for path in paths:
         if path.is_dir():
-            yield from sorted(p for p in path.rglob("*") if p.is_file() and not p.name.startswith("."))
+            files = filter(Path.is_file, path.rglob("*"))
+            yield from sorted(file for file in files if not file.name.startswith("."))
         else:
             yield path
 

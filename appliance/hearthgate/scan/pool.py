@@ -1,110 +1,152 @@
-"""Keeps worker processes alive and honest, and feeds them jobs."""
+"""Feeding jobs to the workers, and replacing a worker that fails.
+
+    when a worker           its job
+    crashes or freezes      is tried once more, and then ends in `NoReply`
+    runs past the deadline  ends in `NoReply`
+    fails the test cards    had ended already, but every cached score is dropped
+
+In each case the worker is killed and another is started. The jobs in the queue wait for it, or go to the
+other workers. A picture whose job ends in `NoReply` is `Unscanned`, and is replaced by a placeholder.
+"""
 
 import asyncio
 import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from hearthgate.policy.scans import Scan, Unscanned
 from hearthgate.scan.card_check import CardCheck
 from hearthgate.scan.coral.supervisor import Coral
 from hearthgate.scan.process import START_SECONDS, SubprocessError
-from hearthgate.scan.protocol import Option
+from hearthgate.scan.protocol import Job, JobReply, LoadCategories, ScorePicture
 from hearthgate.scan.queue import FairQueue
-from hearthgate.scan.worker import Reply, Worker
+from hearthgate.scan.worker import Worker
 
 RESTART_SECONDS = 1.0
-
-CRASHED, HUNG, WRONG = "crashed", "hung", "gave wrong answers for the test cards"
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(slots=True)
-class Job:
-    digest: bytes
-    picture: bytes
+class NoReply(NamedTuple):
+    """The outcome of a job that no worker finished."""
+
+    why: str
+
+
+Outcome = JobReply | NoReply
+
+
+@dataclass(slots=True, eq=False)
+class QueuedJob:
+    """A job from when it is submitted until it has an outcome."""
+
+    job: Job
+    data: bytes
     owner: int
-    options: Option
-    waiters: set[asyncio.Future[Scan]] = field(default_factory=set)
+    """The id of the device whose turn it takes."""
+    digest: bytes | None = None
+    """The hash of a picture, under which its scan is cached."""
+    waiters: set[asyncio.Future[Outcome]] = field(default_factory=set)
     retried: bool = False
 
 
+class WorkerFault(StrEnum):
+    """How a worker failed. Each value completes the sentence "A scanner..."."""
+
+    CRASHED = "crashed"
+    HUNG = "hung"
+    WRONG = "gave wrong answers for the test cards"
+
+
 class WorkerFailure(NamedTuple):
-    cause: str
+    """A worker's fault, and its time on the monotonic clock."""
+
+    cause: WorkerFault
     when: float
 
 
 @dataclass(eq=False)
 class WorkerPool:
+    """Keeps a fixed number of workers running, and gives each job that is submitted exactly one outcome."""
+
     size: int
     arguments: Sequence[Path]
-    overlay: bytes
+    """The command line of `sandboxed.main`."""
+    custom_categories: bytes
     coral: Coral | None
-    scan_seconds: float
+    job_seconds: float
     check_seconds: float | None
-    """How often each worker is shown the test cards."""
-    finish: Callable[[Job, Reply | Unscanned], None]
-    """Called once for each job, with a worker's reply or with why there is none."""
+    """How often each worker is shown the test cards. None means never."""
+    finish: Callable[[QueuedJob, Outcome], None]
     forget_scores: Callable[[], None]
+    """Called when a worker is found to give wrong answers."""
 
     def __post_init__(self) -> None:
-        self.queue: FairQueue[Job] = FairQueue()
         self.card_check = CardCheck()
-        self.is_confined = True
+        self.is_sandboxed = True
         self.running_workers = 0
         self.last_failure: WorkerFailure | None = None
+        self._queue: FairQueue[QueuedJob] = FairQueue()
         self._supervisors: list[asyncio.Task[None]] = []
 
+    def submit(self, queued: QueuedJob) -> None:
+        """Queue a job. Video waits behind every picture, since a player has a buffer and a page has none."""
+        self._queue.put(queued.owner, queued, background=not isinstance(queued.job, ScorePicture))
+
     async def start(self) -> None:
-        """Raises what the first worker that could not start raised."""
-        started = await asyncio.gather(
+        """Start every worker. If one cannot start, stop the rest and raise its error."""
+        results = await asyncio.gather(
             *(self._start_worker() for _ in range(self.size)), return_exceptions=True
         )
-        self._supervisors = [
-            asyncio.create_task(self._supervise(each)) for each in started if isinstance(each, Worker)
-        ]
-        if failures := [each for each in started if isinstance(each, BaseException)]:
+        workers = [result for result in results if isinstance(result, Worker)]
+        errors = [result for result in results if isinstance(result, BaseException)]
+        self._supervisors = [asyncio.create_task(self._supervise(worker)) for worker in workers]
+        if errors:
             await self.stop()
-            raise failures[0]
+            raise errors[0]
 
     async def stop(self) -> None:
-        await asyncio.sleep(0)  # a task that never began would not end its worker
+        # A task that is cancelled before it has begun would never stop its worker.
+        await asyncio.sleep(0)
         for task in self._supervisors:
             task.cancel()
         await asyncio.gather(*self._supervisors, return_exceptions=True)
 
     async def _start_worker(self) -> Worker:
         worker = await Worker.start("hearthgate.scan.sandboxed.main", *self.arguments)
-        self.is_confined &= worker.greeting["confined"]
+        self.is_sandboxed &= worker.is_sandboxed
         try:
             async with asyncio.timeout(START_SECONDS):
-                await worker.ask(self.overlay)
+                await worker.ask(LoadCategories(), self.custom_categories)
         except BaseException:
             await worker.stop()
             raise
         return worker
 
     async def _supervise(self, worker: Worker) -> None:
+        """Keep one place in the pool filled, until cancelled."""
         while True:
-            work, frozen = asyncio.create_task(self._work(worker)), asyncio.create_task(worker.frozen())
-            tasks = [work, frozen, asyncio.create_task(worker.exited())]
+            feeding = asyncio.create_task(self._feed(worker))
+            frozen = asyncio.create_task(worker.frozen())
+            exited = asyncio.create_task(worker.exited())
+            tasks = [feeding, frozen, exited]
             self.running_workers += 1
             try:
                 await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-                cause = HUNG if frozen.done() else CRASHED
-                if work.done() and not work.exception():
-                    cause = work.result()
-                self.last_failure = WorkerFailure(cause, time.monotonic())
+                if feeding.done() and not feeding.exception():
+                    fault = feeding.result()
+                else:
+                    fault = WorkerFault.HUNG if frozen.done() else WorkerFault.CRASHED
+                self.last_failure = WorkerFailure(fault, time.monotonic())
             finally:
                 self.running_workers -= 1
                 for task in tasks:
                     task.cancel()
                 await worker.stop()
-            log.warning("A scanner process %s; starting another", cause)
+            log.warning("A scanner process %s; starting another", fault)
             worker = await self._replacement()
 
     async def _replacement(self) -> Worker:
@@ -115,57 +157,61 @@ class WorkerPool:
                 log.error("A scanner process cannot start: %s", error)
                 await asyncio.sleep(RESTART_SECONDS)
 
-    async def _work(self, worker: Worker) -> str:
-        """Feed one worker until it fails, and say how it did."""
+    async def _feed(self, worker: Worker) -> WorkerFault:
+        """Give one worker jobs, with the test cards between them, until it fails."""
         check_due = time.monotonic()
         while True:
             if self.check_seconds and time.monotonic() >= check_due:
-                if cause := await self._check(worker):
-                    return cause
+                if fault := await self._check(worker):
+                    return fault
                 check_due = time.monotonic() + self.check_seconds
+            until_check = check_due - time.monotonic() if self.check_seconds else None
             try:
-                async with asyncio.timeout(self.check_seconds and check_due - time.monotonic()):
-                    job = await self.queue.get()
+                async with asyncio.timeout(until_check):
+                    queued = await self._queue.get()
             except TimeoutError:
                 continue
-            if not job.waiters:
-                self.finish(job, Unscanned("nobody wants it any more"))
+            if not queued.waiters:
+                self.finish(queued, NoReply("nobody wants it any more"))
                 continue
             try:
-                async with asyncio.timeout(self.scan_seconds):
-                    reply = await self._score(worker, job.picture, job.options)
+                async with asyncio.timeout(self.job_seconds):
+                    reply = await self._run(worker, queued.job, queued.data)
             except TimeoutError:
-                self.finish(job, Unscanned("the scanner timed out"))
-                return HUNG
+                self.finish(queued, NoReply("the scanner timed out"))
+                return WorkerFault.HUNG
             except (SubprocessError, asyncio.CancelledError):
-                self._retry_once(job)
-                return CRASHED
-            self.finish(job, reply)
+                # `_supervise` cancels this task when it sees the worker exit or freeze.
+                self._retry_once(queued)
+                return WorkerFault.CRASHED
+            self.finish(queued, reply)
 
-    async def _score(self, worker: Worker, picture: bytes, options: Option) -> Reply:
-        if (coral := self.coral) and coral.is_working:
+    async def _run(self, worker: Worker, job: Job, data: bytes) -> JobReply:
+        coral = self.coral
+        if coral and coral.is_working:
             failures = coral.failures
-            result = await worker.scan(picture, coral, options)
-            if coral.failures == failures:  # or else some of its views rest on a chip that was failing
-                return result
-        return await worker.scan(picture, None, options)
+            reply = await worker.run(job, data, coral)
+            # If the Coral failed meanwhile, its earlier outputs are suspect, so the job is done again.
+            if coral.failures == failures:
+                return reply
+        return await worker.run(job, data)
 
-    async def _check(self, worker: Worker) -> str | None:
+    async def _check(self, worker: Worker) -> WorkerFault | None:
         try:
-            async with asyncio.timeout(self.scan_seconds):
+            async with asyncio.timeout(self.job_seconds):
                 if await self.card_check.passes(worker):
                     return None
         except TimeoutError:
-            return HUNG
+            return WorkerFault.HUNG
         except SubprocessError:
-            return CRASHED
+            return WorkerFault.CRASHED
         self.forget_scores()
-        return WRONG
+        return WorkerFault.WRONG
 
-    def _retry_once(self, job: Job) -> None:
-        # The picture may be innocent of the first crash, but hardly of a second.
-        if job.retried:
-            self.finish(job, Unscanned("the scanner crashed"))
+    def _retry_once(self, queued: QueuedJob) -> None:
+        # One crash may have had another cause. A job that sees two is taken to be the cause.
+        if queued.retried:
+            self.finish(queued, NoReply("the scanner crashed"))
         else:
-            job.retried = True
-            self.queue.put(job.owner, job)
+            queued.retried = True
+            self.submit(queued)

@@ -1,89 +1,114 @@
-"""The parent's side of a child's pipes."""
+"""The supervisor's end of a subprocess's pipes. `pipe` is the subprocess's end."""
 
 import asyncio
-import json
 import os
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from hearthgate.scan.protocol import REQUEST_HEAD, Option
+import msgspec
+
+from hearthgate.scan.protocol import FRAME_HEAD, Fatal, Reply, Request, decode_reply, frame
 
 # Opening a Coral alone can take 25 s.
 START_SECONDS = 60
-# The largest input that a manifest allows, in eight bits, and some more.
-MAX_ATTACHMENT_BYTES = 16 * 2**20
-# A child that owes a reply and uses no CPU for this long is stopped or deadlocked, however busy the box is.
+# This holds a film's index, or the largest input tensor that a manifest allows.
+MAX_REPLY_BYTES = 16 * 2**20
+# A subprocess that owes a reply and uses no CPU for this long is stopped or deadlocked, even on a busy box.
 FROZEN_SECONDS = 3
 
 
 class SubprocessError(Exception):
-    """The process is gone or cannot be trusted any more."""
+    """The subprocess is gone, or cannot be trusted any more."""
 
 
 class Subprocess:
+    """A Python module that runs in a process of its own, and answers one request at a time.
+
+    Its replies are untrusted. One that is too large or malformed raises `SubprocessError`, as a crash does.
+    """
+
+    greeting: Reply
+    """The message that it sent when it was ready."""
+
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         assert process.stdin and process.stdout
-        self._process, self._requests, self._replies = process, process.stdin, process.stdout
-        self.greeting: dict[str, Any] = {}
-        self._requests_made, self._owes_reply = 0, False
+        self._process = process
+        self._requests = process.stdin
+        self._replies = process.stdout
+        self._requests_made = 0
+        self._owes_reply = False
 
     @classmethod
     async def start(cls, module: str, *arguments: object) -> Self:
+        """Run a module, and wait for its greeting."""
+        # With -P, nothing in the working directory can be imported.
+        command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", module, *map(str, arguments)),
+            *command,
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
-            limit=MAX_ATTACHMENT_BYTES,  # a film's index is one long line
+            limit=MAX_REPLY_BYTES,
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
         )
-        child = cls(process)
+        started = cls(process)
         try:
             async with asyncio.timeout(START_SECONDS):
-                child.greeting, _ = await child.reply()
+                started.greeting, _ = await started._read_reply()
         except BaseException:
-            await child.stop()
+            await started.stop()
             raise
-        return child
+        return started
 
-    async def ask(self, request: bytes, options: Option = Option.NONE) -> tuple[dict[str, Any], bytes]:
+    async def ask(self, request: Request, attachment: bytes = b"") -> tuple[Reply, bytes]:
+        """Send a request, and return the reply and its attachment. The caller sets the deadline."""
         if self._requests.is_closing():
             raise SubprocessError("its process crashed")
-        self._requests.writelines((REQUEST_HEAD.pack(options, len(request)), request))
-        self._requests_made, self._owes_reply = self._requests_made + 1, True
-        reply = await self.reply()
+        self._requests.writelines(frame(request, attachment))
+        self._requests_made += 1
+        self._owes_reply = True
+        reply = await self._read_reply()
         self._owes_reply = False
         return reply
-
-    async def reply(self) -> tuple[dict[str, Any], bytes]:
-        try:
-            reply: dict[str, Any] = json.loads(await self._replies.readline())
-            if "fatal" in reply:
-                raise SubprocessError(reply["fatal"])
-            if (length := reply.get("attached", 0)) > MAX_ATTACHMENT_BYTES:
-                raise SubprocessError("its process sent too much")
-            return reply, await self._replies.readexactly(length)
-        except (ValueError, TypeError, AttributeError, OSError, EOFError):
-            raise SubprocessError("its process crashed") from None
 
     async def exited(self) -> None:
         await self._process.wait()
 
     async def frozen(self) -> None:
-        """Return once it has made no progress on a request for a while."""
-        before, still_seconds = None, 0
+        """Return once it has made no progress on a request for `FROZEN_SECONDS`."""
+        before = None
+        still_seconds = 0
         while still_seconds < FROZEN_SECONDS:
             await asyncio.sleep(1)
-            now = (self._requests_made, ticks) if self._owes_reply and (ticks := self._cpu_ticks()) else None
-            before, still_seconds = now, still_seconds + 1 if now and now == before else 0
-
-    def _cpu_ticks(self) -> list[str]:
-        with suppress(OSError):  # user and system time are the 14th and 15th fields, in proc(5)
-            return Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-        return []
+            now = self._progress()
+            still_seconds = still_seconds + 1 if now and now == before else 0
+            before = now
 
     async def stop(self) -> None:
         with suppress(ProcessLookupError):
             self._process.kill()
         await self._process.wait()
+
+    async def _read_reply(self) -> tuple[Reply, bytes]:
+        read = self._replies.readexactly
+        try:
+            message_bytes, attachment_bytes = FRAME_HEAD.unpack(await read(FRAME_HEAD.size))
+            if message_bytes + attachment_bytes > MAX_REPLY_BYTES:
+                raise SubprocessError("its process sent too much")
+            reply = decode_reply(await read(message_bytes))
+            attachment = await read(attachment_bytes)
+        except (msgspec.DecodeError, ValueError, RecursionError, OSError, EOFError):
+            raise SubprocessError("its process crashed") from None
+        if isinstance(reply, Fatal):
+            raise SubprocessError(reply.why)
+        return reply, attachment
+
+    def _progress(self) -> tuple[int, list[str]] | None:
+        """Return a value that changes as it works, or None if it owes nothing or cannot be watched."""
+        if self._owes_reply:
+            with suppress(OSError):
+                after_name = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2]
+                # User and system time are the 14th and 15th fields in proc(5), and the name is the 2nd.
+                return self._requests_made, after_name.split()[11:13]
+        return None

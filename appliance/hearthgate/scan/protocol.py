@@ -1,42 +1,197 @@
-"""A child's side of its pipes. Requests have a binary head; a reply is a line of JSON, then any bytes."""
+"""The messages between the supervisor and its subprocesses.
 
-import json
-import os
-import signal
+Each message is a frame: two lengths, then the message in MessagePack, then an *attachment* of raw bytes.
+The attachment holds the picture, the video data or the tensor that the message is about. The supervisor
+sends one request and waits for one reply, so no message needs an id.
+"""
+
 import struct
-import sys
-from enum import IntFlag, auto
 
-# The options, and the length of what follows.
-REQUEST_HEAD = struct.Struct("!BI")
-# Begins a request that is not a picture. A line of JSON follows, then the bytes that it is about.
-VIDEO_REQUEST = b"video request "
+import msgspec
 
+from hearthgate.policy.scans import Sample, Scored, Tiny, Unscanned
 
-class Option(IntFlag):
-    NONE = 0
-    ACCELERATED = auto()
-    """The Edge TPU may be asked."""
-    EMBED_ONLY_FLAGGED = auto()
-    """No one will keep the embedding of a picture that every zone passes."""
+FRAME_HEAD = struct.Struct("!II")
 
 
-class SupervisorPipe:
-    def __init__(self) -> None:
-        for stop in (signal.SIGINT, signal.SIGTERM):  # these reach a whole group, but are for the parent
-            signal.signal(stop, signal.SIG_IGN)
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # if the parent has been killed, follow it quietly
-        self._replies = os.fdopen(os.dup(1), "wb")
-        os.dup2(2, 1)  # whatever a C library prints must not be taken for a reply
+class Message(msgspec.Struct, tag=True, frozen=True):
+    """Every message is sent with the name of its class, by which the other side decodes it."""
 
-    def receive(self) -> tuple[bytes, Option]:
-        if not (head := sys.stdin.buffer.read(REQUEST_HEAD.size)):
-            raise SystemExit
-        options, length = REQUEST_HEAD.unpack(head)
-        return sys.stdin.buffer.read(length), Option(options)
 
-    def send(self, reply: dict[str, object], attachment: bytes = b"") -> None:
-        if attachment:
-            reply = reply | {"attached": len(attachment)}
-        self._replies.write(json.dumps(reply).encode() + b"\n" + attachment)
-        self._replies.flush()
+class Track(msgspec.Struct, frozen=True):
+    """What it takes to decode the key frames of one video track."""
+
+    codec: str
+    extradata: bytes
+    """The codec's parameter sets, from the container's header."""
+    rotation: int | None
+    """The `PIL.Image.Transpose` that turns a frame upright."""
+
+
+class KeyFrame(msgspec.Struct, frozen=True, array_like=True, order=True, gc=False):
+    """Where in a plain MP4 one key frame is."""
+
+    position: int
+    size: int
+    time: float
+    seconds: float
+    """How much of the video it stands for."""
+    track: int
+    """An index into the video's tracks."""
+
+
+# Jobs.
+
+
+class ScorePicture(Message, frozen=True):
+    """Score the attached picture. The reply is a `PictureReply`."""
+
+    always_embed: bool = True
+    """If False, the embedding is worked out only for a picture that some zone would block."""
+
+
+class IndexVideo(Message, frozen=True):
+    """Read the attached header. The reply is `VideoIndex` or `VideoUnreadable`."""
+
+    container: str
+
+
+class ScoreKeyFrame(Message, frozen=True):
+    """Score the attached packet of a plain MP4. The reply is `VideoSamples` or `VideoUnreadable`."""
+
+    track: Track
+    time: float
+    seconds: float
+
+
+class ScoreVideoUnit(Message, frozen=True):
+    """Score the key frames of an attached unit. The reply is `VideoSamples` or `VideoUnreadable`.
+
+    A unit can be demuxed by itself. It is a header with an MP4 fragment or a WebM cluster after it, or a
+    stretch of a transport stream.
+    """
+
+    container: str
+    after: float | None = None
+    """The time of the video's last sample, so that key frames right after it can be skipped."""
+    is_cut: bool = False
+    """The unit ends in the middle of a packet, so its last packet is left out."""
+    header_is_guess: bool = False
+    """The header may be another stream's. A corrupt frame then shows that the guess was wrong."""
+
+
+VideoJob = IndexVideo | ScoreKeyFrame | ScoreVideoUnit
+Job = ScorePicture | VideoJob
+
+
+# Requests, from the supervisor.
+
+
+class LoadCategories(Message, frozen=True):
+    """Use the attached custom categories. The reply is `Done`."""
+
+
+class RunJob(Message, frozen=True):
+    """Do a job. Before its reply, the worker may send an `Infer` for each view."""
+
+    job: Job
+    use_coral: bool
+
+
+class SelfTest(Message, frozen=True):
+    """Run the test cards through the Coral. The reply is `Done` or `Fatal`."""
+
+
+# These two go from a worker to the Coral's process and back, by way of the supervisor.
+
+
+class Infer(Message, frozen=True):
+    """Run the attached input tensor through the Coral. The reply is `Outputs`."""
+
+
+class Outputs(Message, frozen=True):
+    """The network's outputs are attached. If none are, the worker must run the network itself."""
+
+
+# Replies, from a subprocess.
+
+
+class WorkerReady(Message, frozen=True):
+    """A worker's first message: its model has loaded."""
+
+    is_sandboxed: bool
+
+
+class CoralReady(Message, frozen=True):
+    """The first message of the Coral's process: the chip has passed its self-test."""
+
+    input_bytes: int
+    inference_ms: float
+
+
+class Done(Message, frozen=True):
+    """A request that has no result has succeeded."""
+
+
+class Fatal(Message, frozen=True):
+    """The subprocess cannot go on, and is about to exit."""
+
+    why: str
+
+
+class PictureScored(Message, frozen=True):
+    """The picture has a score."""
+
+    scan: Scored
+    embedding: bytes = b""
+    thumbnail: bytes = b""
+    """A small JPEG, if some zone would block the picture."""
+
+
+class PictureTiny(Message, frozen=True):
+    """The picture is too small to need a score."""
+
+    scan: Tiny
+
+
+class PictureUnreadable(Message, frozen=True):
+    """The picture cannot be decoded or scored."""
+
+    scan: Unscanned
+
+
+class VideoIndex(Message, frozen=True):
+    """A header's video tracks, and for a plain MP4 the key frames to score, in order of position."""
+
+    tracks: list[Track]
+    keys: list[KeyFrame]
+
+
+class VideoSamples(Message, frozen=True):
+    """The key frames that were scored. There are none in audio, or between two key frames."""
+
+    samples: list[Sample]
+
+
+class VideoUnreadable(Message, frozen=True):
+    """The video is damaged or encrypted, or its codec is not supported."""
+
+    why: str
+
+
+PictureReply = PictureScored | PictureTiny | PictureUnreadable
+VideoReply = VideoIndex | VideoSamples | VideoUnreadable
+JobReply = PictureReply | VideoReply
+
+Request = LoadCategories | RunJob | SelfTest | Infer | Outputs
+Reply = WorkerReady | CoralReady | Done | Fatal | JobReply | Infer | Outputs
+
+decode_request = msgspec.msgpack.Decoder[Request](Request).decode
+decode_reply = msgspec.msgpack.Decoder[Reply](Reply).decode
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def frame(message: Message, attachment: bytes) -> tuple[bytes, bytes]:
+    """Return a frame in two pieces, so that a large attachment is not copied."""
+    encoded = _encode(message)
+    return FRAME_HEAD.pack(len(encoded), len(attachment)) + encoded, attachment

@@ -1,10 +1,11 @@
-"""Recently blocked pictures, for a parent to review. They live in memory only, and not for long."""
+"""What the Review and Learn pages show of flagged pictures."""
 
 import time
-from typing import Any
+from dataclasses import replace
 
 from cachetools import TTLCache
 
+from hearthgate.control.messages import BlockedPicture
 from hearthgate.policy.scans import Scored
 
 MAX_PICTURES = 60
@@ -13,38 +14,40 @@ KEPT_SECONDS = 24 * 3600
 
 
 def picture_id(digest: bytes) -> str:
+    """Return the id by which commands, pages and the store know a picture."""
     return digest[:16].hex()
 
 
 class RecentPictures:
-    def __init__(self) -> None:
-        self._thumbnails: TTLCache[str, str] = TTLCache(MAX_THUMBNAILS, KEPT_SECONDS)
-        self._blocked: TTLCache[str, dict[str, Any]] = TTLCache(MAX_PICTURES, KEPT_SECONDS)
+    """The pictures that were blocked lately, and thumbnails of those that some zone would block.
 
-    def keep_thumbnail(self, digest: bytes, jpeg_base64: str) -> None:
-        self._thumbnails[picture_id(digest)] = jpeg_base64
+    They are kept for a day at most, and only in memory: no picture is ever written to the SD card.
+    """
+
+    def __init__(self) -> None:
+        self._thumbnails: TTLCache[str, bytes] = TTLCache(MAX_THUMBNAILS, KEPT_SECONDS)
+        self._blocked: TTLCache[str, BlockedPicture] = TTLCache(MAX_PICTURES, KEPT_SECONDS)
+
+    def keep_thumbnail(self, digest: bytes, jpeg: bytes) -> None:
+        self._thumbnails[picture_id(digest)] = jpeg
 
     def note_blocked(self, digest: bytes, scan: Scored, device_id: int, host: str) -> None:
-        self._blocked[picture_id(digest)] = {
-            "id": picture_id(digest),
-            "time": time.time(),
-            "device_id": device_id,
-            "host": host,
-            "score": scan.score,
-            "grade": scan.grade,
-        }
+        picture = BlockedPicture(picture_id(digest), time.time(), device_id, host, scan.score, scan.grade)
+        self._blocked[picture.id] = picture
 
-    def blocked(self) -> list[dict[str, Any]]:
-        rows = [row | {"has_thumbnail": row["id"] in self._thumbnails} for row in self._blocked.values()]
-        return sorted(rows, key=lambda row: -row["time"])
+    def blocked(self) -> list[BlockedPicture]:
+        """Return the blocked pictures, the newest first."""
+        pictures = sorted(self._blocked.values(), key=lambda picture: -picture.time)
+        return [replace(picture, has_thumbnail=picture.id in self._thumbnails) for picture in pictures]
 
-    def thumbnail(self, picture: str) -> str | None:
-        return self._thumbnails.get(picture)
+    def thumbnail(self, picture_id: str) -> bytes | None:
+        return self._thumbnails.get(picture_id)
 
-    def thumbnails(self) -> list[str]:
+    def thumbnail_ids(self) -> list[str]:
         return list(self._thumbnails)
 
     def expire(self) -> None:
+        """Free what has run out. The caches would do that only at their next write."""
         self._thumbnails.expire()
         self._blocked.expire()
 

@@ -1,4 +1,4 @@
-"""Scoring a picture once: from the cache, by joining a job under way, or with a new one."""
+"""The way in to scanning: hand over a picture, and get a `Scan`."""
 
 import asyncio
 import hashlib
@@ -9,23 +9,25 @@ from cachetools import LRUCache
 from hearthgate.errors import UserError
 from hearthgate.policy.scans import Scan, Unscanned
 from hearthgate.scan.coral.supervisor import Coral
-from hearthgate.scan.pool import Job, WorkerPool
+from hearthgate.scan.pool import NoReply, Outcome, QueuedJob, WorkerPool
 from hearthgate.scan.process import SubprocessError
-from hearthgate.scan.protocol import VIDEO_REQUEST, Option
+from hearthgate.scan.protocol import PictureReply, PictureScored, ScorePicture, VideoJob, VideoReply
 from hearthgate.scan.recent import RecentPictures
-from hearthgate.scan.worker import Reply, VideoReply
 from hearthgate_models.manifest import load_manifest
 
 MAX_PICTURE_BYTES = 96 * 2**20
 CACHED_SCANS = 20_000
-# They are large, so each is held only until whoever asked has had time to take it.
+# Embeddings are large, so each is held only until whoever asked for the scan has had time to take it.
 HELD_EMBEDDINGS = 64
-# Room for the largest picture that the decoder accepts, on a Pi.
+# A Pi can score the largest picture that the decoder accepts in this time.
 SCAN_SECONDS = 20.0
+# This covers the wait in the queue as well.
 WAIT_SECONDS = 60.0
+# A larger picture is hashed in a thread, to keep the event loop free.
 HASH_INLINE_BYTES = 2**20
 
 TOO_LARGE = Unscanned(f"over {MAX_PICTURE_BYTES >> 20} MB")
+_WRONG_REPLY = NoReply("the scanner gave no answer")
 
 
 async def digest_of(picture: bytes) -> bytes:
@@ -35,7 +37,12 @@ async def digest_of(picture: bytes) -> bytes:
 
 
 class Scanner:
-    """Scores pictures with one model and overlay. The cache lives and dies with them."""
+    """Scores pictures and video with one model and one set of custom categories.
+
+    Each picture is scored once: a repeat is answered from the cache, or joins the job that is under way.
+    The cache holds scans and not decisions, so all devices share it. A new model gets a new scanner, and
+    so an empty cache.
+    """
 
     def __init__(
         self,
@@ -47,20 +54,23 @@ class Scanner:
         private: Path | None = None,
         coral: Coral | None = None,
         check_seconds: float | None = None,
-        overlay: bytes = b"",
+        custom_categories: bytes = b"",
     ) -> None:
         """Workers are kept out of the folder `private`, and shown the test cards every `check_seconds`."""
-        self.model, self.overlay, self._recent = model, overlay, recent
+        self.model = model
         self.manifest = load_manifest(model)
+        self.custom_categories = custom_categories
+        self._recent = recent
         self._cache: LRUCache[bytes, Scan] = LRUCache(CACHED_SCANS)
         self._embeddings: LRUCache[bytes, bytes] = LRUCache(HELD_EMBEDDINGS)
-        self._jobs: dict[bytes, Job] = {}
+        self._picture_jobs: dict[bytes, QueuedJob] = {}
+        self._video_jobs: set[QueuedJob] = set()
         self.pool = WorkerPool(
             size=workers,
             arguments=(model, private) if private else (model,),
-            overlay=overlay,
+            custom_categories=custom_categories,
             coral=coral,
-            scan_seconds=scan_seconds,
+            job_seconds=scan_seconds,
             check_seconds=check_seconds,
             finish=self._finish,
             forget_scores=self.forget_scores,
@@ -73,8 +83,8 @@ class Scanner:
             raise UserError(f"The model in {self.model} cannot be run: {error}") from error
 
     async def drain(self) -> None:
-        """Wait until every picture handed in so far has its answer."""
-        while self._jobs:
+        """Wait until every job has its outcome."""
+        while self._picture_jobs or self._video_jobs:
             await asyncio.sleep(0.05)
 
     async def stop(self) -> None:
@@ -84,43 +94,63 @@ class Scanner:
         self._cache.clear()
 
     def take_embedding(self, digest: bytes) -> bytes | None:
-        """Of a picture that has just been scored, and not answered from the cache."""
+        """Return the embedding of a picture that has just been scored. A cached scan has none."""
         return self._embeddings.pop(digest, None)
 
-    async def scan(
-        self, picture: bytes, digest: bytes, owner: int = 0, options: Option = Option.NONE
-    ) -> Scan:
+    async def scan(self, picture: bytes, digest: bytes, owner: int = 0, *, always_embed: bool = True) -> Scan:
+        """Score a picture in the turn of the device `owner`. Any failure gives `Unscanned`."""
         if cached := self._cache.get(digest):
             return cached
-        job = self._jobs.get(digest)
-        if job is None:
-            job = self._jobs[digest] = Job(digest, picture, owner, options)
-            self.pool.queue.put(owner, job, background=picture.startswith(VIDEO_REQUEST))
-        waiter: asyncio.Future[Scan] = asyncio.get_running_loop().create_future()
-        job.picture = picture
-        job.waiters.add(waiter)
-        try:
-            async with asyncio.timeout(WAIT_SECONDS):
-                return await waiter
-        except TimeoutError:
-            return Unscanned("the scanner is too busy")
-        finally:
-            job.waiters.discard(waiter)
-            if not job.waiters:
-                job.picture = b""  # an abandoned job keeps its place in the queue, but not its memory
+        queued = self._picture_jobs.get(digest)
+        if queued is None:
+            queued = QueuedJob(ScorePicture(always_embed), picture, owner, digest)
+            self._picture_jobs[digest] = queued
+            self.pool.submit(queued)
+        queued.data = picture  # A job drops its data when its last waiter leaves.
+        outcome = await _outcome_of(queued)
+        if isinstance(outcome, PictureReply):
+            return outcome.scan
+        return Unscanned(outcome.why if isinstance(outcome, NoReply) else _WRONG_REPLY.why)
 
-    def _finish(self, job: Job, outcome: Reply | Unscanned) -> None:
-        del self._jobs[job.digest]
-        if isinstance(outcome, Reply):
-            self._remember(job.digest, outcome)
-        for waiter in job.waiters:
+    async def video(self, job: VideoJob, data: bytes, owner: int) -> VideoReply | NoReply:
+        """Have a worker read some video. These replies are not cached."""
+        queued = QueuedJob(job, data, owner)
+        self._video_jobs.add(queued)
+        self.pool.submit(queued)
+        outcome = await _outcome_of(queued)
+        return _WRONG_REPLY if isinstance(outcome, PictureReply) else outcome
+
+    def _finish(self, queued: QueuedJob, outcome: Outcome) -> None:
+        if queued.digest is None:
+            self._video_jobs.remove(queued)
+        else:
+            del self._picture_jobs[queued.digest]
+            # A `NoReply` is not cached, since the same picture may well be scored next time.
+            if isinstance(outcome, PictureReply):
+                self._remember(queued.digest, outcome)
+        for waiter in queued.waiters:
             if not waiter.done():
-                waiter.set_result(outcome.scan if isinstance(outcome, Reply) else outcome)
+                waiter.set_result(outcome)
 
-    def _remember(self, digest: bytes, reply: Reply) -> None:
-        if not isinstance(reply.scan, VideoReply):
-            self._cache[digest] = reply.scan
-        if reply.embedding:
-            self._embeddings[digest] = reply.embedding
-        if reply.thumbnail and self._recent:
-            self._recent.keep_thumbnail(digest, reply.thumbnail)
+    def _remember(self, digest: bytes, reply: PictureReply) -> None:
+        self._cache[digest] = reply.scan
+        if isinstance(reply, PictureScored):
+            if reply.embedding:
+                self._embeddings[digest] = reply.embedding
+            if reply.thumbnail and self._recent:
+                self._recent.keep_thumbnail(digest, reply.thumbnail)
+
+
+async def _outcome_of(queued: QueuedJob) -> Outcome:
+    """Wait for a job. Cancelling one waiter leaves the others waiting."""
+    waiter: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+    queued.waiters.add(waiter)
+    try:
+        async with asyncio.timeout(WAIT_SECONDS):
+            return await waiter
+    except TimeoutError:
+        return NoReply("the scanner is too busy")
+    finally:
+        queued.waiters.discard(waiter)
+        if not queued.waiters:
+            queued.data = b""  # An abandoned job keeps its place in the queue, but not its memory.

@@ -1,75 +1,74 @@
-"""Asking the workers about video. These requests wait behind every picture."""
+"""Asking the workers about video, in the terms that the video filter uses."""
 
-import json
 import re
-import secrets
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
-from hearthgate.policy.scans import Unscanned
-from hearthgate.policy.video import Sample
-from hearthgate.scan.protocol import VIDEO_REQUEST
+from hearthgate.policy.scans import Sample
+from hearthgate.scan.pool import NoReply
+from hearthgate.scan.protocol import (
+    IndexVideo,
+    KeyFrame,
+    ScoreKeyFrame,
+    ScoreVideoUnit,
+    Track,
+    VideoIndex,
+    VideoJob,
+    VideoSamples,
+    VideoUnreadable,
+)
 from hearthgate.scan.scanner import Scanner
-from hearthgate.scan.worker import VideoReply
 
 Parts = Sequence[bytes | memoryview]
 
+_Expected = TypeVar("_Expected", VideoIndex, VideoSamples)
+# Only a fragmented MP4 has this box in its header (ISO 14496-12, 8.8.1).
+_FRAGMENTED = re.compile(b"mvex")
+
 
 class UnreadableVideo(Exception):
-    pass
-
-
-class KeyFrame(NamedTuple):
-    position: int
-    size: int
-    time: float
-    seconds: float
-    track: int
+    """The video could not be scanned. The message completes "the video cannot be checked: "."""
 
 
 class Layout(NamedTuple):
-    """What a file's header says."""
+    """What a video's header says."""
 
     container: str
     header: bytes
-    """Empty for a plain MP4, whose key frames are decoded without it."""
-    tracks: list[dict[str, Any]]
-    """The video ones. With none, it is audio."""
+    """The bytes to put before each unit. A plain MP4 has no units, so this is empty."""
+    tracks: list[Track]
+    """The video tracks. With none, the file is audio."""
     keys: list[KeyFrame]
+    """The key frames to score in a plain MP4, in order of position."""
 
 
 class VideoReader:
+    """Has the workers read one device's video. Each method raises `UnreadableVideo` if they cannot."""
+
     def __init__(self, scanner: Scanner, owner: int) -> None:
-        self._scanner, self._owner = scanner, owner
+        self._scanner = scanner
+        self._owner = owner
 
     async def layout(self, container: str, header: bytes | memoryview) -> Layout:
-        reply = await self._ask("index", [header], container=container)
-        has_units = container != "mp4" or re.search(b"mvex", header)
-        return Layout(
-            container,
-            bytes(header) if has_units else b"",
-            reply["tracks"],
-            [KeyFrame(*key) for key in reply["keys"]],
-        )
+        index = await self._ask(IndexVideo(container), [header], VideoIndex)
+        has_units = container != "mp4" or _FRAGMENTED.search(header)
+        return Layout(container, bytes(header) if has_units else b"", index.tracks, index.keys)
 
     async def key_frame(self, layout: Layout, key: KeyFrame, packet: bytes | memoryview) -> list[Sample]:
-        reply = await self._ask(
-            "frame", [packet], track=layout.tracks[key.track], time=key.time, seconds=key.seconds
-        )
-        return [Sample(*each) for each in reply["samples"]]
+        job = ScoreKeyFrame(layout.tracks[key.track], key.time, key.seconds)
+        return (await self._ask(job, [packet], VideoSamples)).samples
 
     async def unit(
         self, container: str, parts: Parts, after: float | None, *, cut: bool = False, strict: bool = False
     ) -> list[Sample]:
-        """`cut` means that it ends mid-frame, and `strict` that its header is a guess, which flaws refute."""
-        reply = await self._ask("unit", parts, container=container, after=after, cut=cut, strict=strict)
-        return [Sample(*each) for each in reply["samples"]]
+        """Score the unit that the parts make when joined. `ScoreVideoUnit` explains the arguments."""
+        job = ScoreVideoUnit(container, after, cut, strict)
+        return (await self._ask(job, parts, VideoSamples)).samples
 
-    async def _ask(self, job: str, parts: Parts, **options: object) -> Any:
-        request = b"".join((VIDEO_REQUEST, json.dumps([job, options]).encode(), b"\n", *parts))
-        reply = await self._scanner.scan(request, secrets.token_bytes(), self._owner)
-        if not isinstance(reply, VideoReply):
-            raise UnreadableVideo(reply.why if isinstance(reply, Unscanned) else "the scanner gave no answer")
-        if "error" in reply.answer:
-            raise UnreadableVideo(reply.answer["error"])
-        return reply.answer
+    async def _ask(self, job: VideoJob, parts: Parts, expected: type[_Expected]) -> _Expected:
+        reply = await self._scanner.video(job, b"".join(parts), self._owner)
+        if isinstance(reply, expected):
+            return reply
+        if isinstance(reply, VideoUnreadable | NoReply):
+            raise UnreadableVideo(reply.why)
+        raise UnreadableVideo("the scanner gave no answer")

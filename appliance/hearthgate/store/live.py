@@ -4,7 +4,7 @@ import asyncio
 import logging
 import sqlite3
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -13,11 +13,12 @@ from cachetools import TTLCache
 
 from hearthgate.errors import UserError
 from hearthgate.policy.household import Device
+from hearthgate.policy.new_devices import unrecorded_device
 from hearthgate.policy.site_scores import SiteVerdict
-from hearthgate.policy.zones import Zone, ZoneState, observe
-from hearthgate.store.activity.site_evidence import save_verdict
+from hearthgate.policy.zones import CountedPicture, Zone, ZoneState, observe
 from hearthgate.store.database import open_settings, revision
 from hearthgate.store.household.devices import observe_device
+from hearthgate.store.household.site_verdicts import save_verdict
 from hearthgate.store.household.snapshot import load_policy
 from hearthgate.store.household.zone_states import load_zone_states, save_zone_states
 from hearthgate.system.neighbours import Neighbours
@@ -58,7 +59,7 @@ class LiveHousehold:
         if device := self.recognise(address):
             return device
         if address in self._strangers:
-            return self._stranger()
+            return unrecorded_device(self.policy)
         mac = await self._neighbours.find(address)
         async with self._registering:
             if not (self.recognise(address) or address in self._strangers):
@@ -70,34 +71,19 @@ class LiveHousehold:
             )
             if device is None:
                 self._strangers[address] = True
-            return device or self._stranger()
-
-    def _stranger(self) -> Device:
-        """Stands in when a device cannot be recorded, so that a full disk never means unfiltered."""
-        return Device(id=0, name="unknown device", profile=self.policy.no_profile, floor=Zone.NEUTRAL)
+            return device or unrecorded_device(self.policy)
 
     def zone(self, device: Device) -> Zone:
         return device.zone(self._zone_states.get(device.id, _FRESH))
 
-    def count_picture(
-        self,
-        device: Device,
-        fingerprint: int,
-        blocked: bool,
-        precisions: Mapping[str, float],
-        *,
-        revise: bool = False,
-    ) -> None:
+    def count_picture(self, device: Device, picture: CountedPicture, *, revise: bool = False) -> None:
+        """Count a picture towards an automatic zone. With `revise`, it replaces its own earlier count."""
         if device.fixed_zone:
             return
         before = self._zone_states.get(device.id, _FRESH)
         if revise:
-            before = replace(
-                before, recent=tuple(each for each in before.recent if each.fingerprint != fingerprint)
-            )
-        after = observe(
-            before, fingerprint, blocked=blocked, floor=device.floor, precisions=precisions, now=time.time()
-        )
+            before = before.without(picture.fingerprint)
+        after = observe(before, picture, device.floor, time.time())
         if after is not before:
             self._zone_states[device.id] = after
             self._unsaved.add(device.id)
@@ -131,7 +117,7 @@ class LiveHousehold:
     def _reload(self) -> None:
         if revision(self._db) != self.policy.revision:
             policy = load_policy(self._db)
-            if policy.settings.get("restored") != self.policy.settings.get("restored"):
+            if policy.restore_id != self.policy.restore_id:
                 self._zone_states = load_zone_states(self._db)
             self.policy = policy
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from hearthgate.filtering.video.filter import PLACEHOLDER
-from hearthgate.filtering.video.sessions import stream_name
+from hearthgate.filtering.video_sessions import stream_name
 from tests.support.box import eventually
 from tests.support.carriers import data_url
 from tests.support.client import Client

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from hearthgate.control.transport import ask
+from hearthgate.control.client import ProxyControl
 from hearthgate.scan import current, process
 from hearthgate.scan.coral import supervisor as coral_module
 from hearthgate.scan.coral.supervisor import Coral
@@ -30,7 +30,7 @@ async def until(check):
 
 
 def problems(status):
-    return " ".join(problem for _, problem, _, _ in status["notices"])
+    return " ".join(notice.problem for notice in status.notices)
 
 
 async def scan(scanners, picture):
@@ -39,12 +39,12 @@ async def scan(scanners, picture):
 
 async def failure_of(coral):
     task = asyncio.create_task(coral.run(lambda: None))
-    await until(lambda: coral.is_working or coral.notice[0] == "coral")
+    await until(lambda: coral.is_working or coral.notice.topic == "coral")
     working, notice = coral.is_working, coral.notice
     task.cancel()
     await asyncio.wait([task])
     assert not working
-    return notice[1]
+    return notice.problem
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_the_proxy_filters_through_every_failure_of_a_working_coral(
         client = Client(box)
 
         def status():
-            return ask(state, "proxy", "status")
+            return ProxyControl(state).status().scanner
 
         def browse():
             pictures = [fresh(picture) for picture in (CARD, PHOTO) * 3]
@@ -93,9 +93,9 @@ def test_the_proxy_filters_through_every_failure_of_a_working_coral(
             for picture, reply in zip(pictures, replies, strict=True):
                 assert is_placeholder(reply) if picture.startswith(CARD) else reply.body == picture
 
-        eventually(lambda: status()["backend"] == "Edge TPU", 30)
+        eventually(lambda: status().backend == "Edge TPU", 30)
         browse()
-        assert status()["coral"]["inferences"] >= 6
+        assert status().coral.inferences >= 6
         assert "Coral" not in problems(status())
 
         (tmp_path / "card.png").write_bytes(CARD)
@@ -111,10 +111,10 @@ def test_the_proxy_filters_through_every_failure_of_a_working_coral(
         assert any(each["topic"] == "coral" and each["is_fault"] for each in report["notices"])
 
         fault.unlink()
-        eventually(lambda: status()["backend"] == "Edge TPU", 30)
+        eventually(lambda: status().backend == "Edge TPU", 30)
         next(each for each in box.workers() if "hearthgate.scan.coral.main" in each.cmdline()).suspend()
         browse()
-        assert status()["backend"] == "CPU"
+        assert status().backend == "CPU"
         assert "stopped answering" in problems(status())
 
 
@@ -124,11 +124,11 @@ async def test_a_coral_that_goes_wrong_is_dropped_with_its_scores(stand_in, tmp_
     monkeypatch.setattr(coral_module, "CHECK_SECONDS", 0.2 if fault == "constant" else 600)
     stand_in.install_compiled(tmp_path)
     async with CurrentScanner(tmp_path, 1, "usb") as scanners:
-        await until(lambda: scanners.status()["backend"] == "Edge TPU")
+        await until(lambda: scanners.status().backend == "Edge TPU")
         on_chip = await scan(scanners, PHOTO)
         (tmp_path / f"EdgeTpuBackend.{fault}").touch()
         if fault == "constant":
-            await until(lambda: scanners.status()["backend"] == "CPU")
+            await until(lambda: scanners.status().backend == "CPU")
         assert (await scan(scanners, CARD)).grade == "explicit"
         await until(lambda: "wrong answers" in problems(scanners.status()))
         on_cpu = await scan(scanners, PHOTO)
@@ -143,13 +143,13 @@ async def test_a_coral_is_picked_up_unasked_held_alone_and_follows_the_model(
     monkeypatch.setattr(device, "PCI_DEVICES", tmp_path / "pci")
     monkeypatch.setattr(device, "cache_folder", lambda: tmp_path / "cache")
     async with CurrentScanner(tmp_path, 1) as scanners:
-        assert scanners.status()["backend"] == "CPU"
+        assert scanners.status().backend == "CPU"
         (stick := tmp_path / "usb/2-1").mkdir(parents=True)
         (stick / "idVendor").write_text("1a6e\n")
         (stick / "idProduct").write_text("089a\n")
         await until(lambda: "not been compiled" in problems(scanners.status()))
         stand_in.install_compiled(tmp_path)
-        await until(lambda: scanners.status()["backend"] == "Edge TPU")
+        await until(lambda: scanners.status().backend == "Edge TPU")
 
         assert "another Hearthgate" in await failure_of(Coral(tmp_path, model, "usb"))
         await Coral(tmp_path, model, "off").run(lambda: None)
@@ -157,7 +157,7 @@ async def test_a_coral_is_picked_up_unasked_held_alone_and_follows_the_model(
 
         use_model(tmp_path, model, load_manifest(model).amended(name="recalibrated"))
         await scanners.follow_model()
-        await until(lambda: scanners.status()["backend"] == "Edge TPU")
+        await until(lambda: scanners.status().backend == "Edge TPU")
         assert len(stand_in.opened) == 2
     assert not [
         each for each in psutil.Process().children() if "hearthgate.scan.coral.main" in each.cmdline()

@@ -77,5 +77,5 @@ def test_a_kernel_without_landlock_is_reported(model, tmp_path, monkeypatch):
 
     monkeypatch.setattr(sandbox, "Ruleset", unsupported)
     scanners = CurrentScanner(tmp_path, 1, "off")
-    scanners.scanner.pool.is_confined = sandbox.enter_sandbox(tmp_path)
-    assert "no Landlock" in str(scanners.status()["notices"])
+    scanners.scanner.pool.is_sandboxed = sandbox.enter_sandbox(tmp_path)
+    assert "no Landlock" in str(scanners.status().notices)

@@ -53,13 +53,13 @@ async def test_a_search_goes_on_past_its_stride(tmp_path, monkeypatch):
 
 async def test_clearing_leaves_nothing_in_the_files(tmp_path):
     await log_hosts(ActivityLog(tmp_path, lambda: 7), "private.test")
-    queries.clear_history(tmp_path)
+    queries.delete_history(tmp_path)
     assert [file for file in tmp_path.iterdir() if b"private.test" in file.read_bytes()] == []
 
 
 def test_a_damaged_log_can_be_cleared(tmp_path):
     (tmp_path / "activity.db").write_bytes(b"private.test" * 1000)
-    queries.clear_history(tmp_path)
+    queries.delete_history(tmp_path)
     assert logged(tmp_path) == []
 
 
@@ -70,7 +70,7 @@ async def test_clearing_the_history_makes_room_on_a_full_disk(tmp_path):
         await log_hosts(activity := ActivityLog(tmp_path, lambda: 7), "before.test")
         with suppress(OSError):
             (tmp_path / "filler").write_bytes(bytes(5 * 2**20))
-        queries.clear_history(tmp_path)
+        queries.delete_history(tmp_path)
         await log_hosts(activity, "after.test")
         assert logged(tmp_path) == [("after.test", 1)]
 

@@ -5,6 +5,7 @@ from contextlib import closing
 from itertools import islice
 
 from hearthgate.maintenance.health import unresolved_tls_failures
+from hearthgate.policy.decisions import Cause
 from hearthgate.store.activity import queries
 from hearthgate.store.database import open_activity
 from hearthgate.store.household.devices import device_names
@@ -22,7 +23,7 @@ def activity(context: RequestContext) -> Page:
     search = _search(context)
     with closing(open_activity(context.state_dir)) as db:
         found = queries.search_activity(db, search, LINES_A_PAGE, context.number("before"))
-    return Page("activity.html", {"search": search, "found": found})
+    return Page("activity.html", {"search": search, "found": found, "cause_of": Cause.of_label})
 
 
 @get("/activity.csv")

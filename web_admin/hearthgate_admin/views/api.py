@@ -60,7 +60,7 @@ def _described(context: RequestContext) -> web.Response:
 def metrics(context: RequestContext) -> web.Response:
     """Labels come only from fixed vocabularies, so nothing about the household is in them."""
     health, parts = check_health(context.db, context.policy), ("dns", "proxy")
-    counts_by_process = {part["pid"]: part["counts"] for part in (health.dns, health.proxy) if part}
+    counts_by_process = {part.process.pid: part.process.counts for part in (health.dns, health.proxy) if part}
     decisions = Counter[str]()
     for kind, action, count in (each for counts in counts_by_process.values() for each in counts):
         decisions[f'{{kind="{kind}",action="{action}"}}'] += count

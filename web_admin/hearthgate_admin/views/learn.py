@@ -3,8 +3,8 @@ from typing import Any
 
 from hearthgate.errors import UserError
 from hearthgate.learning.jobs import MAX_CLUSTERS, learning_model, run_job
+from hearthgate.operations.learning import describe_clusters
 from hearthgate.store.learning.categories import describe_categories, name_cluster, remove_category, widen
-from hearthgate.store.learning.embeddings import describe_clusters
 from hearthgate.store.learning.trainings import last_training, roll_back
 from hearthgate_admin.routes import Page, Redirect, RequestContext, get, post
 from hearthgate_models.errors import ModelError

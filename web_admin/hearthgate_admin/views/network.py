@@ -1,5 +1,5 @@
 from hearthgate.policy.domains import BOX_DOMAIN
-from hearthgate.policy.network import Topology, network_of, parse_network
+from hearthgate.policy.network import Topology, parse_network
 from hearthgate.store.household.network import choose_network, confirm_network
 from hearthgate_admin.routes import Page, Redirect, RequestContext, get, post
 
@@ -8,7 +8,7 @@ _FIELDS = ("way", "lan", "uplink", "address", "router", "ssid", "passphrase", "c
 
 @get("/network")
 def network(context: RequestContext) -> Page:
-    chosen = network_of(context.policy)
+    chosen = context.policy.network.checked()
     return Page("network.html", {"chosen": chosen.as_fields() if chosen else {}})
 
 

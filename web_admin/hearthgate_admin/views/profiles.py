@@ -1,8 +1,7 @@
 from hearthgate.errors import UserError
 from hearthgate.policy.catalogue import SERVICES
-from hearthgate.policy.household import Style, YouTube
+from hearthgate.policy.household import Style, Video, YouTube
 from hearthgate.policy.schedule import DAYS, Period, parse_clock
-from hearthgate.policy.video import Video
 from hearthgate.policy.zones import Zone
 from hearthgate.store.database import change
 from hearthgate.store.household import profiles as store

@@ -9,9 +9,10 @@ import segno
 from aiohttp import web
 from yarl import URL
 
-from hearthgate.control.transport import ask
+from hearthgate.control.client import ProxyControl
 from hearthgate.errors import UserError
-from hearthgate.policy.decisions import Action, admit
+from hearthgate.policy.admission import admit
+from hearthgate.policy.decisions import Action
 from hearthgate.policy.domains import BOX_DOMAIN, CHECK_DOMAIN, domain_from_input
 from hearthgate.policy.household import Mode
 from hearthgate.store.household.access_requests import add_access_request
@@ -46,8 +47,8 @@ def _shareable(url: URL) -> URL:
 
 @get("/setup", Access.PUBLIC)
 def setup(context: RequestContext) -> Page:
-    agent, proxy = context.headers.get("User-Agent", ""), ask(context.state_dir, "proxy", "status")
-    local_only = proxy and proxy["local_only"]
+    agent, proxy = context.headers.get("User-Agent", ""), ProxyControl(context.state_dir).status()
+    local_only = proxy and proxy.local_only
     address = context.url.with_scheme("http").with_path("/setup") if local_only else _shareable(context.url)
     detected = next(name for name, (_, *signs) in PLATFORMS.items() if any(sign in agent for sign in signs))
     return Page(
@@ -64,7 +65,7 @@ def setup(context: RequestContext) -> Page:
             "fingerprint": context.ca.fingerprint,
             "claimed": is_claimed(context.db),
             "local_only": local_only,
-            "proxy_port": proxy and proxy["port"],
+            "proxy_port": proxy and proxy.port,
         },
     )
 
@@ -124,11 +125,11 @@ def _apple_profile(der: bytes) -> bytes:
 
 @get("/proxy.pac", Access.PUBLIC)
 def auto_config(context: RequestContext) -> web.Response:
-    proxy = ask(context.state_dir, "proxy", "status")
+    proxy = ProxyControl(context.state_dir).status()
     if not proxy:
         raise web.HTTPServiceUnavailable(reason="The proxy is not running")
     # With no DIRECT to fall back on: a filter that is down must not mean an unfiltered device.
-    address = authority(context.url.raw_host or BOX_DOMAIN, proxy["port"])
+    address = authority(context.url.raw_host or BOX_DOMAIN, proxy.port)
     script = f'function FindProxyForURL(url, host) {{ return "PROXY {address}"; }}\n'
     return web.Response(text=script, content_type="application/x-ns-proxy-autoconfig")
 

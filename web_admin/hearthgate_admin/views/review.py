@@ -1,17 +1,15 @@
-from base64 import b64decode
-
 from aiohttp import web
 
-from hearthgate.control.transport import ask
+from hearthgate.control.client import ProxyControl
 from hearthgate.operations.device_status import describe_devices
+from hearthgate.operations.learning import mark_fine
 from hearthgate.store.household.devices import set_review_mode
-from hearthgate.store.learning.corrections import mark_fine
 from hearthgate_admin.routes import Page, Redirect, RequestContext, get, post
 
 
 @get("/review")
 def review(context: RequestContext) -> Page:
-    pictures = ask(context.state_dir, "proxy", "blocked") or []
+    pictures = ProxyControl(context.state_dir).blocked_pictures()
     return Page(
         "review.html", {"pictures": pictures, "devices": describe_devices(context.db, context.policy)}
     )
@@ -19,8 +17,8 @@ def review(context: RequestContext) -> Page:
 
 @get("/review/{picture}.jpg")
 def thumbnail(context: RequestContext) -> web.Response:
-    if found := ask(context.state_dir, "proxy", "thumbnail", picture=context.path["picture"]):
-        return web.Response(body=b64decode(found), content_type="image/jpeg")
+    if jpeg := ProxyControl(context.state_dir).thumbnail(context.path["picture"]):
+        return web.Response(body=jpeg, content_type="image/jpeg")
     raise web.HTTPNotFound
 
 

@@ -5,7 +5,7 @@ from aiohttp import web
 
 from hearthgate.errors import UserError
 from hearthgate.maintenance.backup import MAX_BACKUP_BYTES, make_backup, restore_backup
-from hearthgate.store.activity.queries import clear_history
+from hearthgate.operations.history import clear_history
 from hearthgate.store.household import credentials
 from hearthgate.store.household.settings import SETTINGS, change_settings
 from hearthgate_admin.routes import Download, Page, Redirect, RequestContext, get, post

@@ -2,7 +2,7 @@ import time
 from itertools import groupby
 from operator import itemgetter
 
-from hearthgate.store.activity.site_evidence import describe_sites, forget_site
+from hearthgate.operations.sites import describe_sites, forget_site
 from hearthgate.store.household.rules import current_rules
 from hearthgate_admin.routes import Page, Redirect, RequestContext, get, post
 

@@ -10,7 +10,7 @@ from typing import Protocol
 from hearthgate.content.containers import CLUSTER, TS_PACKET_BYTES, UNIT_STARTS, read_box
 from hearthgate.filtering.video.audio_segments import is_audio
 from hearthgate.filtering.video.buffer import VideoBuffer
-from hearthgate.policy.video import Sample
+from hearthgate.policy.scans import Sample
 from hearthgate.scan.video import Layout, UnreadableVideo, VideoReader
 
 MAX_TOP_LEVEL_BOXES = 16

@@ -12,7 +12,7 @@ from aiohappyeyeballs import start_connection
 
 from hearthgate.http.messages import Destination, Refusal, RequestFailure
 from hearthgate.http.stream import Stream
-from hearthgate.policy.decisions import admit, admit_aliases
+from hearthgate.policy.admission import admit, admit_aliases
 from hearthgate.policy.domains import NOWHERE, canonical_ip
 from hearthgate.proxy.upstream.admin_route import AdminSite
 from hearthgate.store.live import LiveHousehold

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from cryptography import x509
 from yarl import URL
 
-from hearthgate.filtering.body import collect
+from hearthgate.http.bodies import collect
 from hearthgate.http.http1_codec import (
     InvalidMessage,
     ResponseHead,

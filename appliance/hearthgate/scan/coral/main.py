@@ -1,14 +1,12 @@
-"""The one process that opens the Edge TPU: an input tensor in, all of the network's outputs back.
-
-An empty request asks for a self-test. It never sees an encoded picture from the network.
-"""
+"""The one process that opens the Edge TPU: `python -m hearthgate.scan.coral.main MODEL COMPILED DEVICE`."""
 
 import os
 import sys
 from functools import partial
 from pathlib import Path
 
-from hearthgate.scan.protocol import SupervisorPipe
+from hearthgate.scan.pipe import SupervisorPipe
+from hearthgate.scan.protocol import CoralReady, Done, Fatal, Outputs, SelfTest
 from hearthgate_models.backend import CpuBackend
 from hearthgate_models.bench import median_ms
 from hearthgate_models.edgetpu.backend import EdgeTpuBackend
@@ -20,28 +18,31 @@ from hearthgate_models.runtime import coral_runtime
 TIMED_RUNS = 9
 
 
-def serve(parent: SupervisorPipe, model: Path, compiled: Path, device: str) -> None:
+def serve(supervisor: SupervisorPipe, model: Path, compiled: Path, device: str) -> None:
     manifest = load_manifest(model)
     chip = EdgeTpuBackend(compiled.read_bytes(), manifest.input, device)
-    checked = CheckedBackend(chip, CpuBackend(manifest.network.read(model), manifest.input, coral_runtime()))
+    reference = CpuBackend(manifest.network.read(model), manifest.input, coral_runtime())
+    checked = CheckedBackend(chip, reference)
     card = checked.cards[0]
-    parent.send({"input_bytes": len(card), "inference_ms": median_ms(partial(chip.infer, card), TIMED_RUNS)})
+    inference_ms = median_ms(partial(chip.infer, card), TIMED_RUNS)
+    supervisor.send(CoralReady(input_bytes=len(card), inference_ms=inference_ms))
     while True:
-        tensor, _ = parent.receive()
-        if tensor:
-            parent.send({}, checked.infer(tensor))
-        else:
+        request, tensor = supervisor.receive()
+        if isinstance(request, SelfTest):
             checked.check()
-            parent.send({})
+            supervisor.send(Done())
+        else:
+            supervisor.send(Outputs(), checked.infer(tensor))
 
 
 def main(model: str, compiled: str, device: str) -> None:
-    parent = SupervisorPipe()
+    supervisor = SupervisorPipe()
     try:
-        serve(parent, Path(model), Path(compiled), device)
+        serve(supervisor, Path(model), Path(compiled), device)
     except (ModelError, RuntimeError, OSError) as error:
-        parent.send({"fatal": str(error)})
-        os._exit(1)  # a delegate that has failed may hang or crash as it is destroyed
+        supervisor.send(Fatal(str(error)))
+        # A delegate that has failed may hang or crash as it is destroyed, so no clean-up is run.
+        os._exit(1)
 
 
 if __name__ == "__main__":

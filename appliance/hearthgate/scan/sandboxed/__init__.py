@@ -1,0 +1,10 @@
+"""The code that runs inside a worker, and that touches hostile bytes.
+
+    main      loads the model, enters the sandbox, and then answers jobs
+    sandbox   takes away the files, the network and signals, with Landlock
+    pictures  scores a picture
+    video     reads a video's index, and scores its key frames, with FFmpeg
+
+A worker may have been subverted by what it decoded. So the supervisor never imports this package, and
+checks the size and the type of each reply.
+"""

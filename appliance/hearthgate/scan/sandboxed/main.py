@@ -1,84 +1,77 @@
-"""A worker process: a picture in, a line of JSON back."""
+"""A worker's entry point: `python -m hearthgate.scan.sandboxed.main MODEL [PRIVATE_FOLDER]`."""
 
-import base64
-import io
 import os
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from hearthgate.scan.protocol import VIDEO_REQUEST, Option, SupervisorPipe
+from hearthgate.scan.pipe import SupervisorPipe
+from hearthgate.scan.protocol import (
+    Done,
+    Fatal,
+    Infer,
+    Job,
+    JobReply,
+    LoadCategories,
+    RunJob,
+    ScorePicture,
+    WorkerReady,
+)
+from hearthgate.scan.sandboxed.pictures import score_picture
 from hearthgate.scan.sandboxed.sandbox import enter_sandbox
-from hearthgate_models.classifier import Classifier, TooSmall
+from hearthgate_models.classifier import Classifier
 from hearthgate_models.custom_categories import parse_categories
-from hearthgate_models.errors import ModelError, PictureError
+from hearthgate_models.errors import ModelError
 
-# Names and pages should not wait for a core that is busy with pictures.
+# DNS queries and pages should not wait for a core that is busy with pictures.
 NICENESS = 5
 
 
-def describe(classifier: Classifier, picture: bytes, options: Option) -> dict[str, Any]:
-    try:
-        result = classifier.assess(picture)
-    except PictureError as error:
-        return {"error": str(error), "size": error.size}
-    except ModelError:
-        return {"error": "the model gave no valid answer", "size": None}
-    size = (result.width, result.height)
-    if isinstance(result, TooSmall):
-        return {"size": size}
-    scores = {"score": result.score, "grade": result.grade, "classes": dict(result.classes)}
-    scores |= {
-        "protected": result.protected,
-        "matches": [(each.name, each.unwanted, each.sites, score) for each, score in result.learned],
-    }
-    highest = max([result.score, *(score for _, score in result.learned)])
-    is_flagged = highest >= classifier.manifest.thresholds["untrusted"]
-    if is_flagged or Option.EMBED_ONLY_FLAGGED not in options:
-        scores["embedding"] = base64.b64encode(result.embedding).decode()
-    if is_flagged:
-        result.pixels.save(thumbnail := io.BytesIO(), "JPEG", quality=60)
-        scores["thumbnail"] = base64.b64encode(thumbnail.getvalue()).decode()
-    return {"size": size, "colours": result.colours, **scores}
-
-
-def _be_first_to_go() -> None:
-    """When a huge picture uses up the memory, the kernel should end its worker and nothing else."""
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
-
-
 def main(model: Path, private: Path | None = None) -> None:
-    parent = SupervisorPipe()
-
-    def ask_coral(tensor: bytes) -> bytes:
-        parent.send({}, tensor)
-        return parent.receive()[0]
-
+    supervisor = SupervisorPipe()
     try:
         classifier = Classifier(model)
     except ModelError as error:
-        parent.send({"fatal": str(error)})
+        supervisor.send(Fatal(str(error)))
         return
-    _be_first_to_go()
-    parent.send({"confined": enter_sandbox(private)})
-    overlay, _ = parent.receive()  # known by coming first, so that no picture can pass for one
-    classifier.categories = parse_categories(classifier.manifest.embedding_version, overlay)
-    parent.send({})
-    del overlay
+    _volunteer_for_oom_killer()
+    supervisor.send(WorkerReady(is_sandboxed=enter_sandbox(private)))
     os.nice(NICENESS)
     while True:
-        picture, options = parent.receive()
-        classifier.backend.accelerator = ask_coral if Option.ACCELERATED in options else None
-        if picture.startswith(VIDEO_REQUEST):
-            # FFmpeg is large, so it loads with the first video.
-            from hearthgate.scan.sandboxed.video import answer
+        _answer_next(supervisor, classifier)
 
-            parent.send({"video": answer(classifier, picture)})
-        else:
-            parent.send(describe(classifier, picture, options))
-        del picture  # an idle worker should not hold the last one
+
+def _answer_next(supervisor: SupervisorPipe, classifier: Classifier) -> None:
+    """Answer one request. Its data is freed on return, so an idle worker holds no picture."""
+
+    def ask_coral(tensor: bytes) -> bytes:
+        supervisor.send(Infer(), tensor)
+        _, outputs = supervisor.receive()
+        return outputs
+
+    request, data = supervisor.receive()
+    if isinstance(request, LoadCategories):
+        classifier.categories = parse_categories(classifier.manifest.embedding_version, data)
+        supervisor.send(Done())
+    else:
+        assert isinstance(request, RunJob)
+        classifier.backend.accelerator = ask_coral if request.use_coral else None
+        supervisor.send(_run(classifier, request.job, data))
+
+
+def _run(classifier: Classifier, job: Job, data: bytes) -> JobReply:
+    if isinstance(job, ScorePicture):
+        return score_picture(classifier, job, data)
+    # FFmpeg is large, so it is loaded with the first video.
+    from hearthgate.scan.sandboxed.video import run_video_job
+
+    return run_video_job(classifier, job, data)
+
+
+def _volunteer_for_oom_killer() -> None:
+    """When a huge picture uses up the memory, the kernel should end its worker and nothing else."""
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
 
 
 if __name__ == "__main__":

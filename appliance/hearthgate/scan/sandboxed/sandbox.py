@@ -1,4 +1,4 @@
-"""Takes from a worker everything that a subverted decoder could want, with Landlock."""
+"""The sandbox: Landlock takes from a worker everything that a subverted decoder could want."""
 
 import os
 import sys
@@ -12,17 +12,20 @@ SYSTEM_LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib"
 
 
 def enter_sandbox(private: Path | None) -> bool:
-    """Leave this process able to read code, and no file in `private`. False if the kernel cannot.
+    """Leave this process able to read code and nothing else. Return False if the kernel has no Landlock.
 
-    A ruleset forbids whatever it does not allow, and any look into the memory of a process outside it.
+    No file in the folder `private` stays readable, even if that folder lies among the code. A ruleset
+    forbids whatever it does not allow, including TCP and any look into the memory of another process.
     """
     try:
         ruleset = Ruleset(scoped=Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET)
     except OSError:
         return False
+    if private:
+        private = private.resolve()
     with ruleset:
         for root in {*sys.path, *SYSTEM_LIBRARIES, f"{sys.base_prefix}/lib"}:
-            for path, access in _rules(Path(root).resolve(), private and private.resolve()):
+            for path, access in _rules(Path(root).resolve(), private):
                 ruleset.allow_path(path, access)
         ruleset.restrict(RestrictFlag.TSYNC)
     return True
@@ -33,9 +36,9 @@ def _rules(path: Path, private: Path | None) -> Iterator[tuple[Path, AccessFS]]:
     if path == private or path.is_symlink() or not os.access(path, os.R_OK):
         return
     if path.is_dir():
-        yield path, AccessFS.READ_DIR  # Python lists a folder to import from it
+        yield path, AccessFS.READ_DIR  # Python lists a folder to import from it.
     if private and private.is_relative_to(path):
-        for child in path.iterdir():
-            yield from _rules(child, private)
+        for entry in path.iterdir():
+            yield from _rules(entry, private)
     else:
         yield path, AccessFS.READ_FILE

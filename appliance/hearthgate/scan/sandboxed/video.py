@@ -1,10 +1,14 @@
-"""Reading video in a worker. Demuxers are named and fed from memory, so none can follow a playlist."""
+"""Reading video in a worker.
+
+Each demuxer is named outright and fed from memory, so that FFmpeg can never follow a playlist to a file or
+a URL. Only key frames are decoded, since they need no other frame.
+"""
 
 import io
-import json
 import re
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import av
@@ -12,19 +16,38 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 from PIL import Image
 
-from hearthgate.policy.video import SAMPLE_SECONDS, Sample
-from hearthgate.scan.protocol import VIDEO_REQUEST
+from hearthgate.policy.scans import SAMPLE_SECONDS, Sample
+from hearthgate.scan.protocol import (
+    IndexVideo,
+    KeyFrame,
+    ScoreKeyFrame,
+    ScoreVideoUnit,
+    Track,
+    VideoIndex,
+    VideoJob,
+    VideoReply,
+    VideoSamples,
+    VideoUnreadable,
+)
 from hearthgate_models.classifier import Assessment, Classifier
 from hearthgate_models.errors import ModelError, PictureError
 
 MAX_FRAME_PIXELS = 7680 * 4320
-# Frames are scaled to this before scoring, which leaves room to trim black bars.
+# Frames are scaled down to this before they are scored, which leaves room to trim black bars.
 SCORED_SIDE = 640
 CODECS = {"h264", "hevc", "vp8", "vp9", "av1", "libdav1d", "mpeg4", "mpeg2video"}
+# A unit's header is at its start, and is looked for in this many bytes.
+UNIT_HEADER_BYTES = 2**16
 
-_EMPTY_CLUSTER = b"\x1f\x43\xb6\x75\x83\xe7\x81\0"  # FFmpeg reads a header only up to one
+# FFmpeg finishes reading a WebM header only when it meets a cluster.
+_EMPTY_CLUSTER = b"\x1f\x43\xb6\x75\x83\xe7\x81\0"
 _ENCRYPTED = re.compile(rb"stsd.{12}encv", re.DOTALL)
-_TURNS = {
+# A track header is one of two sizes, and its matrix starts 44 bytes from its end (ISO 14496-12, 8.3.2).
+_TRACK_HEADER = re.compile(rb"\0\0\0([\x5c\x68])tkhd")
+_MATRIX_FROM_END = 44
+# This reads the whole parts of the matrix's first two values, which are the cosine and sine of the rotation.
+_MATRIX_START = struct.Struct("!hxxhxx")
+_ROTATIONS = {
     (0, 1): Image.Transpose.ROTATE_270,
     (0, -1): Image.Transpose.ROTATE_90,
     (-1, 0): Image.Transpose.ROTATE_180,
@@ -32,119 +55,148 @@ _TURNS = {
 
 
 class _Unreadable(Exception):
-    pass
+    """The video cannot be scanned, for a reason that is worth telling the viewer."""
 
 
-class _File:
-    """`BytesIO` would copy the bytes."""
+@dataclass(slots=True)
+class _DemuxedTrack:
+    """What one pass over a unit has found of one video track."""
 
-    def __init__(self, data: bytes | memoryview) -> None:
-        self._data, self._position = data, 0
-
-    def read(self, size: int) -> bytes:
-        piece = bytes(self._data[self._position : self._position + size])
-        self._position += len(piece)
-        return piece
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        start = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: len(self._data)}[whence]
-        self._position = max(0, start + offset)
-        return self._position
-
-    def tell(self) -> int:
-        return self._position
+    key_packets: list[Any] = field(default_factory=list)
+    last_packet: Any = None
+    end: int = 0
+    """When its last frame ends, in the track's time base."""
 
 
-def answer(classifier: Classifier, request: bytes) -> dict[str, Any]:
-    end = request.find(b"\n")
-    line, data = request[len(VIDEO_REQUEST) : end], memoryview(request)[end + 1 :]
+def run_video_job(classifier: Classifier, job: VideoJob, data: bytes) -> VideoReply:
     try:
-        job, options = json.loads(line)
-        if job == "index":
-            return _index(data, **options)
-        return {"samples": list((_key_frame if job == "frame" else samples_of)(classifier, data, **options))}
+        match job:
+            case IndexVideo():
+                return _index(job.container, data)
+            case ScoreKeyFrame():
+                return VideoSamples(list(_score_key_frame(classifier, job, data)))
+            case ScoreVideoUnit():
+                return VideoSamples(list(score_unit(classifier, job, data)))
     except _Unreadable as error:
-        return {"error": str(error)}
+        return VideoUnreadable(str(error))
     except (av.FFmpegError, PictureError, ModelError, ValueError):
-        return {"error": "it is damaged or encrypted"}
+        return VideoUnreadable("it is damaged or encrypted")
 
 
-def _open(data: bytes | memoryview, container: str) -> InputContainer:
-    # Probing would decode a frame only to learn what is not needed here.
-    options = {
-        "protocol_whitelist": "none",
-        "codec_whitelist": "none" if container != "mpegts" else ",".join(CODECS),
-    }
+def score_unit(classifier: Classifier, job: ScoreVideoUnit, data: bytes) -> Iterator[Sample]:
+    with _open(job.container, data) as opened:
+        streams = _video_streams(opened)
+        demuxed = _demux(opened, streams)
+        for stream in streams:
+            found = demuxed[stream.index]
+            packets = found.key_packets
+            if job.is_cut and packets and packets[-1] is found.last_packet:
+                packets.pop()
+            tick = float(stream.time_base or 0)
+            times = [(packet.pts or 0) * tick for packet in packets]
+            for index, seconds in _choose_key_frames(times, found.end * tick, job.after):
+                key_frame = ScoreKeyFrame(_track(stream, data[:UNIT_HEADER_BYTES]), times[index], seconds)
+                packet = bytes(packets[index])
+                yield from _score_key_frame(classifier, key_frame, packet, refuse_corrupt=job.header_is_guess)
+
+
+def _open(container: str, data: bytes) -> InputContainer:
+    # Probing would decode a frame, so it gets no codec. Only a transport stream cannot be read without it.
+    codecs = ",".join(CODECS) if container == "mpegts" else "none"
+    options = {"protocol_whitelist": "none", "codec_whitelist": codecs}
     # Titles are not always in UTF-8, and by default PyAV then refuses the file.
-    return av.open(_File(data), "r", container, container_options=options, metadata_errors="ignore")
+    return av.open(io.BytesIO(data), "r", container, container_options=options, metadata_errors="ignore")
 
 
 def _video_streams(opened: InputContainer) -> list[VideoStream]:
-    return [
-        each for each in opened.streams.video if not each.disposition & av.stream.Disposition.attached_pic
-    ]
+    """Return the video streams, less any cover art."""
+    cover_art = av.stream.Disposition.attached_pic
+    return [stream for stream in opened.streams.video if not stream.disposition & cover_art]
 
 
-def _index(data: bytes | memoryview, container: str) -> dict[str, Any]:
-    """The video tracks of a header, and for a plain MP4 where the key frames worth scoring are."""
-    with _open(b"".join((data, _EMPTY_CLUSTER)) if container == "matroska" else data, container) as opened:
-        tracks, keys = [], []
+def _demux(opened: InputContainer, streams: list[VideoStream]) -> dict[int, _DemuxedTrack]:
+    demuxed = {stream.index: _DemuxedTrack() for stream in streams}
+    if not streams:
+        return demuxed  # Given no streams, PyAV would demux them all.
+    for packet in opened.demux(streams):
+        if packet.size:
+            track = demuxed[packet.stream.index]
+            track.end = max(track.end, (packet.pts or 0) + (packet.duration or 0))
+            track.last_packet = packet
+            if packet.is_keyframe:
+                track.key_packets.append(packet)
+    return demuxed
+
+
+def _index(container: str, header: bytes) -> VideoIndex:
+    readable = header + _EMPTY_CLUSTER if container == "matroska" else header
+    tracks = []
+    keys: list[KeyFrame] = []
+    with _open(container, readable) as opened:
         for number, stream in enumerate(_video_streams(opened)):
-            if _ENCRYPTED.search(data):
+            if _ENCRYPTED.search(header):
                 raise _Unreadable("it is encrypted")
-            tracks.append(_track(stream, data))
-            tick = float(stream.time_base or 0)
-            entries = (
-                [(e.timestamp * tick, e) for e in stream.index_entries if e.is_keyframe]
-                if container == "mp4"
-                else []
-            )
-            chosen = _spaced([time for time, _ in entries], (stream.duration or 0) * tick)
-            keys += [
-                (entries[at][1].pos, entries[at][1].size, entries[at][0], seconds, number)
-                for at, seconds in chosen
-            ]
-        return {"tracks": tracks, "keys": sorted(keys)}
+            tracks.append(_track(stream, header))
+            if container == "mp4":
+                keys += _indexed_key_frames(stream, number)
+    return VideoIndex(tracks, sorted(keys))
 
 
-def _track(stream: VideoStream, header: bytes | memoryview) -> dict[str, Any]:
+def _indexed_key_frames(stream: VideoStream, track_number: int) -> Iterator[KeyFrame]:
+    tick = float(stream.time_base or 0)
+    entries = [entry for entry in stream.index_entries if entry.is_keyframe]
+    times = [entry.timestamp * tick for entry in entries]
+    for index, seconds in _choose_key_frames(times, (stream.duration or 0) * tick):
+        yield KeyFrame(entries[index].pos, entries[index].size, times[index], seconds, track_number)
+
+
+def _track(stream: VideoStream, header: bytes) -> Track:
     context = stream.codec_context
     if context is None or context.name not in CODECS:
         raise _Unreadable("its codec is not supported")
-    return {"codec": context.name, "setup": (context.extradata or b"").hex(), "turn": _turn(header)}
+    return Track(context.name, context.extradata or b"", _rotation(header))
 
 
-def _turn(header: bytes | memoryview) -> int | None:
-    """Phones store a frame lying down, with a matrix in its track's header (ISO 14496-12, 8.3.2)."""
-    for found in re.finditer(rb"\0\0\0([\x5c\x68])tkhd", header):
-        matrix = found.start() + found[1][0] - 44
-        if len(header) >= matrix + 8 and (turn := _TURNS.get(struct.unpack_from("!hxxh", header, matrix))):
-            return int(turn)
+def _rotation(header: bytes) -> int | None:
+    """Return how to turn a frame upright. Phones store it as the sensor saw it, with a rotation matrix."""
+    for found in _TRACK_HEADER.finditer(header):
+        matrix = found.start() + ord(found[1]) - _MATRIX_FROM_END
+        if len(header) >= matrix + _MATRIX_START.size:
+            cosine, sine = _MATRIX_START.unpack_from(header, matrix)
+            if (cosine, sine) in _ROTATIONS:
+                return int(_ROTATIONS[cosine, sine])
     return None
 
 
-def _spaced(times: list[float], end: float, after: float | None = None) -> list[tuple[int, float]]:
-    """Which of the key frames to score, and how many seconds each then stands for."""
+def _choose_key_frames(times: list[float], end: float, after: float | None = None) -> list[tuple[int, float]]:
+    """Return the index of each key frame to score, and how many seconds it then stands for."""
     chosen = []
-    for at, time in enumerate(times):
+    for index, time in enumerate(times):
         if after is None or abs(time - after) >= SAMPLE_SECONDS:
-            chosen.append(at)
+            chosen.append(index)
             after = time
-    ends = [*(times[at] for at in chosen[1:]), end]
-    return [(at, max(SAMPLE_SECONDS, until - times[at])) for at, until in zip(chosen, ends, strict=False)]
+    ends = [*(times[index] for index in chosen[1:]), end]
+    return [
+        (index, max(SAMPLE_SECONDS, until - times[index])) for index, until in zip(chosen, ends, strict=False)
+    ]
 
 
-def _key_frame(
-    classifier: Classifier,
-    packet: bytes | memoryview,
-    track: dict[str, Any],
-    time: float,
-    seconds: float,
-    strict: bool = False,
+def _score_key_frame(
+    classifier: Classifier, job: ScoreKeyFrame, packet: bytes, *, refuse_corrupt: bool = False
 ) -> Iterator[Sample]:
-    decoder = av.CodecContext.create(track["codec"], "r")
+    """Yield the frame's sample, unless the frame is too small to show anything."""
+    # As a bitmap, a frame takes the same path through the classifier as any picture.
+    bitmap = io.BytesIO()
+    _decode(job.track, packet, refuse_corrupt).save(bitmap, "BMP")
+    result = classifier.assess(bitmap.getvalue())
+    if isinstance(result, Assessment):
+        yield Sample(job.time, job.seconds, result.score, result.grade)
+
+
+def _decode(track: Track, packet: bytes, refuse_corrupt: bool) -> Image.Image:
+    decoder = av.CodecContext.create(track.codec, "r")
     assert isinstance(decoder, av.VideoCodecContext)
-    decoder.extradata = bytes.fromhex(track["setup"]) or None
+    decoder.extradata = track.extradata or None
     decoder.thread_count = 1
     decoder.options = {
         "max_pixels": str(MAX_FRAME_PIXELS),
@@ -152,44 +204,13 @@ def _key_frame(
         "skip_loop_filter": "all",
     }
     frames = [*decoder.decode(av.Packet(packet)), *decoder.decode(None)]
-    if not frames or (strict and frames[0].is_corrupt):
+    if not frames or (refuse_corrupt and frames[0].is_corrupt):
         raise _Unreadable("a key frame cannot be decoded")
-    shrink = max(1, max(frames[0].width, frames[0].height) / SCORED_SIDE)
-    size = {"width": round(frames[0].width / shrink), "height": round(frames[0].height / shrink)}
-    picture = frames[0].to_image(**size, interpolation="AREA")  # type: ignore[no-untyped-call]
-    if track["turn"] is not None:
-        picture = picture.transpose(Image.Transpose(track["turn"]))
-    picture.save(bitmap := io.BytesIO(), "BMP")  # so that a frame takes the same path as any picture
-    if isinstance(result := classifier.assess(bitmap.getvalue()), Assessment):
-        yield Sample(time, seconds, result.score, result.grade)
-
-
-def samples_of(
-    classifier: Classifier,
-    data: bytes | memoryview,
-    container: str,
-    after: float | None = None,
-    cut: bool = False,
-    strict: bool = False,
-) -> Iterator[Sample]:
-    """A header with a fragment or a cluster, or a stretch of a transport stream. `cut` ends mid-packet."""
-    with _open(data, container) as opened:
-        streams = _video_streams(opened)
-        keys: dict[int, list[Any]] = {stream.index: [] for stream in streams}
-        ends, last = dict.fromkeys(keys, 0), {}
-        for packet in opened.demux(streams) if streams else ():
-            if packet.size:
-                index = packet.stream.index
-                ends[index], last[index] = (
-                    max(ends[index], (packet.pts or 0) + (packet.duration or 0)),
-                    packet,
-                )
-                if packet.is_keyframe:
-                    keys[index].append(packet)
-        for stream in streams:
-            whole = [each for each in keys[stream.index] if not (cut and each is last[stream.index])]
-            tick = float(stream.time_base or 0)
-            times = [(packet.pts or 0) * tick for packet in whole]
-            for at, seconds in _spaced(times, ends[stream.index] * tick, after):
-                track = _track(stream, data[: 2**16])
-                yield from _key_frame(classifier, bytes(whole[at]), track, times[at], seconds, strict)
+    frame = frames[0]
+    shrink = max(1, max(frame.width, frame.height) / SCORED_SIDE)
+    picture: Image.Image = frame.to_image(  # type: ignore[no-untyped-call]
+        width=round(frame.width / shrink), height=round(frame.height / shrink), interpolation="AREA"
+    )
+    if track.rotation is not None:
+        picture = picture.transpose(Image.Transpose(track.rotation))
+    return picture

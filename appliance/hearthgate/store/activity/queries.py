@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from sqlite_utils import Database
 
-from hearthgate.control.transport import ask
 from hearthgate.store.database import discard_activity, open_activity, write_transaction
 
 Row = dict[str, Any]
@@ -132,8 +131,7 @@ def reassign_history(state_dir: Path, new_ids: Mapping[int, int]) -> None:
         db.execute("DELETE FROM seen WHERE new_id(device_id) IS NOT NULL")
 
 
-def clear_history(state_dir: Path) -> None:
-    ask(state_dir, "proxy", "forget")
+def delete_history(state_dir: Path) -> None:
     try:
         with closing(open_activity(state_dir)) as db:
             with write_transaction(db):

@@ -161,5 +161,9 @@ def _prune(db: Database, now: float, kept_seconds: float) -> None:
 
 def _columns(kind: Kind, decision: Decision) -> tuple[str, str, str]:
     if kind is Kind.NAME and decision.action in (Action.INTERCEPT, Action.TUNNEL):
-        return Action.PASS, "allowed", decision.rule  # how the connection will be treated is not DNS's affair
-    return decision.action, decision.reason.encode(errors="replace").decode(), decision.rule
+        return (
+            Action.PASS,
+            "allowed",
+            decision.label,
+        )  # how the connection will be treated is not DNS's affair
+    return decision.action, decision.reason.encode(errors="replace").decode(), decision.label

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlite_utils import Database
 
 from hearthgate.errors import TooOften, UserError
-from hearthgate.policy.decisions import admit
+from hearthgate.policy.admission import admit
 from hearthgate.policy.domains import domain_from_input, is_public_suffix
 from hearthgate.policy.household import Device, Policy, RuleKind
 from hearthgate.store.database import change, write_transaction
@@ -53,7 +53,7 @@ def waiting_access_requests(db: Database, policy: Policy) -> list[AccessRequest]
     for row in db.query("SELECT * FROM wishes WHERE NOT answered AND time > ?", [now - KEPT_SECONDS]):
         if device := policy.devices.get(row["device_id"]):
             decision = admit(policy, device, row["host"], now)
-            for_time = decision.rule in ("pause", "schedule")
+            for_time = decision.cause.is_time_limit
             access_requests.append(
                 AccessRequest(
                     row["id"], device, row["host"], row["note"], row["time"], decision.reason, for_time

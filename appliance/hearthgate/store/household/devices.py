@@ -10,11 +10,12 @@ from sqlite_utils import Database
 
 from hearthgate.errors import UserError
 from hearthgate.policy.domains import canonical_address, canonical_mac, checked_name
+from hearthgate.policy.new_devices import NEW_DEVICES_PRESET, NEW_DEVICES_PROFILE, first_settings
 from hearthgate.store.database import change
+from hearthgate.store.household.network import load_network
 from hearthgate.store.household.profiles import add_profile, find_scope
 from hearthgate.store.household.settings import load_settings
 
-NEW_DEVICES = "New devices"
 MAX_DEVICES = 2000
 MAX_REVIEW_MINUTES = 240
 # Phones take a new IPv6 address every day or so.
@@ -54,7 +55,7 @@ def observe_device(db: Database, ip: str, mac: str | None) -> None:
             # IP address has no MAC yet, and takes the first that it is seen with.
             if device_id is None or _has_mac(db, device_id):
                 device_id = _add(db, mac or ip)
-                _welcome(db, device_id)
+                _apply_first_settings(db, device_id)
         for address in filter(None, (mac, ip)):
             _attach(db, device_id, address)
         db.execute(
@@ -136,15 +137,14 @@ def forget_device(db: Database, reference: str | int) -> None:
         db.table("devices").delete(find_device(db, reference))
 
 
-def _welcome(db: Database, device_id: int) -> None:
-    """During set-up, nothing in the house should break. After it, a new MAC should gain nothing."""
-    settings = load_settings(db)
-    if settings["set-up-finished"]:
-        if not db.execute("SELECT 1 FROM profiles WHERE name = ?", [NEW_DEVICES]).fetchone():
-            add_profile(db, NEW_DEVICES, "child")
-        db.table("devices").update(device_id, {"profile_id": find_scope(db, NEW_DEVICES), "mode": "pictures"})
-    elif settings.get("network"):
-        db.table("devices").update(device_id, {"mode": "names-only"})
+def _apply_first_settings(db: Database, device_id: int) -> None:
+    first = first_settings(load_settings(db), load_network(db))
+    values: dict[str, object] = {"mode": first.mode}
+    if first.is_held:
+        if not db.execute("SELECT 1 FROM profiles WHERE name = ?", [NEW_DEVICES_PROFILE]).fetchone():
+            add_profile(db, NEW_DEVICES_PROFILE, NEW_DEVICES_PRESET)
+        values["profile_id"] = find_scope(db, NEW_DEVICES_PROFILE)
+    db.table("devices").update(device_id, values)
 
 
 def _drop_overrides_on_move(db: Database, device_id: int, profile_id: int | None) -> None:

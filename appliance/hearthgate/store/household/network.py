@@ -1,62 +1,93 @@
-"""Choosing how the box sits in the network. A choice that nobody confirms is taken back."""
+"""Choosing how the box sits in the network. A choice that nobody confirms is rolled back."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 from sqlite_utils import Database
 
-from hearthgate.policy.network import Network
+from hearthgate.policy.network import Network, NetworkProblem, NetworkState, NetworkTrial
 from hearthgate.store.database import change, state_dir_of
-from hearthgate.store.household.settings import load_settings, store_setting
+from hearthgate.store.household.settings import store_value, stored_values
 
 CONFIRM_SECONDS = 600
 
+# Each field of `NetworkState` is stored in the `settings` table under this name.
+_STORED_AS = {
+    "fields": "network",
+    "trial": "network-trial",
+    "problem": "network-problem",
+    "unapplied": "network-unapplied",
+}
+
+
+def load_network(db: Database) -> NetworkState:
+    stored = stored_values(db)
+    fields = {field: stored[name] for field, name in _STORED_AS.items() if stored.get(name)}
+    return msgspec.convert(fields, NetworkState)
+
+
+def save_network(db: Database, state: NetworkState) -> None:
+    values = msgspec.to_builtins(state)
+    with change(db):
+        for field, name in _STORED_AS.items():
+            store_value(db, name, values[field])
+
 
 def choose_network(db: Database, network: Network | None, *, rollback: bool = True) -> None:
+    """Store a choice for root to apply. None takes the box out of the path."""
     with change(db):
-        settings = load_settings(db)
-        # After several tries in a row, what is returned to is the last that was confirmed.
-        confirmed = trial["previous"] if (trial := settings.get("network-trial")) else settings.get("network")
-        store_setting(db, "network", network and network.as_fields())
-        store_setting(
-            db, "network-trial", {"previous": confirmed, "since": time.time()} if rollback else None
+        before = load_network(db)
+        # After several tries in a row, a rollback returns to the last network that was confirmed.
+        confirmed = before.trial.previous if before.trial else before.fields
+        state = NetworkState(
+            fields=network.as_fields() if network else None,
+            trial=NetworkTrial(confirmed, time.time()) if rollback else None,
+            unapplied=bool(network or before.fields),
         )
-        store_setting(db, "network-problem", None)
-        store_setting(db, "network-unapplied", network is not None or bool(settings.get("network")))
+        save_network(db, state)
     announce_change(state_dir_of(db))
 
 
 def confirm_network(db: Database) -> None:
     with change(db):
-        store_setting(db, "network-trial", None)
-        store_setting(db, "network-problem", None)
+        save_network(db, replace(load_network(db), trial=None, problem=None))
 
 
 def roll_back(db: Database, why: str) -> None:
+    """Return to the last confirmed network, if a change is on trial."""
     with change(db):
-        if trial := load_settings(db).get("network-trial"):
-            store_setting(db, "network", trial["previous"])
-            store_setting(db, "network-trial", None)
-            store_setting(
-                db, "network-problem", {"text": f"The network change was taken back. {why}", "lasting": True}
-            )
+        state = load_network(db)
+        if state.trial:
+            problem = NetworkProblem(f"The network change was taken back. {why}", lasting=True)
+            save_network(db, replace(state, fields=state.trial.previous, trial=None, problem=problem))
 
 
-def note_problem(db: Database, text: str | None) -> None:
-    """Why the network is not as chosen. The reason for a rollback stays until the next choice."""
-    problem = load_settings(db).get("network-problem") or {}
-    if text != problem.get("text") and (text or not problem.get("lasting")):
+def note_problem(db: Database, text: str) -> None:
+    """Record why the chosen network could not be applied. Nothing is written if that is known already."""
+    problem = load_network(db).problem
+    if not (problem and problem.text == text):
         with change(db):
-            store_setting(db, "network-problem", text and {"text": text, "lasting": False})
+            save_network(db, replace(load_network(db), problem=NetworkProblem(text, lasting=False)))
 
 
 def note_applied(db: Database) -> None:
-    note_problem(db, None)
-    if load_settings(db).get("network-unapplied"):
+    """Record that the chosen network works. Nothing is written if that is known already."""
+    state = load_network(db)
+    if _once_applied(state) != state:
         with change(db):
-            store_setting(db, "network-unapplied", False)
+            save_network(db, _once_applied(load_network(db)))
 
 
 def announce_change(state_dir: Path) -> None:
-    """systemd watches this file, and runs `network apply` as root. It stays empty, for a full disk's sake."""
+    """Touch the file that systemd watches in order to run `network apply` as root.
+
+    The file stays empty, so that this works on a full disk.
+    """
     (state_dir / "network.changed").write_bytes(b"")
+
+
+def _once_applied(state: NetworkState) -> NetworkState:
+    is_lasting = state.problem and state.problem.lasting
+    return replace(state, problem=state.problem if is_lasting else None, unapplied=False)

@@ -1,17 +1,26 @@
-"""Settings of the whole household, each with its default and its check."""
+"""Reading, checking and changing the settings of the whole household.
+
+The `settings` table has a JSON value for each name. Besides the fields of `Settings` it holds the box's own
+state, which `network` and the restore id read through `stored_values`.
+"""
 
 import json
-from collections.abc import Callable
+import secrets
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 from zoneinfo import available_timezones
 
+import msgspec
 from sqlite_utils import Database
 
 from hearthgate.config import parse_upstream
 from hearthgate.errors import UserError
 from hearthgate.policy.domains import domain_from_input
-from hearthgate.policy.video import UNREADABLE_ALLOWED
+from hearthgate.policy.settings import Settings, WhenDown
 from hearthgate.store.database import change
+
+MAX_RETENTION_DAYS = 365
+_RESTORE_ID = "restored"
 
 
 def _time_zone(text: str) -> str | None:
@@ -31,12 +40,14 @@ def _upstreams(text: str) -> list[str]:
 
 
 def _domains(text: str) -> list[str]:
-    return [] if text.lower() == "none" else [*map(domain_from_input, text.replace(",", " ").split())]
+    if text.lower() == "none":
+        return []
+    return [domain_from_input(word) for word in text.replace(",", " ").split()]
 
 
 def _days(text: str) -> int:
-    if not (text.isdecimal() and len(text) <= 3 and int(text) <= 365):
-        raise UserError(f"{text!r} is not a number of days from 0 to 365.")
+    if not (text.isdecimal() and len(text) <= 3 and int(text) <= MAX_RETENTION_DAYS):
+        raise UserError(f"{text!r} is not a number of days from 0 to {MAX_RETENTION_DAYS}.")
     return int(text)
 
 
@@ -46,41 +57,67 @@ def _yes_or_no(text: str) -> bool:
     return text.lower() == "yes"
 
 
-def _block_or_allow(text: str) -> str:
-    if text.lower() not in ("block", "allow"):
-        raise UserError(f"{text!r} is neither block nor allow.")
-    return text.lower()
+def _when_down(text: str) -> WhenDown:
+    try:
+        return WhenDown(text.lower())
+    except ValueError:
+        raise UserError(f"{text!r} is neither block nor allow.") from None
 
 
 class Setting(NamedTuple):
-    default: Any
-    parse: Callable[[str], Any]
+    """How one field of `Settings` is typed and explained."""
+
+    parse: Callable[[str], object]
+    """Turns what a person typed into the value, or raises `UserError`."""
     meaning: str
 
 
 SETTINGS = {
-    "time-zone": Setting(None, _time_zone, "For schedules, such as Europe/London, or system"),
-    "upstream-dns": Setting([], _upstreams, "Servers to ask, in order, or system"),
-    "retention-days": Setting(7, _days, "How long activity is kept; 0 keeps only totals"),
-    "unreadable-video": Setting(UNREADABLE_ALLOWED, _domains, "Domains whose video may pass unread, or none"),
-    "when-down": Setting(
-        "block", _block_or_allow, "Block or allow filtered devices while the filter is down"
-    ),
-    "set-up-finished": Setting(False, _yes_or_no, "Whether the household's own devices have been named"),
+    "time-zone": Setting(_time_zone, "For schedules, such as Europe/London, or system"),
+    "upstream-dns": Setting(_upstreams, "Servers to ask, in order, or system"),
+    "retention-days": Setting(_days, "How long activity is kept; 0 keeps only totals"),
+    "unreadable-video": Setting(_domains, "Domains whose video may pass unread, or none"),
+    "when-down": Setting(_when_down, "Block or allow filtered devices while the filter is down"),
+    "set-up-finished": Setting(_yes_or_no, "Whether the household's own devices have been named"),
 }
 
 
-def load_settings(db: Database) -> dict[str, Any]:
-    stored = {name: json.loads(value) for name, value in db.execute("SELECT name, value FROM settings")}
-    return {name: setting.default for name, setting in SETTINGS.items()} | stored
+def load_settings(db: Database) -> Settings:
+    fields = {_field_of(name): value for name, value in stored_values(db).items() if name in SETTINGS}
+    return msgspec.convert(fields, Settings)
 
 
-def change_settings(db: Database, texts: dict[str, str]) -> None:
+def describe_settings(settings: Settings) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "value": getattr(settings, _field_of(name)), "meaning": setting.meaning}
+        for name, setting in SETTINGS.items()
+    ]
+
+
+def change_settings(db: Database, texts: Mapping[str, str]) -> None:
+    """Check what a person typed for each named setting, and store all of it or none."""
     values = {name: SETTINGS[name].parse(text.strip()) for name, text in texts.items()}
     with change(db):
         for name, value in values.items():
-            store_setting(db, name, value)
+            store_value(db, name, value)
 
 
-def store_setting(db: Database, name: str, value: object) -> None:
+def load_restore_id(db: Database) -> str | None:
+    return stored_values(db).get(_RESTORE_ID)
+
+
+def renew_restore_id(db: Database) -> None:
+    """Mark settings as restored from a backup, so that running services drop the zones that they hold."""
+    store_value(db, _RESTORE_ID, secrets.token_hex(4))
+
+
+def stored_values(db: Database) -> dict[str, Any]:
+    return {name: json.loads(value) for name, value in db.execute("SELECT name, value FROM settings")}
+
+
+def store_value(db: Database, name: str, value: object) -> None:
     db.execute("REPLACE INTO settings VALUES (?, ?)", [name, json.dumps(value)])
+
+
+def _field_of(name: str) -> str:
+    return name.replace("-", "_")

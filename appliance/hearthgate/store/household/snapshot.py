@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from datetime import time
 from pathlib import Path
 from typing import Any
@@ -19,18 +18,20 @@ from hearthgate.policy.household import (
     Rule,
     RuleKind,
     Style,
+    Video,
     YouTube,
 )
+from hearthgate.policy.new_devices import hold_new_devices
 from hearthgate.policy.schedule import Period, Window
 from hearthgate.policy.site_scores import SiteVerdict
-from hearthgate.policy.video import Video
 from hearthgate.policy.zones import Zone
 from hearthgate.store.database import revision, state_dir_of, write_transaction
 from hearthgate.store.household.devices import observe_device
 from hearthgate.store.household.domain_index import DomainIndex
 from hearthgate.store.household.lists import all_subscriptions, index_folder
+from hearthgate.store.household.network import load_network
 from hearthgate.store.household.profiles import service_treatments
-from hearthgate.store.household.settings import load_settings
+from hearthgate.store.household.settings import load_restore_id, load_settings
 
 Row = Mapping[str, Any]
 
@@ -47,7 +48,9 @@ def load_policy(db: Database) -> Policy:
         return Policy(
             revision=revision(db),
             settings=settings,
-            time_zone=settings["time-zone"] and ZoneInfo(settings["time-zone"]),
+            restore_id=load_restore_id(db),
+            network=load_network(db),
+            time_zone=ZoneInfo(settings.time_zone) if settings.time_zone else None,
             profiles={profile.id: profile for profile in profiles.values() if profile.id},
             no_profile=profiles[None],
             devices=_devices(db, profiles, addresses),
@@ -55,7 +58,7 @@ def load_policy(db: Database) -> Policy:
             rules={domain: tuple(map(_rule, rows)) for domain, rows in rules.items()},
             sites={site: SiteVerdict(*until) for site, *until in db.execute("SELECT * FROM site_verdicts")},
             fine_pictures=frozenset(row[0] for row in db.execute("SELECT id FROM fine_pictures")),
-            block_lists=tuple(lists["block"]),
+            blocklists=tuple(lists["block"]),
             exempt_lists=tuple(lists["never-intercept"]),
         )
 
@@ -111,30 +114,11 @@ def _profiles(db: Database) -> dict[int | None, Profile]:
 def _devices(
     db: Database, profiles: Mapping[int | None, Profile], addresses: Mapping[int, list[Row]]
 ) -> dict[int, Device]:
-    devices = {
-        row["id"]: _device(row, profiles[row["profile_id"]], addresses[row["id"]])
+    devices = [
+        _device(row, profiles[row["profile_id"]], addresses[row["id"]])
         for row in db.query("SELECT * FROM devices")
-    }
-    # A stranger may be any child's phone with a new MAC, so until a parent admits it, it keeps every
-    # child's hours, blocks and pauses.
-    children = [profile for profile in profiles.values() if profile.filtered]
-    windows = tuple({window for profile in children for window in profile.windows})
-    services = frozenset().union(*(profile.blocked_services for profile in children))
-    child_ids = frozenset(profile.id for profile in children)
-    paused = max(
-        (each.paused_until for each in devices.values() if each.profile.filtered and not each.waiting),
-        default=0,
-    )
-    strict = {
-        key: replace(profile, windows=windows, blocked_services=services, keeps_blocks_of=child_ids)
-        for key, profile in profiles.items()
-    }
-    return {
-        key: replace(device, profile=strict[device.profile.id], paused_until=max(paused, device.paused_until))
-        if device.waiting and device.profile.id
-        else device
-        for key, device in devices.items()
-    }
+    ]
+    return {device.id: device for device in hold_new_devices(devices, profiles.values())}
 
 
 def _device(row: Row, profile: Profile, addresses: list[Row]) -> Device:

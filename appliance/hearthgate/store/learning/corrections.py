@@ -15,24 +15,29 @@ from hearthgate.store.learning.embeddings import embeddings_of
 CATEGORY_PREFIX = "Fine on "
 
 
-def mark_fine(db: Database, picture_id: str, fine: bool = True) -> None:
-    if not re.fullmatch("[0-9a-f]{32}", picture_id):
-        raise UserError(f"{picture_id!r} is not a picture's id. `hearthgate review list` shows them.")
+def add_fine_picture(db: Database, picture_id: str) -> None:
+    """Let a picture through, and add it to its site's allow category if its embedding was stored."""
+    _check_id(picture_id)
+    with change(db):
+        db.execute("REPLACE INTO fine_pictures VALUES (?, ?)", [picture_id, time.time()])
+    for example in embeddings_of(state_dir_of(db), picture_id):
+        name = f"{CATEGORY_PREFIX}{example.site}"[:MAX_NAME_LENGTH]
+        # A picture that may not be taught, such as a surely explicit one, still passes by its hash.
+        with suppress(UserError):
+            teach(db, name, [example], unwanted=False, everywhere=False)
+
+
+def remove_fine_picture(db: Database, picture_id: str) -> None:
+    """Undo `add_fine_picture`, and drop any category that is left without examples."""
+    _check_id(picture_id)
     with change(db):
         db.execute("DELETE FROM fine_pictures WHERE id = ?", [picture_id])
-        if fine:
-            db.execute("INSERT INTO fine_pictures VALUES (?, ?)", [picture_id, time.time()])
-        else:
-            _forget_example(db, picture_id)
-    if fine:
-        for kept in embeddings_of(state_dir_of(db), picture_id):
-            name = f"{CATEGORY_PREFIX}{kept.site}"[:MAX_NAME_LENGTH]
-            with suppress(UserError):  # one that may not be taught still passes by its hash
-                teach(db, name, [kept], unwanted=False, everywhere=False)
+        db.execute(
+            "DELETE FROM examples WHERE picture = ? AND category LIKE ?", [picture_id, f"{CATEGORY_PREFIX}%"]
+        )
+        db.execute("DELETE FROM categories WHERE name NOT IN (SELECT category FROM examples)")
 
 
-def _forget_example(db: Database, picture_id: str) -> None:
-    db.execute(
-        "DELETE FROM examples WHERE picture = ? AND category LIKE ?", [picture_id, f"{CATEGORY_PREFIX}%"]
-    )
-    db.execute("DELETE FROM categories WHERE name NOT IN (SELECT category FROM examples)")
+def _check_id(picture_id: str) -> None:
+    if not re.fullmatch("[0-9a-f]{32}", picture_id):
+        raise UserError(f"{picture_id!r} is not a picture's id. `hearthgate review list` shows them.")

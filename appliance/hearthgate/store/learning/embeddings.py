@@ -1,18 +1,15 @@
 """The embeddings of pictures that went by, and their clusters. They are history, and go with it."""
 
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
-from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from hearthgate.control.transport import ask
 from hearthgate.store.database import open_activity, write_transaction
 
 MAX_EMBEDDINGS = 10_000
-PICTURES_SHOWN = 8
 
 
 class StoredEmbedding(NamedTuple):
@@ -26,6 +23,15 @@ class StoredEmbedding(NamedTuple):
     protected: bool
     time: float
     embedding: bytes
+
+
+class ClusterMember(NamedTuple):
+    """A picture in a cluster, without its embedding."""
+
+    picture: str
+    site: str
+    text: str | None
+    score: float
 
 
 def save_embeddings(state_dir: Path, batch: Iterable[StoredEmbedding], kept_seconds: float) -> None:
@@ -63,30 +69,18 @@ def save_clusters(state_dir: Path, model: str, members: Mapping[str, tuple[int, 
         )
 
 
-def describe_clusters(state_dir: Path, model: str) -> list[dict[str, Any]]:
-    in_memory = set(ask(state_dir, "proxy", "thumbnails") or ())
+def load_clusters(state_dir: Path, model: str) -> dict[int, list[ClusterMember]]:
+    """Return each cluster's members, the most typical first."""
+    query = """SELECT cluster, picture, site, text, score FROM clusters JOIN embeddings
+        USING (picture, model) WHERE model = ? ORDER BY cluster, likeness DESC"""
     clusters = defaultdict(list)
     with closing(open_activity(state_dir)) as db:
-        query = """SELECT cluster, picture, site, text, score FROM clusters JOIN embeddings
-            USING (picture, model) WHERE model = ? ORDER BY cluster, likeness DESC"""
-        for row in db.query(query, [model]):
-            clusters[row["cluster"]].append(row)
-    return [
-        {
-            "cluster": number,
-            "pictures": len(rows),
-            "sites": [site for site, _ in Counter(row["site"] for row in rows).most_common()],
-            "from_adult_sites": sum(row["text"] == "adult" for row in rows),
-            "mean_score": fmean(row["score"] for row in rows),
-            "top_score": max(row["score"] for row in rows),
-            "thumbnails": [row["picture"] for row in rows if row["picture"] in in_memory][:PICTURES_SHOWN],
-        }
-        for number, rows in clusters.items()
-    ]
+        for cluster, *member in db.execute(query, [model]):
+            clusters[cluster].append(ClusterMember(*member))
+    return dict(clusters)
 
 
 def _load(state_dir: Path, clause: str, *values: object) -> list[StoredEmbedding]:
-    ask(state_dir, "proxy", "save_embeddings")
     with closing(open_activity(state_dir)) as db:
         return [
             StoredEmbedding(*row)

@@ -1,0 +1,59 @@
+"""Typed calls to the running services.
+
+Each call blocks for up to two seconds. A service that is not running holds nothing in memory, so its
+reply is then empty, and a command to it has nothing to do.
+"""
+
+from pathlib import Path
+from typing import TypeVar
+
+from hearthgate.control.messages import BlockedPicture, Command, DnsStatus, Part, ProxyStatus
+from hearthgate.control.transport import ask
+
+T = TypeVar("T")
+
+
+def dns_status(state_dir: Path) -> DnsStatus | None:
+    """Return None if the DNS service does not answer."""
+    return ask(state_dir, Part.DNS, Command.STATUS, DnsStatus)
+
+
+class ProxyControl:
+    """The proxy that is running on one state folder."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self._state_dir = state_dir
+
+    def status(self) -> ProxyStatus | None:
+        """Return None if the proxy does not answer."""
+        return self._ask(Command.STATUS, ProxyStatus)
+
+    def blocked_pictures(self) -> list[BlockedPicture]:
+        """Return the pictures that were replaced lately, the newest first."""
+        return self._ask(Command.BLOCKED_PICTURES, list[BlockedPicture]) or []
+
+    def thumbnail(self, picture_id: str) -> bytes | None:
+        """Return a small JPEG of a flagged picture, if it is still in memory."""
+        return self._ask(Command.THUMBNAIL, bytes, picture_id=picture_id)
+
+    def thumbnail_ids(self) -> set[str]:
+        return self._ask(Command.THUMBNAIL_IDS, set[str]) or set()
+
+    def save_sites(self) -> None:
+        """Have the proxy store the site evidence that it has gathered since its last batch."""
+        self._ask(Command.SAVE_SITES, object)
+
+    def save_embeddings(self) -> None:
+        """Have the proxy store the embeddings that it has gathered since its last batch."""
+        self._ask(Command.SAVE_EMBEDDINGS, object)
+
+    def forget_site(self, site: str) -> None:
+        """Have the proxy drop one site's evidence, which its next batch would otherwise bring back."""
+        self._ask(Command.FORGET_SITE, object, site=site)
+
+    def forget_history(self) -> None:
+        """Have the proxy drop all the thumbnails, site evidence and embeddings that it holds."""
+        self._ask(Command.FORGET_HISTORY, object)
+
+    def _ask(self, command: Command, reply_type: type[T], **arguments: str) -> T | None:
+        return ask(self._state_dir, Part.PROXY, command, reply_type, **arguments)

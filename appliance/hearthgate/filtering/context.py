@@ -1,0 +1,70 @@
+"""The state that the filters work on: what all requests share, and what belongs to one."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from hearthgate.filtering.embedding_buffer import EmbeddingBuffer
+from hearthgate.filtering.memory_budget import Lease, MemoryBudget
+from hearthgate.filtering.recorder import Recorder
+from hearthgate.filtering.site_evidence import SiteEvidence
+from hearthgate.filtering.validator_cache import ValidatorCache
+from hearthgate.filtering.video_sessions import VideoSessions
+from hearthgate.http.messages import Fetch, Request
+from hearthgate.policy.household import Device
+from hearthgate.scan.current import CurrentScanner
+from hearthgate.store.live import LiveHousehold
+
+
+@dataclass(frozen=True, slots=True)
+class FilterContext:
+    """The long-lived objects that every filtered request uses. `service` builds the one instance."""
+
+    household: LiveHousehold
+    scanners: CurrentScanner
+    recorder: Recorder
+    sites: SiteEvidence
+    embeddings: EmbeddingBuffer
+    budget: MemoryBudget
+    validators: ValidatorCache
+    video_sessions: VideoSessions
+
+
+@dataclass(slots=True)
+class Findings:
+    """What the filters have found in a response so far. Each flag only ever goes from False to True."""
+
+    seen_whole: bool = False
+    """The body has been filtered to its end."""
+    replaced: bool = False
+    """Something in it was replaced, so its bytes are no longer the origin's."""
+    unsafe_somewhere: bool = False
+    """Some zone or profile would replace something in it, whether or not this device's did."""
+
+    @property
+    def harmless(self) -> bool:
+        return self.seen_whole and not self.unsafe_somewhere
+
+
+class FilteredRequest:
+    """One request from a filtered device, with the means to fetch for it and what its response has shown."""
+
+    __slots__ = ("cleanup", "device", "fetch", "findings", "host", "lease", "request")
+
+    def __init__(
+        self,
+        device: Device,
+        host: str,
+        request: Request,
+        fetch: Fetch,
+        cleanup: ExitStack,
+        budget: MemoryBudget,
+    ) -> None:
+        """`cleanup` is closed when the response has been sent, or the device has hung up."""
+        self.device = device
+        self.host = host
+        self.request = request
+        self.fetch = fetch
+        self.cleanup = cleanup
+        self.findings = Findings()
+        self.lease = Lease(budget, device.id)
+        cleanup.callback(self.lease.release)

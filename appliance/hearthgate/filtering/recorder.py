@@ -1,0 +1,66 @@
+"""Acting on a judgement. `policy` has decided all that follows from a picture; this makes it so."""
+
+import logging
+from dataclasses import dataclass
+
+from hearthgate.filtering.embedding_buffer import EmbeddingBuffer, ScannedPicture
+from hearthgate.filtering.site_evidence import SiteEvidence
+from hearthgate.policy.decisions import Action, Decision
+from hearthgate.policy.household import Device
+from hearthgate.policy.pictures import Judgement, PictureSource
+from hearthgate.policy.scans import Scored, Unscanned
+from hearthgate.policy.video import VideoJudgement
+from hearthgate.policy.zones import CountedPicture
+from hearthgate.scan.recent import RecentPictures
+from hearthgate.store.activity.writer import ActivityLog, Kind
+from hearthgate.store.live import LiveHousehold
+
+# Zones and site scores know a picture by this much of its hash.
+FINGERPRINT_BYTES = 4
+# The log merges lines that are alike, so scores are rounded to this many digits.
+LOGGED_DIGITS = 2
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Recorder:
+    """Passes judgements on to the activity log, the Review page, the zones, the site scores and learning."""
+
+    household: LiveHousehold
+    activity: ActivityLog
+    recent: RecentPictures
+    sites: SiteEvidence
+    embeddings: EmbeddingBuffer
+
+    async def record_picture(
+        self, device: Device, source: PictureSource, picture: ScannedPicture, judgement: Judgement
+    ) -> None:
+        scan = judgement.scan
+        score = round(scan.score, LOGGED_DIGITS) if isinstance(scan, Scored) else None
+        self.activity.record(device.id, Kind.PICTURE, source.host, judgement.decision, score)
+        if isinstance(scan, Unscanned):
+            log.warning("A picture was replaced unscanned: %s", scan.why)
+        elif isinstance(scan, Scored) and judgement.blocked:
+            self.recent.note_blocked(picture.digest, scan, device.id, source.host)
+
+        fingerprint = picture.digest[:FINGERPRINT_BYTES]
+        if judgement.unsafe_chance is not None:
+            counted = CountedPicture(int.from_bytes(fingerprint), judgement.unsafe_chance)
+            self.household.count_picture(device, counted)
+        if judgement.site_evidence is not None:
+            await self.sites.add_picture(source.site, fingerprint.hex(), judgement.site_evidence)
+        if judgement.is_evidence and picture.embedding:
+            await self.embeddings.offer(picture, source.site, is_flagged=not judgement.safe_everywhere)
+
+    def record_video(self, device: Device, host: str, session_key: int, judgement: VideoJudgement) -> None:
+        """A video counts as one picture, so a stop takes the place of the pass that it began with."""
+        decision = judgement.decision
+        if judgement.unsafe_chance is not None:
+            counted = CountedPicture(session_key % 256**FINGERPRINT_BYTES, judgement.unsafe_chance)
+            self.household.count_picture(device, counted, revise=decision.action is Action.REPLACE)
+        self.activity.record(device.id, Kind.VIDEO, host, decision, round(judgement.score, LOGGED_DIGITS))
+
+    def record_unscored_video(self, device: Device, host: str, decision: Decision) -> None:
+        """Log a video that was stopped by a setting or for being unreadable. It is evidence of nothing."""
+        self.activity.record(device.id, Kind.VIDEO, host, decision)

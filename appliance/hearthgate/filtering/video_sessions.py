@@ -1,0 +1,120 @@
+"""What is remembered of a video between a player's requests for its ranges and segments."""
+
+import re
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from cachetools import TTLCache
+
+from hearthgate.policy.scans import Sample
+from hearthgate.scan.video import Layout
+
+MAX_SESSIONS = 2000
+REMEMBER_SECONDS = 4 * 3600
+MAX_LAYOUT_BYTES = 32 * 2**20
+# Of the latest headers from one host, the likeliest few are tried on a segment.
+HEADERS_COMPARED = 32
+HEADERS_TRIED = 4
+# Comparing paths takes the square of their length, so only this much of the end of each is compared.
+COMPARED_PATH_LENGTH = 200
+SAME_QUERY_BONUS = 0.1
+# This is enough to fill the window by which `policy.video` judges.
+RECENT_SAMPLES = 8
+
+# A segment's counter is the last number in its name, or any short one. An earlier long one is the video's id.
+_COUNTER = re.compile(r"(?<!\d)(?:\d{1,4}(?!\d)|\d+(?=\D*(?:\.\w+)?$))")
+# A query value that is a number or a long token may differ for each segment.
+_PER_SEGMENT = re.compile(r"[\d.-]+|.{20,}")
+
+
+class Viewer(NamedTuple):
+    """A device, and the host that it fetches video from."""
+
+    device_id: int
+    host: str
+
+
+class VideoFile(NamedTuple):
+    """One file on a host. Its length tells it from a file that has replaced it."""
+
+    target: str
+    length: int | None
+
+
+@dataclass(slots=True)
+class VideoSession:
+    """One device's viewing of one video, over all its ranges or segments."""
+
+    samples: deque[Sample] = field(default_factory=lambda: deque(maxlen=RECENT_SAMPLES))
+    stopped_by: Sequence[Sample] = ()
+    """The samples that stopped the video, if it was stopped."""
+
+    def add(self, sample: Sample) -> list[Sample]:
+        """Add a sample, and return the latest ones up to it. Players fetch some parts twice."""
+        if sample not in self.samples:
+            self.samples.append(sample)
+        return list(self.samples)[: self.samples.index(sample) + 1]
+
+
+class VideoSessions:
+    """The sessions and the video headers of all devices, kept in memory for a few hours."""
+
+    def __init__(self) -> None:
+        self._sessions: TTLCache[int, VideoSession] = TTLCache(MAX_SESSIONS, REMEMBER_SECONDS)
+        self._layouts: TTLCache[tuple[Viewer, VideoFile], Layout] = TTLCache(
+            MAX_LAYOUT_BYTES, REMEMBER_SECONDS, getsizeof=_bytes_in_memory
+        )
+
+    def session(self, key: int) -> VideoSession:
+        return self._sessions.setdefault(key, VideoSession())
+
+    def layout(self, viewer: Viewer, file: VideoFile) -> Layout | None:
+        return self._layouts.get((viewer, file))
+
+    def keep_layout(self, viewer: Viewer, file: VideoFile, layout: Layout) -> None:
+        # A layout that is larger than the whole cache is refused, and will be fetched again when needed.
+        with suppress(ValueError):
+            self._layouts[viewer, file] = layout
+
+    def likely_layouts(self, viewer: Viewer, container: str, segment: str) -> list[Layout]:
+        """Return the headers that a segment may belong with: those whose URLs are most like its own.
+
+        The proxy reads no playlists, so it has to guess. The likeliest is first, and the newest among equals.
+        """
+        seen = {file: self._layouts[owner, file] for owner, file in self._layouts if owner == viewer}
+        fitting = [
+            file
+            for file, layout in seen.items()
+            if layout.container == container and layout.header and layout.tracks
+        ]
+        ranked = sorted(fitting[-HEADERS_COMPARED:], key=lambda file: _similarity(file.target, segment))
+        ranked.reverse()
+        if ranked:
+            # Storing it again makes it last as long as a live stream does.
+            self.keep_layout(viewer, ranked[0], seen[ranked[0]])
+        return [seen[file] for file in ranked[:HEADERS_TRIED]]
+
+
+def stream_name(target: str) -> str:
+    """Return what the URLs of one stream's segments have in common: all but their counters and tokens."""
+    path, _, query = target.partition("?")
+    folder, _, name = path.rpartition("/")
+    lasting = [pair for pair in query.split("&") if not _PER_SEGMENT.fullmatch(pair.partition("=")[2])]
+    return f"{folder}/{_COUNTER.sub('#', name)}?{'&'.join(lasting)}"
+
+
+def _similarity(header_target: str, segment_target: str) -> float:
+    header_path, _, header_query = header_target.partition("?")
+    path, _, query = segment_target.partition("?")
+    matcher = SequenceMatcher(None, header_path[-COMPARED_PATH_LENGTH:], path[-COMPARED_PATH_LENGTH:])
+    bonus = SAME_QUERY_BONUS if query and query == header_query else 0
+    return matcher.ratio() + bonus
+
+
+def _bytes_in_memory(layout: Layout) -> int:
+    """Estimate a layout's size: a fixed overhead, its header, and the objects for each key frame."""
+    return 4096 + len(layout.header) + 200 * len(layout.keys)

@@ -1,0 +1,248 @@
+"""Whether a device may reach a host, and whether its traffic is intercepted. DNS and the proxy both ask here.
+
+`admit` runs for every DNS query, so it skips each step that the household's settings do not call for.
+"""
+
+import re
+from collections.abc import Sequence
+from datetime import tzinfo
+from functools import lru_cache
+
+from hearthgate.policy.catalogue import KNOWN_DOMAINS, KnownDomain
+from hearthgate.policy.decisions import Action, Cause, Decision
+from hearthgate.policy.domains import BOX_DOMAIN, with_superdomains
+from hearthgate.policy.household import Device, Mode, Policy, Profile, Rule, RuleKind, first_rule
+from hearthgate.policy.safe_search import WITHOUT_SAFE_MODE, safe_server
+from hearthgate.policy.schedule import Period, period_at
+from hearthgate.policy.zones import Zone
+
+ENCRYPTED_DNS = Decision(Action.REFUSE, "other DNS servers would go round the filter", Cause.FILTER_BYPASS)
+
+_PAUSED = Decision(Action.REFUSE, "the internet is paused", Cause.PAUSE)
+_BEDTIME = Decision(Action.REFUSE, "it is bedtime", Cause.SCHEDULE)
+_HOMEWORK = Decision(Action.REFUSE, "it is homework time", Cause.SCHEDULE)
+_ADULT_SITE = Decision(Action.REFUSE, "its words or pictures show it to be an adult site", Cause.SITE_SCORE)
+_SELF_LABELLED = Decision(Action.REFUSE, "this page labels itself as being for adults", Cause.SELF_LABEL)
+_NO_SAFE_MODE = Decision(
+    Action.REFUSE, "SafeSearch cannot be forced here, so use duckduckgo.com", Cause.FILTER_BYPASS
+)
+_THE_BOX = Decision(Action.PASS, "this is the box itself", server=BOX_DOMAIN)
+_UNFILTERED = Decision(Action.PASS, "the device is unfiltered")
+_DEFAULT_BY_MODE = {
+    Mode.UNFILTERED: _UNFILTERED,
+    Mode.NAMES_ONLY: Decision(Action.TUNNEL, "the device is filtered by name only"),
+    Mode.PICTURES: Decision(Action.INTERCEPT, "pictures are filtered"),
+}
+
+# Operating systems ask these whether the network has a captive portal.
+_PORTAL_CHECK_HOSTS = {
+    "captive.apple.com",
+    "www.msftconnecttest.com",
+    "www.msftncsi.com",
+    "detectportal.firefox.com",
+    "nmcheck.gnome.org",
+    "connectivity-check.ubuntu.com",
+    "network-test.debian.org",
+}
+_PORTAL_CHECK_PATHS = ("/generate_204", "/gen_204")
+_CAPTCHA_HOSTS = {
+    "www.google.com",
+    "google.com",
+    "recaptcha.google.com",
+    "www.gstatic.com",
+    "www.recaptcha.net",
+}
+# The pattern admits no `..` segment, by which a path could climb out of /recaptcha/.
+_CAPTCHA_PATH = re.compile(r"/recaptcha/[\w/-]*(?:\.\w+)?(?:\?|$)")
+
+_Known = Sequence[tuple[str, KnownDomain]]
+"""The catalogue's entries for a host and its superdomains, the most specific first."""
+
+
+def admit(policy: Policy, device: Device, host: str, now: float) -> Decision:
+    """Decide what happens when a device asks for a host.
+
+    The first step that applies wins:
+
+    1. The box itself is always reachable, so that a child can ask for more time.
+    2. A pause or a bedtime refuses everything else. No rule beats the clock.
+    3. Filter bypasses are refused, since no filter holds while one is open.
+    4. A parent's rule allows or blocks.
+    5. Blocked services, blocklists and site scores refuse.
+
+    A host that is let in may then be exempt from interception, or be sent to a SafeSearch server.
+    """
+    if host == BOX_DOMAIN:
+        return _THE_BOX
+    profile = device.profile
+    if device.paused_until or profile.windows:
+        refusal = cut_off(policy, device, now)
+        if refusal:
+            return refusal
+    decision = _DEFAULT_BY_MODE[device.mode]
+    if decision is _UNFILTERED:
+        return decision
+
+    domains = with_superdomains(host)
+    rules = policy.rules_for(profile, domains, now) if policy.rules else ()
+    rule = first_rule(rules, RuleKind.ALLOW, RuleKind.BLOCK) if rules else None
+    known: _Known = ()
+    if not KNOWN_DOMAINS.keys().isdisjoint(domains):
+        known = [(domain, KNOWN_DOMAINS[domain]) for domain in domains if domain in KNOWN_DOMAINS]
+
+    for domain, facts in known:
+        # Only a rule that names a bypass opens it: allowing icloud.com must not open Private Relay.
+        if facts.bypass and not (rule and len(rule.domain) >= len(domain)):
+            return Decision(Action.REFUSE, facts.bypass, Cause.FILTER_BYPASS)
+    if host in WITHOUT_SAFE_MODE and profile.safe_search and not (rule and rule.domain == host):
+        return _NO_SAFE_MODE
+
+    if rule is None:
+        if known:
+            refusal = _blocked_service(policy, device, known, now)
+            if refusal:
+                return refusal
+        for blocklist in policy.blocklists:
+            if blocklist.id not in profile.lists_off and blocklist.domains.covers(domains):
+                return _listed(blocklist.title)
+        if policy.sites and _is_scored_adult(policy, domains, rules, now):
+            return _ADULT_SITE
+    elif rule.kind is RuleKind.BLOCK:
+        return Decision(Action.REFUSE, "a parent has blocked this site", Cause.RULE, rule.summary)
+
+    if rules or known or policy.exempt_lists:
+        decision = _exemption(policy, profile, domains, rules, known) or decision
+    if rule:
+        decision = _with_cause(decision, Cause.RULE, rule.summary)._replace(allowed=True)
+    if server := safe_server(host, profile):
+        decision = _with_cause(decision, Cause.SAFE_SEARCH)._replace(server=server)
+    return decision
+
+
+def admit_all(policy: Policy, device: Device, hosts: Sequence[str], now: float) -> Decision:
+    """Admit a request that names several hosts, such as in its Host header, its SNI and its address.
+
+    Any one of them can refuse the request. Otherwise the first decides.
+    """
+    decision = admit(policy, device, hosts[0], now)
+    for host in hosts[1:]:
+        if host != hosts[0] and decision.action is not Action.REFUSE:
+            other = admit(policy, device, host, now)
+            if other.action is Action.REFUSE:
+                return other
+    return decision
+
+
+def admit_aliases(policy: Policy, device: Device, aliases: Sequence[str], now: float) -> Decision | None:
+    """Return a refusal if any of the CNAMEs that a host leads to is refused."""
+    for alias in aliases:
+        decision = admit(policy, device, alias, now)
+        if decision.action is Action.REFUSE:
+            return decision._replace(reason=f"it leads to {alias}: {decision.reason}")
+    return None
+
+
+def admit_page(
+    policy: Policy, device: Device, host: str, now: float, *, is_labelled: bool
+) -> Decision | None:
+    """Return a refusal for a page whose text has just been read.
+
+    A page is refused if it has made its own site adult, or if it carries an adult label such as RTA.
+    """
+    decision = admit(policy, device, host, now)
+    if decision.cause is Cause.SITE_SCORE:
+        return decision
+    if is_labelled and not decision.allowed:
+        return _SELF_LABELLED
+    return None
+
+
+def cut_off(policy: Policy, device: Device, now: float) -> Decision | None:
+    """Return a refusal if the device is paused or at bedtime."""
+    if device.is_paused(now):
+        return _PAUSED
+    if device.profile.windows and _current_period(policy, device, now) is Period.BEDTIME:
+        return _BEDTIME
+    return None
+
+
+def needs_setting_up(device: Device, host: str, target: str) -> bool:
+    """Whether this is a captive portal check from a new device that has yet to install the certificate."""
+    if not device.is_held or device.enrolled or device.mode is not Mode.PICTURES:
+        return False
+    return host in _PORTAL_CHECK_HOSTS or target in _PORTAL_CHECK_PATHS
+
+
+def is_captcha(host: str, target: str) -> bool:
+    """Whether this is part of a reCAPTCHA. Those pass unscanned: one replaced tile spoils the puzzle."""
+    return host in _CAPTCHA_HOSTS and bool(_CAPTCHA_PATH.match(target))
+
+
+def _current_period(policy: Policy, device: Device, now: float) -> Period | None:
+    if now < device.extra_until:
+        return None
+    return _period_in_minute(device.profile, int(now // 60), policy.time_zone)
+
+
+@lru_cache(maxsize=256)
+def _period_in_minute(profile: Profile, minute: int, time_zone: tzinfo | None) -> Period | None:
+    return period_at(profile.windows, minute * 60, time_zone)
+
+
+@lru_cache(maxsize=64)
+def _listed(title: str) -> Decision:
+    return Decision(Action.REFUSE, "the site is on a block list", Cause.LIST, title)
+
+
+def _with_cause(decision: Decision, cause: Cause, detail: str = "") -> Decision:
+    """Give a decision its cause, unless an earlier step has given it one."""
+    if decision.cause is Cause.DEFAULT:
+        return decision._replace(cause=cause, detail=detail)
+    return decision
+
+
+def _is_scored_adult(policy: Policy, domains: Sequence[str], rules: Sequence[Rule], now: float) -> bool:
+    if not any(now < policy.sites[site].adult_until for site in policy.sites.keys() & domains):
+        return False
+    # A rule that puts a site in the trusted zone vouches for it. A rule for a stricter zone does not.
+    rule = first_rule(rules, RuleKind.ZONE)
+    return not (rule and rule.zone is Zone.TRUSTED)
+
+
+def _blocked_service(policy: Policy, device: Device, known: _Known, now: float) -> Decision | None:
+    for _, facts in known:
+        if service := facts.service:
+            if service.name in device.profile.blocked_services:
+                reason = f"{service.title}: blocked by a parent"
+                return Decision(Action.REFUSE, reason, Cause.SERVICE, service.name)
+            if service.distraction and _current_period(policy, device, now) is Period.HOMEWORK:
+                return _HOMEWORK
+    return None
+
+
+def _exemption(
+    policy: Policy, profile: Profile, domains: Sequence[str], rules: Sequence[Rule], known: _Known
+) -> Decision | None:
+    """Return a decision to tunnel, if a parent, the catalogue or a subscribed list exempts the host."""
+    rule = first_rule(rules, RuleKind.NEVER_INTERCEPT) if rules else None
+    if rule:
+        return _exempt(Cause.RULE, rule.summary)
+    carries_pictures = False
+    for _, facts in known:
+        if facts.service and facts.service.name in profile.exempt_services:
+            return _exempt(Cause.SERVICE, facts.service.name)
+        if facts.never_intercept:
+            return _exempt(Cause.CATALOGUE, facts.never_intercept)
+        carries_pictures |= facts.always_intercept
+    # Strangers write the lists, so no list can exempt a picture platform or a search engine.
+    if carries_pictures:
+        return None
+    for exempt_list in policy.exempt_lists:
+        if exempt_list.id not in profile.lists_off and exempt_list.domains.covers(domains):
+            is_search_engine = safe_server(domains[0], Profile()) is not None
+            return None if is_search_engine else _exempt(Cause.LIST, exempt_list.title)
+    return None
+
+
+def _exempt(cause: Cause, detail: str) -> Decision:
+    return Decision(Action.TUNNEL, "exempt from interception", cause, detail, by_name=True)

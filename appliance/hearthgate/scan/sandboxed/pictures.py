@@ -1,0 +1,41 @@
+"""Scoring one picture in a worker."""
+
+import io
+
+from PIL import Image
+
+from hearthgate.policy.scans import CategoryMatch, Scored, Tiny, Unscanned
+from hearthgate.policy.zones import Zone
+from hearthgate.scan.protocol import PictureReply, PictureScored, PictureTiny, PictureUnreadable, ScorePicture
+from hearthgate_models.classifier import Classifier, TooSmall
+from hearthgate_models.errors import ModelError, PictureError
+
+THUMBNAIL_QUALITY = 60
+
+
+def score_picture(classifier: Classifier, job: ScorePicture, picture: bytes) -> PictureReply:
+    try:
+        result = classifier.assess(picture)
+    except PictureError as error:
+        return PictureUnreadable(Unscanned(str(error), error.size))
+    except ModelError:
+        return PictureUnreadable(Unscanned("the model gave no valid answer"))
+    size = (result.width, result.height)
+    if isinstance(result, TooSmall):
+        return PictureTiny(Tiny(size))
+
+    matches = [
+        CategoryMatch(category.name, category.unwanted, category.sites, score)
+        for category, score in result.learned
+    ]
+    scan = Scored(size, result.score, result.grade, result.classes, result.colours, result.protected, matches)
+    highest = max([result.score, *(match.score for match in matches)])
+    if highest >= classifier.manifest.thresholds[Zone.UNTRUSTED]:
+        return PictureScored(scan, result.embedding, _thumbnail(result.pixels))
+    return PictureScored(scan, result.embedding if job.always_embed else b"")
+
+
+def _thumbnail(pixels: Image.Image) -> bytes:
+    jpeg = io.BytesIO()
+    pixels.save(jpeg, "JPEG", quality=THUMBNAIL_QUALITY)
+    return jpeg.getvalue()
