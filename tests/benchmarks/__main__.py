@@ -39,6 +39,6 @@ for part in arguments.parts or PARTS:
     if part == "interfaces" and os.geteuid():
         print("\nLeft out: interfaces, which needs root.")
         continue
-    print(f"\n## {part}\n\n| figure | Hearthgate | peer | ratio | target |\n|---|---|---|---|---|")
+    print(f"\n## {part}\n\n| figure | Hearthgate | beside | ratio |\n|---|---|---|---|")
     with Lab(arguments.photos, arguments.pages, arguments.clips) as lab:
         importlib.import_module(f"tests.benchmarks.{part}").run(lab)

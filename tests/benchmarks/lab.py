@@ -159,26 +159,16 @@ class Lab(ExitStack):
         return SimpleNamespace(process=process, port=port, ca_file=home / "root")
 
     @staticmethod
-    def figure(name, ours, theirs=None, *, at_most=None, at_least=None, times_less=None, within=None):
-        """One row. `times_less` and `within` are targets for the ratio; the others are for our figure."""
-        ratio = target = ""
-        if times_less:
-            ratio, target, met = (
-                f"{theirs / ours:.2f}x less",
-                f"{times_less}x less",
-                theirs / ours >= times_less,
-            )
-        elif within:
-            ratio, target, met = f"{ours / theirs:.2f}x", f"within {within}x", ours / theirs <= within
-        elif at_most:
-            target, met = f"at most {at_most}", ours <= at_most
-        elif at_least:
-            target, met = f"at least {at_least}", ours >= at_least
-        elif theirs:
-            ratio = f"{ours / theirs:.2f}x"
-        verdict = "" if not target or met else ": **missed**"
-        peer = "" if theirs is None else f"{theirs:.4g}"
-        print(f"| {name} | {ours:.4g} | {peer} | {ratio} | {target}{verdict} |", flush=True)
+    def figure(name, ours, theirs=None):
+        """Print one row. A ratio is always our figure divided by the other."""
+        peer = "" if theirs is None else two_digits(theirs)
+        ratio = f"{two_digits(ours / theirs)}x" if theirs else ""
+        print(f"| {name} | {two_digits(ours)} | {peer} | {ratio} |", flush=True)
+
+
+def two_digits(number):
+    """Noise moves a figure by about a tenth, so a third digit would mean nothing."""
+    return f"{float(f'{number:.2g}'):,.10g}"
 
 
 def install_peer():

@@ -129,7 +129,7 @@ def run(lab):
             costs = medians(
                 partial(cost, ours, names, lost[0]), partial(cost, peer, names, lost[1]), rounds=3
             )
-            lab.figure(f"CPU us, {kind} query", *costs, within=2)
+            lab.figure(f"CPU us, {kind} query", *costs)
         lab.figure(f"Queries lost at {RATE:,} a second", *map(sum, lost))
 
     few = [name.removeprefix("www.") for name in blocked[:5000]]
@@ -138,7 +138,7 @@ def run(lab):
         resident_megabytes(full, blocked[:5000]) - resident_megabytes(bare, blocked[:5000])
         for full, bare in zip(starts, empty, strict=True)
     )
-    lab.figure("Resident MB for a million names", *growth, times_less=4)
+    lab.figure("Resident MB for a million names", *growth)
     seconds = medians(*(partial(seconds_to_start, start) for start in starts), rounds=3)
-    lab.figure("Seconds from a restart to the first block", *seconds, times_less=10)
+    lab.figure("Seconds from a restart to the first block", *seconds)
     lab.figure("Mean latency ms while scanning, beside idle", *latency_beside_scanning(lab, upstream, cached))

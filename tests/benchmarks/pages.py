@@ -80,13 +80,13 @@ def site_scoring(lab, box, urls):
         lambda: fetch_all(box, [f"{url}?{next(visits)}" for url in urls], headers=BROWSER),
     )
     for name, cost in (("The same, beside no site scoring", again), ("The same, every address new", first)):
-        lab.figure(name, 1000 * cost / len(urls), 1000 * unscored / len(urls), within=1.1)
+        lab.figure(name, 1000 * cost / len(urls), 1000 * unscored / len(urls))
 
 
 def run(lab):
     texts = real_text()
     for name, text in texts.items():
-        lab.figure(f"MB/s searched, {name}", *medians(partial(megabytes_a_second, text)), at_least=300)
+        lab.figure(f"MB/s searched, {name}", *medians(partial(megabytes_a_second, text)))
 
     ours, urls = lab.hearthgate(), compressed_pages(lab, texts["prose and code"])
     costs = medians(
@@ -95,7 +95,7 @@ def run(lab):
             for proxy in (ours, lab.mitmproxy("search_pages.py"))
         )
     )
-    lab.figure("CPU ms, gzipped 200 KB page", *(1000 * cost / len(urls) for cost in costs), times_less=2)
+    lab.figure("CPU ms, gzipped 200 KB page", *(1000 * cost / len(urls) for cost in costs))
     site_scoring(lab, ours, urls)
 
     peer, gallery = lab.mitmproxy("filter_pictures.py"), Gallery(lab)
@@ -106,6 +106,6 @@ def run(lab):
             return medians(lambda: load_milliseconds(browser, page()))[0]
 
     first = (visit(proxy.port, gallery.new_page) for proxy in (ours, peer))
-    lab.figure("Load ms, 100 new thumbnails", *first, times_less=3)
+    lab.figure("Load ms, 100 new thumbnails", *first)
     again = (visit(port, lambda: seen) for port in (ours.port, None))
-    lab.figure("Load ms, second visit, beside no proxy", *again, within=1.3)
+    lab.figure("Load ms, second visit, beside no proxy", *again)

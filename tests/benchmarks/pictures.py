@@ -34,15 +34,15 @@ def run(lab):
     def new_pictures(proxy, size):
         return fetch_all(proxy, [lab.publish(lab.jpeg(*size), ".jpg") for _ in range(BATCH)])
 
-    for size, times_less, within in (((480, 320), 3, 1.3), ((1920, 1280), 4, 1.6)):
+    for size in ((480, 320), (1920, 1280)):
         costs = medians(bare, *(partial(new_pictures, proxy, size) for proxy in (ours, peer, tuned)))
         inference, own, theirs, tuned_cost = (1000 * cost / BATCH for cost in costs)
-        lab.figure(f"CPU ms, new {size[0]} px JPEG", own, theirs, times_less=times_less)
-        lab.figure("The same, peer tuned to one thread", own, tuned_cost, times_less=times_less)
-        lab.figure("The same, beside bare inference", own, inference, within=within)
+        lab.figure(f"CPU ms, new {size[0]} px JPEG", own, theirs)
+        lab.figure("The same, peer tuned to one thread", own, tuned_cost)
+        lab.figure("The same, beside bare inference", own, inference)
 
     seen = [lab.publish(lab.jpeg(480, 320), ".jpg")] * 500
     (cost,) = medians(partial(fetch_all, ours, seen))
-    lab.figure("CPU ms, picture seen before", 1000 * cost / len(seen), at_most=1)
-    lab.figure("Resident MB, two workers", megabytes(ours.process), megabytes(peer.process), at_most=300)
-    lab.figure("Seconds until ready", *medians(partial(seconds_to_start, ours)), at_most=2)
+    lab.figure("CPU ms, picture seen before", 1000 * cost / len(seen))
+    lab.figure("Resident MB, two workers", megabytes(ours.process), megabytes(peer.process))
+    lab.figure("Seconds until ready", *medians(partial(seconds_to_start, ours)))

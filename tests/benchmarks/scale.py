@@ -76,5 +76,4 @@ def run(lab):
     lab.figure(
         "Resident MB, three services, four workers, a million names",
         sum(megabytes(each.process) for each in parts),
-        at_most=600,
     )

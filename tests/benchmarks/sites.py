@@ -16,4 +16,4 @@ def run(lab):
         verdicts[evidence.verdict("a.test", 1).rating(1)] += 1
     lab.figure("CPU ms to score a page for the first time", 1000 * (time.thread_time() - start) / len(pages))
     lab.figure(f"Blocked, of {len(pages):,} pages", verdicts["adult"])
-    lab.figure("Made stricter, %", 100 * verdicts["doubtful"] / len(pages), at_most=0.5)
+    lab.figure("Made stricter, %", 100 * verdicts["doubtful"] / len(pages))

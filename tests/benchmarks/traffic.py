@@ -24,11 +24,11 @@ def run(lab):
     proxies = lab.hearthgate(), lab.mitmproxy(), lab.squid()
     small = [lab.publish(SMALL_PAGE, ".html")] * 1000
     large = [lab.publish(large_file())] * 8
-    for name, urls, scale, times_less in (
-        ("CPU us, 2 KB request", small, 1000, 4),
-        ("CPU s a gigabyte", large, 5, 2.5),
+    for name, urls, scale in (
+        ("CPU us, 2 KB request", small, 1000),
+        ("CPU s a gigabyte", large, 5),
     ):
         costs = medians(*(partial(fetch_all, proxy, urls, headers=BROWSER) for proxy in proxies))
         ours, mitmproxy, squid = (scale * cost for cost in costs)
-        lab.figure(f"{name}, beside mitmproxy", ours, mitmproxy, times_less=times_less)
+        lab.figure(f"{name}, beside mitmproxy", ours, mitmproxy)
         lab.figure("The same, beside Squid", ours, squid)

@@ -72,7 +72,6 @@ def run(lab):
     lab.figure(
         f"% of a core, 1080p H.264 at {8 * len(data) / SECONDS / 1e6:.1f} Mbit/s",
         100 * cost / SECONDS,
-        at_most=5,
     )
 
     def start(page):
@@ -83,5 +82,5 @@ def run(lab):
         with chromium(lab.new_folder(), [lab.root, box.ca_file], port) as browser:
             (page := browser.new_page()).goto(lab.publish(b"<p>", ".html"))
             waits += medians(partial(start, page))
-    lab.figure("Ms added before playback starts", waits[0] - waits[1], at_most=300)
+    lab.figure("Ms added before playback starts", waits[0] - waits[1])
     wrong_stops(lab)

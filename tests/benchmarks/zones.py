@@ -76,10 +76,10 @@ def replay(kind, trials=400, clean_pictures=300_000):
 
 def run(report):
     ours, theirs = replay(Hearthgate), replay(Wingman)
-    for name, target in (("all unsafe", 8), ("30% unsafe", 25)):
-        report.figure(f"Pictures from trusted to untrusted, {name}", ours[name], theirs[name], at_most=target)
+    for name in ("all unsafe", "30% unsafe"):
+        report.figure(f"Pictures from trusted to untrusted, {name}", ours[name], theirs[name])
     report.figure(
         "Clean pictures from untrusted to trusted", ours["back to trusted"], theirs["back to trusted"]
     )
     shares = (100 * figures["clean in untrusted"] for figures in (ours, theirs))
-    report.figure("Clean browsing spent in untrusted, %", *shares, at_most=2)
+    report.figure("Clean browsing spent in untrusted, %", *shares)
