@@ -10,7 +10,7 @@ run: $(VENV)/.run ## the filter, with a demo gallery
 	$(BIN)/hearthgate serve --demo $(ARGS)
 
 test: $(VENV)/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=auto $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

@@ -2,11 +2,14 @@ import pytest
 import trustme
 from hypothesis import HealthCheck, settings
 
+from hearthgate.config import usable_cores
 from hearthgate_models.library import current_model
 from tests.support.box import Box
 from tests.support.client import Client
 from tests.support.dns_upstream import DnsUpstream
 from tests.support.origin import Origin
+
+MAX_TEST_PROCESSES = 8
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -87,6 +90,16 @@ def plain_origin():
 
 def pytest_addoption(parser):
     parser.addoption("--fail-on-skip", action="store_true", help="treat a skipped test as a failure")
+
+
+def pytest_xdist_auto_num_workers():
+    """The tests spend half their time waiting on sockets and timers, so each core gets two processes."""
+    return min(2 * usable_cores(), MAX_TEST_PROCESSES)
+
+
+def pytest_collection_modifyitems(items):
+    """A slow file that started last would run alone at the end."""
+    items.sort(key=lambda item: item.get_closest_marker("slow") is None)
 
 
 def pytest_sessionfinish(session):

@@ -35,6 +35,7 @@ FAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
 BROKEN_OFF = (OSError, http.client.HTTPException, dns.exception.Timeout, AssertionError)
 
 pytestmark = [
+    pytest.mark.slow,
     needs("mount", root=True),
     pytest.mark.skipif(not FAKETIME, reason="not installed: libfaketime"),
 ]
