@@ -15,8 +15,9 @@ from unittest import mock
 from hearthgate.content.containers import MAX_UNIT_BYTES, ContainerError, UnitTooLarge
 from hearthgate.filtering.video import walk
 from hearthgate.filtering.video.buffer import VideoBuffer
-from hearthgate.policy.video import Sample
-from hearthgate.scan.video import KeyFrame, Layout, UnreadableVideo
+from hearthgate.policy.scans import Sample
+from hearthgate.scan.protocol import KeyFrame
+from hearthgate.scan.video import Layout, UnreadableVideo
 
 MAX_FETCHES = 40
 # The walk's steps are made small, so that a small file takes several.
