@@ -8,7 +8,8 @@ from h2.errors import ErrorCodes
 from h2.settings import SettingCodes
 from hyperframe.frame import GoAwayFrame
 
-from hearthgate.http.http2 import MAX_RESETS, MAX_STREAMS
+from hearthgate.http.http2 import MAX_RESETS
+from hearthgate.http.http2_session import MAX_STREAMS
 from tests.support.http2 import Http2Client
 from tests.support.pictures import CARD, PHOTO
 from tests.support.relay import through_connect
@@ -62,10 +63,12 @@ def test_stalled_streams_hold_up_no_other(http2, origin):
 
 def test_an_upload_follows_the_windows(http2, origin):
     url = origin.script(lambda handler: handler.reply(b"%d" % (b"".join(handler.body_chunks()) == LARGE)))
-    number, sent = http2.request(url, method="POST", end=False), 0
+    number = http2.request(url, method="POST", end=False)
+    sent = 0
     while sent < len(LARGE):
-        while not (room := min(http2.h2.local_flow_control_window(number), 16384)):
+        while not http2.h2.local_flow_control_window(number):
             http2.receive()
+        room = min(http2.h2.local_flow_control_window(number), http2.h2.max_outbound_frame_size)
         http2.h2.send_data(number, LARGE[sent : sent + room], end_stream=sent + room >= len(LARGE))
         http2.flush()
         sent += room
@@ -73,7 +76,8 @@ def test_an_upload_follows_the_windows(http2, origin):
 
 
 def test_a_reset_lets_go_of_the_origin(http2, origin):
-    asked, dropped = threading.Event(), threading.Event()
+    asked = threading.Event()
+    dropped = threading.Event()
     number = http2.request(origin.script(lambda handler: (asked.set(), handler.rfile.read(1), dropped.set())))
     assert asked.wait(10)
     http2.h2.reset_stream(number)
@@ -91,10 +95,12 @@ def test_streams_and_resets_are_limited(http2, origin):
     url = origin.serve(b"")
     http2.get(url)
     assert http2.h2.remote_settings.max_concurrent_streams == MAX_STREAMS
-    origin.script(lambda handler: handler.rfile.read(1), "/held")  # only an unanswered stream's reset counts
+    # Only the reset of an unanswered stream counts, so the origin never answers.
+    origin.script(lambda handler: handler.rfile.read(1), "/held")
     fields = [(":method", "GET"), (":scheme", "https"), (":authority", "localhost"), (":path", "/held")]
     for _ in range(MAX_RESETS + 1):
-        http2.h2.send_headers(number := http2.h2.get_next_available_stream_id(), fields, end_stream=True)
+        number = http2.h2.get_next_available_stream_id()
+        http2.h2.send_headers(number, fields, end_stream=True)
         http2.h2.reset_stream(number)
     http2.flush()
     while http2.goodbye is None:
@@ -135,7 +141,8 @@ def test_a_clients_goaway_lets_its_open_streams_finish(http2, origin):
 
 def test_the_proxys_goaway_lets_open_streams_finish_and_starts_no_more(client, origin):
     http2 = Http2Client(client, origin.base, ["h2"])
-    http2.starved.add(number := http2.request(origin.serve(LARGE)))
+    number = http2.request(origin.serve(LARGE))
+    http2.starved.add(number)
     http2.request(origin.serve(b""), ("content-type", "application/grpc"))
     while http2.goodbye is None:
         http2.receive()
