@@ -1,10 +1,10 @@
-"""The box's certificate authority, and the certificates it issues."""
+"""The box's certificate authority (CA), and the leaf certificates that it issues for TLS interception."""
 
 import os
 import secrets
 import ssl
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from pathlib import Path
@@ -25,15 +25,19 @@ from hearthgate.errors import UserError
 from hearthgate.policy.domains import CHECK_DOMAIN, canonical_ip
 from hearthgate_models.files import atomic_write
 
+# A clock that reads earlier than this has not been set.
 EARLIEST = datetime(2026, 1, 1, tzinfo=UTC)
 CA_LIFETIME = timedelta(days=3650)
 LEAF_LIFETIME = timedelta(days=45)
-BACKDATE = timedelta(days=2)  # for devices whose clocks run behind
+BACKDATE = timedelta(days=2)  # Some devices' clocks run behind.
 RENEW_AFTER = timedelta(days=30)
 CACHED_LEAVES = 512
 MAX_COMMON_NAME = 63
-# Neither wears the card nor fails when it is full.
-_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+# A temporary file in memory neither wears the SD card nor fails when the SD card is full.
+_MEMORY_FOLDER = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+
+_ContextKey = tuple[str, tuple[str, ...]]
+"""A host, and the protocols to accept by ALPN."""
 
 
 def _utc_now() -> datetime:
@@ -41,26 +45,33 @@ def _utc_now() -> datetime:
 
 
 class CertificateAuthority:
+    """The CA that filtered devices trust. Its key and certificate are in `ca.pem`, which is made if missing.
+
+    All leaves share one key, which is made anew for each instance and is never the CA's own.
+    """
+
     def __init__(self, state_dir: Path, clock: Callable[[], datetime] = _utc_now) -> None:
-        self._clock, self.path = clock, state_dir / "ca.pem"
+        self.path = state_dir / "ca.pem"
+        self._clock = clock
         self._leaf_key = ec.generate_private_key(ec.SECP256R1())
-        self._contexts: LRUCache[tuple[str, Sequence[str]], tuple[datetime, ssl.SSLContext]] = LRUCache(
-            CACHED_LEAVES
-        )
+        self._contexts: LRUCache[_ContextKey, tuple[datetime, ssl.SSLContext]] = LRUCache(CACHED_LEAVES)
         self._loaded = b""
         self.refresh()
 
     def refresh(self) -> None:
-        """Take up an authority that was rotated or restored."""
+        """Load the CA again if it was rotated or restored. Raises `UserError` if the file is unusable."""
         try:
             if not self._loaded and not self.path.exists():
-                # If another process is first, everyone uses its authority.
-                atomic_write(self.path, _new_authority(self._clock()), overwrite=False)
+                # If several processes get here at once, all of them use the CA that is written first.
+                atomic_write(self.path, _new_ca(self._clock()), overwrite=False)
             pem = self.path.read_bytes()
             if pem != self._loaded:
-                certificate, key = x509.load_pem_x509_certificate(pem), load_pem_private_key(pem, None)
+                certificate = x509.load_pem_x509_certificate(pem)
+                key = load_pem_private_key(pem, None)
                 assert isinstance(key, ec.EllipticCurvePrivateKey)
-                self.certificate, self._key, self._loaded = certificate, key, pem
+                self.certificate = certificate
+                self._key = key
+                self._loaded = pem
                 self._contexts.clear()
         except (OSError, ValueError) as error:
             raise UserError(f"Cannot use the certificate authority in {self.path}: {error}") from error
@@ -71,6 +82,7 @@ class CertificateAuthority:
 
     @property
     def pem(self) -> bytes:
+        """The CA's certificate, without its key."""
         return self.certificate.public_bytes(Encoding.PEM)
 
     @property
@@ -79,11 +91,11 @@ class CertificateAuthority:
 
     @property
     def revocation_path(self) -> str:
-        """Differs for each authority, since Windows caches a list by its address."""
+        """The revocation list's URL path. Each CA has its own, since Windows caches a list by its URL."""
         return f"/hearthgate-{self.certificate.serial_number:x}.crl"
 
     def revocation_list(self) -> bytes:
-        """Always empty. Windows' own TLS library refuses a certificate for which it can fetch none."""
+        """Return an empty, signed CRL. Windows' Schannel refuses a certificate whose CRL it cannot fetch."""
         start = self._clock() - BACKDATE
         return (
             x509.CertificateRevocationListBuilder()
@@ -97,14 +109,18 @@ class CertificateAuthority:
         )
 
     def context_for(self, host: str, protocols: tuple[str, ...] = ("http/1.1",)) -> ssl.SSLContext:
-        """A server context for a name or address. It is renewed when the clock moves on, or back."""
+        """Return a TLS server context for a domain or an IP address, which accepts `protocols` by ALPN.
+
+        A cached context is replaced after `RENEW_AFTER`, or if the clock is set back to before its issue.
+        """
         now = self._clock()
-        cached = self._contexts.get((host, protocols))
-        if cached and cached[0] <= now < cached[0] + RENEW_AFTER:
-            return cached[1]
+        if cached := self._contexts.get((host, protocols)):
+            issued, context = cached
+            if issued <= now < issued + RENEW_AFTER:
+                return context
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.set_alpn_protocols(protocols)
-        with tempfile.NamedTemporaryFile(dir=_MEMORY) as chain:  # ssl reads keys only from files
+        with tempfile.NamedTemporaryFile(dir=_MEMORY_FOLDER) as chain:  # `ssl` reads keys only from files.
             chain.write(_key_pem(self._leaf_key) + self.issue(host).public_bytes(Encoding.PEM) + self.pem)
             chain.flush()
             context.load_cert_chain(chain.name)
@@ -112,10 +128,11 @@ class CertificateAuthority:
         return context
 
     def issue(self, host: str) -> x509.Certificate:
+        """Return a new leaf certificate for a domain or an IP address."""
         alternative = x509.IPAddress(ip_address(host)) if canonical_ip(host) else x509.DNSName(host)
-        address = x509.UniformResourceIdentifier(f"http://{CHECK_DOMAIN}{self.revocation_path}")
-        revocations = x509.DistributionPoint([address], relative_name=None, reasons=None, crl_issuer=None)
-        subject = _name(host if len(host) <= MAX_COMMON_NAME else None)
+        crl_url = x509.UniformResourceIdentifier(f"http://{CHECK_DOMAIN}{self.revocation_path}")
+        revocations = x509.DistributionPoint([crl_url], relative_name=None, reasons=None, crl_issuer=None)
+        subject = _subject(host if len(host) <= MAX_COMMON_NAME else None)
         return (
             _builder(subject, self._leaf_key, self._clock(), LEAF_LIFETIME, is_ca=False)
             .issuer_name(self.certificate.subject)
@@ -132,16 +149,19 @@ class CertificateAuthority:
 
 
 def rotate_ca(state_dir: Path) -> None:
-    atomic_write(state_dir / "ca.pem", _new_authority(_utc_now()))
+    """Replace the CA with a new one, which every device must then be told to trust."""
+    atomic_write(state_dir / "ca.pem", _new_ca(_utc_now()))
 
 
-def _new_authority(now: datetime) -> bytes:
-    if now < EARLIEST:  # a Pi has no clock battery, and its authority would be born expired
+def _new_ca(now: datetime) -> bytes:
+    """Return a new key and its self-signed certificate, as the contents of `ca.pem`."""
+    # A Pi has no clock battery. A CA that was made before the clock is set could prove to have expired.
+    if now < EARLIEST:
         raise UserError(
             f"The clock says {now:%Y-%m-%d}. It must be set before a certificate authority is made."
         )
     key = ec.generate_private_key(ec.SECP256R1())
-    subject = _name(f"Hearthgate CA {secrets.token_hex(3)}")
+    subject = _subject(f"Hearthgate CA {secrets.token_hex(3)}")
     certificate = _builder(subject, key, now, CA_LIFETIME, is_ca=True).issuer_name(subject)
     return _key_pem(key) + certificate.sign(key, hashes.SHA256()).public_bytes(Encoding.PEM)
 
@@ -149,6 +169,7 @@ def _new_authority(now: datetime) -> bytes:
 def _builder(
     subject: x509.Name, key: ec.EllipticCurvePrivateKey, now: datetime, lifetime: timedelta, *, is_ca: bool
 ) -> x509.CertificateBuilder:
+    """Begin a certificate with what the CA's and the leaves' have in common."""
     usage = x509.KeyUsage(
         digital_signature=True,
         key_cert_sign=is_ca,
@@ -167,13 +188,13 @@ def _builder(
         .serial_number(x509.random_serial_number())
         .not_valid_before(now - BACKDATE)
         .not_valid_after(now - BACKDATE + lifetime)
-        .add_extension(x509.BasicConstraints(is_ca, 0 if is_ca else None), critical=True)
+        .add_extension(x509.BasicConstraints(ca=is_ca, path_length=0 if is_ca else None), critical=True)
         .add_extension(usage, critical=True)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
     )
 
 
-def _name(common_name: str | None) -> x509.Name:
+def _subject(common_name: str | None) -> x509.Name:
     parts = [(NameOID.ORGANIZATION_NAME, "Hearthgate"), (NameOID.COMMON_NAME, common_name)]
     return x509.Name([x509.NameAttribute(oid, value) for oid, value in parts if value])
 

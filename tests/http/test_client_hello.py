@@ -7,18 +7,18 @@ from hypothesis import strategies as st
 
 from hearthgate.http.client_hello import ClientHello, HelloError, Incomplete, read_client_hello
 
-names = st.from_regex(r"[a-z]{1,20}(\.[a-z]{2,9}){1,3}", fullmatch=True)
+hosts = st.from_regex(r"[a-z]{1,20}(\.[a-z]{2,9}){1,3}", fullmatch=True)
 protocol_lists = st.lists(st.sampled_from(["h2", "http/1.1", "mqtt"]), unique=True)
 
 
-def real_hello(name, protocols=()):
+def real_hello(host, protocols=()):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
     if protocols:
         context.set_alpn_protocols(protocols)
     outgoing = ssl.MemoryBIO()
     with contextlib.suppress(ssl.SSLWantReadError):
-        context.wrap_bio(ssl.MemoryBIO(), outgoing, server_hostname=name).do_handshake()
+        context.wrap_bio(ssl.MemoryBIO(), outgoing, server_hostname=host).do_handshake()
     return outgoing.read()
 
 
@@ -27,10 +27,10 @@ def in_records(hello, size):
     return b"".join(hello[:3] + len(piece).to_bytes(2) + piece for piece in pieces)
 
 
-@given(st.none() | names, protocol_lists, st.integers(1, 600))
-def test_any_division_into_records_reads_the_same(name, protocols, size):
-    assert read_client_hello(in_records(real_hello(name, protocols), size)) == ClientHello(
-        name, tuple(protocols)
+@given(st.none() | hosts, protocol_lists, st.integers(1, 600))
+def test_any_division_into_records_reads_the_same(host, protocols, size):
+    assert read_client_hello(in_records(real_hello(host, protocols), size)) == ClientHello(
+        host, tuple(protocols)
     )
 
 
@@ -50,7 +50,7 @@ def test_damage_gives_an_answer_or_a_hello_error(changes):
         assert isinstance(read_client_hello(bytes(hello)), ClientHello | Incomplete)
 
 
-def test_the_name_is_made_canonical_or_refused():
+def test_the_sni_is_made_canonical_or_refused():
     assert (
         read_client_hello(real_hello("example.test").replace(b"example", b"ExAmPlE")).server_name
         == "example.test"

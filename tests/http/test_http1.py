@@ -129,33 +129,38 @@ def test_an_early_refusal_of_an_upload_arrives(client, origin):
 
 
 def test_a_slow_reader_holds_the_origin_back(client, origin):
-    sent, finished = [0], threading.Event()
+    sent = 0
+    finished = threading.Event()
 
     def flood(handler):
+        nonlocal sent
         try:
             handler.start_chunks()
-            while sent[0] < 1024:
+            while sent < 1024:
                 handler.chunk(bytes(2**20))
-                sent[0] += 1
+                sent += 1
         finally:
             finished.set()
 
     reply = client.open(origin.script(flood))
     assert not finished.wait(1.5)
-    assert sent[0] < 64
+    assert sent < 64
     reply.close()
     reply.connection.close()
     assert finished.wait(10)
 
 
 def test_two_gigabytes_cross_each_way_in_constant_memory(box, client, plain_origin):
-    block, count = random.Random(2).randbytes(2**20), 2048
-    proxy, peak = psutil.Process(box.process.pid), [0]
+    block = random.Random(2).randbytes(2**20)
+    count = 2048
+    proxy = psutil.Process(box.process.pid)
+    peak = 0
     before = proxy.memory_info().rss
 
     def blocks():
+        nonlocal peak
         for _ in range(count):
-            peak[0] = max(peak[0], proxy.memory_info().rss)
+            peak = max(peak, proxy.memory_info().rss)
             yield block
 
     def swallow_then_flood(handler):
@@ -164,7 +169,7 @@ def test_two_gigabytes_cross_each_way_in_constant_memory(box, client, plain_orig
 
     reply = client.open(plain_origin.script(swallow_then_flood), method="PUT", body=blocks())
     assert all(reply.read(len(block)) == block for _ in range(count))
-    assert peak[0] - before < 20 * 2**20
+    assert peak - before < 20 * 2**20
 
 
 def test_every_request_is_recorded_by_host_alone(box, client, origin):

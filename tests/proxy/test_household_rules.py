@@ -11,7 +11,7 @@ from tests.support.http2 import Http2Client
 from tests.support.origin import Origin
 from tests.support.pictures import CARD, between
 
-NAMES = (
+DOMAINS = (
     "localhost",
     "adult.test",
     "fine.test",
@@ -42,13 +42,13 @@ def client(box, internet_root):
 @pytest.fixture
 def origin(internet_ca, upstream):
     upstream.add("www.reddit.com", "A", "127.0.0.1")
-    with Origin(internet_ca.issue_cert(*NAMES)) as server:
+    with Origin(internet_ca.issue_cert(*DOMAINS)) as server:
         server.serve(CARD, path="/")
         yield server
 
 
-def at(origin, name):
-    return origin.base.replace("localhost", name) + "/"
+def at(origin, host):
+    return origin.base.replace("localhost", host) + "/"
 
 
 def by_address(client, origin, server_name, host):
@@ -57,7 +57,7 @@ def by_address(client, origin, server_name, host):
         return read_reply(sock)
 
 
-def test_a_blocked_name_gets_a_page_with_the_reason(client, origin, plain_origin):
+def test_a_blocked_domain_gets_a_page_with_the_reason(client, origin, plain_origin):
     for server in (origin, plain_origin):
         reply = client.get(at(server, "adult.test"))
         assert (reply.status, server.seen) == (403, [])
@@ -91,7 +91,7 @@ def test_the_proxy_dials_the_safe_search_server(client, origin, internet_ca, ups
         assert by_address(client, origin, "www.google.com", "www.google.com").body == b"safe results"
 
 
-def test_side_doors_are_shut(client, origin):
+def test_filter_bypasses_are_refused(client, origin):
     assert client.get(at(origin, "fine.test"), {"Accept": "application/dns-message"}).status == 403
     assert client.get(origin.serve(b"", headers={"Alt-Svc": 'h3=":443"'})).headers["Alt-Svc"] is None
     client.set("--mode", "names-only")
@@ -141,7 +141,8 @@ def test_a_pause_cuts_what_is_open(box, client, origin, plain_origin, mode):
 
 
 def test_bedtime_cuts_what_is_open_when_extra_time_runs_out(box, client, origin):
-    profile, now = client.join("child"), datetime.now(UTC)
+    profile = client.join("child")
+    now = datetime.now(UTC)
     hours = "-".join(f"{now + timedelta(hours=offset):%H:%M}" for offset in (-1, 1))
     box.change("profile", "schedule", profile, "bedtime", hours)
     assert b"bedtime" in client.get(at(origin, "fine.test")).body

@@ -12,7 +12,8 @@ from tests.support.client import Client
 
 async def test_a_lease_waits_for_room_and_then_gives_up():
     budget = MemoryBudget(total=1000, per_device=100, wait=0.2)
-    first, second = Lease(budget, 1), Lease(budget, 1)
+    first = Lease(budget, 1)
+    second = Lease(budget, 1)
     await first.resize(80)
     with pytest.raises(BudgetError):
         await second.resize(80)
@@ -27,7 +28,8 @@ async def test_floods_leave_room_for_a_device_that_holds_little():
         with pytest.raises(BudgetError):
             for _ in range(1000):
                 await Lease(budget, device).resize(1)
-    await (lease := Lease(budget, 4)).resize(10)
+    lease = Lease(budget, 4)
+    await lease.resize(10)
     assert lease.size == 10
 
 
@@ -42,12 +44,8 @@ def test_a_device_has_a_share_of_the_connections(box, client, origin):
 
 
 def test_large_headers_cross_and_huge_ones_are_refused(client, origin):
-    assert (
-        client.get(
-            origin.serve(b"", headers={"Content-Security-Policy": "a" * 50_000}), {"Cookie": "a" * 50_000}
-        ).status
-        == 200
-    )
+    url = origin.serve(b"", headers={"Content-Security-Policy": "a" * 50_000})
+    assert client.get(url, {"Cookie": "a" * 50_000}).status == 200
     assert client.get(origin.serve(b""), {"Cookie": "a" * 70_000}).status == 400
     assert client.get(origin.serve(b"", headers={"Link": "a" * 70_000})).status == 502
 

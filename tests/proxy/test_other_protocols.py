@@ -76,7 +76,7 @@ def test_grpc_beside_a_web_site_is_learnt_but_exempts_no_browser(box, origin, in
     assert Http2Client(client, origin.base).get(origin.serve(CARD)).body.startswith(b"<svg")
 
 
-def breakage(box, client):
+def interception_failures(box, client):
     return eventually(lambda: [row for row in box.json("broken") if row["device"] == client.address])
 
 
@@ -86,7 +86,7 @@ def test_a_rejected_certificate_is_listed_and_never_exempted(box, client, origin
     for _ in range(4):
         with pytest.raises(ssl.SSLCertVerificationError):
             client.secure(origin.base, context=pinned)
-    (row,) = breakage(box, client)
+    (row,) = interception_failures(box, client)
     assert (row["host"], "rejected" in row["reason"]) == ("localhost", True)
     assert is_placeholder(client.get(origin.serve(CARD)))
 
@@ -94,7 +94,7 @@ def test_a_rejected_certificate_is_listed_and_never_exempted(box, client, origin
 def test_repeated_challenges_are_listed(box, client, origin):
     url = origin.serve(b"prove it", headers={"cf-mitigated": "challenge"}, status=403)
     assert [client.get(url).body for _ in range(3)] == [b"prove it"] * 3
-    assert "real browser" in breakage(box, client)[0]["reason"]
+    assert "real browser" in interception_failures(box, client)[0]["reason"]
     assert origin.seen[0][1]["Via"] is None
 
 

@@ -20,7 +20,8 @@ def issuer(sock):
 
 def test_a_large_hello_in_two_writes_is_reassembled(client, origin):
     client.context.set_alpn_protocols(["http/1.1", *(letter * 200 for letter in "abcdefgh")])
-    incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+    incoming = ssl.MemoryBIO()
+    outgoing = ssl.MemoryBIO()
     tls = client.context.wrap_bio(incoming, outgoing, server_hostname="localhost")
     with pytest.raises(ssl.SSLWantReadError):
         tls.do_handshake()
@@ -60,18 +61,18 @@ def test_a_bad_origin_certificate_gets_a_page_and_no_request(client, internet_ca
 def without_its_issuer(ca, issuer_url):
     """A certificate that is served alone, and says where its issuer can be had."""
     issued = ca.issue_cert("localhost")
-    model = x509.load_pem_x509_certificate(issued.cert_chain_pems[0].bytes())
+    template = x509.load_pem_x509_certificate(issued.cert_chain_pems[0].bytes())
     access = x509.AccessDescription(
         AuthorityInformationAccessOID.CA_ISSUERS, x509.UniformResourceIdentifier(issuer_url)
     )
     builder = x509.CertificateBuilder(
-        model.issuer,
-        model.subject,
-        model.public_key(),
-        model.serial_number,
-        model.not_valid_before_utc,
-        model.not_valid_after_utc,
-        list(model.extensions),
+        template.issuer,
+        template.subject,
+        template.public_key(),
+        template.serial_number,
+        template.not_valid_before_utc,
+        template.not_valid_after_utc,
+        list(template.extensions),
     ).add_extension(x509.AuthorityInformationAccess([access]), False)
     leaf = builder.sign(serialization.load_pem_private_key(ca.private_key_pem.bytes(), None), hashes.SHA256())
     return trustme.LeafCert(issued.private_key_pem.bytes(), leaf.public_bytes(serialization.Encoding.PEM), [])
@@ -96,7 +97,7 @@ def test_the_address_that_the_client_chose_is_dialled(client, internet_ca):
             assert read_reply(sock).body == b"at A"
 
 
-def test_an_address_without_a_name_is_intercepted_too(client, origin):
+def test_an_address_without_sni_is_intercepted_too(client, origin):
     assert is_placeholder(client.get(origin.serve(CARD).replace("localhost", "127.0.0.1")))
 
 
@@ -123,7 +124,9 @@ def test_a_tunnel_ends_when_its_device_moves_to_pictures(box, origin, internet_r
         assert sock.recv(1) == b""
 
 
-def test_an_exempt_name_is_tunnelled_but_only_to_its_own_address(own_box, origin, internet_ca, internet_root):
+def test_an_exempt_domain_is_tunnelled_but_only_to_its_own_address(
+    own_box, origin, internet_ca, internet_root
+):
     client = Client(own_box, internet_root)
     own_box.change("rule", "add", "never-intercept", "https://LOCALHOST/login")
     assert client.get(origin.serve(CARD)).body == CARD

@@ -5,6 +5,7 @@ import socket
 import ssl
 from collections import Counter
 from contextlib import closing, suppress
+from operator import countOf
 from pathlib import Path
 from typing import Self
 
@@ -27,6 +28,12 @@ _TLS_HANDSHAKE = b"\x16"
 
 
 class AdminServer:
+    """Serves the admin site over both HTTP and HTTPS on each port, telling them apart by the first byte.
+
+    It accepts sockets itself, ahead of aiohttp, to learn each connection's caller: the device at the far
+    end, which the proxy names in a PROXY header when it relays the connection.
+    """
+
     def __init__(
         self,
         state_dir: Path,
@@ -35,8 +42,11 @@ class AdminServer:
         home: HomeNetwork,
         ports: tuple[int, ...],
     ) -> None:
-        self._ca, self._home = ca, home
+        self._ca = ca
+        self._home = home
+        # The caller's address for each connection that aiohttp has. The app reads this too.
         self._callers: dict[web.RequestHandler, str] = {}
+        # How many connections from each address have yet to be handed to aiohttp.
         self._opening: Counter[str] = Counter()
         self._app = AdminApp(state_dir, household, ca, ports, self._callers)
         self._runner = web.AppRunner(
@@ -53,39 +63,52 @@ class AdminServer:
         await self._runner.cleanup()
 
     async def serve(self, sock: socket.socket, peer: Endpoint) -> None:
+        """Hand an accepted socket to aiohttp, or close it if the peer is not let in."""
         address = peer[0]
-        for handler in [each for each in self._callers if not each.connected]:
-            del self._callers[handler]
-        open_now = self._opening[address] + sum(each == address for each in self._callers.values())
+        is_let_in = self._lets_in(address)
         self._opening[address] += 1
         try:
             with sock, suppress(OSError, EOFError, ProxyHeaderError):
-                if self._home.member(address) and (
-                    open_now < MAX_CONNECTIONS_PER_ADDRESS or _is_the_box(address)
-                ):
+                if is_let_in:
                     async with asyncio.timeout(OPENING_SECONDS):
                         await self._hand_over(sock, address)
         finally:
-            self._opening -= Counter([address])
+            self._opening -= Counter([address])  # Subtracting a counter also drops the entry at zero.
+
+    def _lets_in(self, address: str) -> bool:
+        """Only the home network is let in. The box has no limit, since its proxy connects for any device."""
+        for closed in [handler for handler in self._callers if not handler.connected]:
+            del self._callers[closed]
+        if not self._home.member(address):
+            return False
+        open_now = self._opening[address] + countOf(self._callers.values(), address)
+        return open_now < MAX_CONNECTIONS_PER_ADDRESS or _is_the_box(address)
 
     async def _hand_over(self, sock: socket.socket, caller: str) -> None:
+        # Only the box's own proxy may name another caller, or one device could pass for another.
         if _is_the_box(caller):
             header = await read_proxy_header(sock)
             if header:
                 caller = header.source[0]
+        context = None
         start = await peek(sock, 1)
-        context = self._context(endpoint(sock.getsockname())[0]) if start[:1] == _TLS_HANDSHAKE else None
+        if start.startswith(_TLS_HANDSHAKE):
+            local_address, _ = endpoint(sock.getsockname())
+            context = self._tls_context(local_address)
         if self._runner.server:
             handler = self._runner.server()
-            connecting = asyncio.get_running_loop().connect_accepted_socket
-            await connecting(lambda: handler, socket.socket(fileno=sock.detach()), ssl=context)
+            await asyncio.get_running_loop().connect_accepted_socket(
+                lambda: handler, socket.socket(fileno=sock.detach()), ssl=context
+            )
             self._callers[handler] = caller
 
-    def _context(self, local_address: str) -> ssl.SSLContext:
-        def choose(connection: ssl.SSLObject | ssl.SSLSocket, name: str | None, _: object) -> None:
-            # Only the box's own names: a certificate for any other would be one to impersonate it with.
-            if name and is_our_host(name.lower()) and not canonical_ip(name):
-                connection.context = self._ca.context_for(name.lower())
+    def _tls_context(self, local_address: str) -> ssl.SSLContext:
+        """Return a context whose certificate is for the host in the SNI, or else for the local address."""
+
+        def choose(connection: ssl.SSLObject | ssl.SSLSocket, host: str | None, _: object) -> None:
+            # Only the box's own hosts get a certificate. One for any other host could impersonate that host.
+            if host and is_our_host(host.lower()) and not canonical_ip(host):
+                connection.context = self._ca.context_for(host.lower())
 
         context = self._ca.context_for(local_address)
         context.sni_callback = choose

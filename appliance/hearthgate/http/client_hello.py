@@ -1,23 +1,34 @@
-"""Reading the server name and the offered protocols from a TLS ClientHello (RFC 8446, 4.1.2)."""
+"""Reading the server name (SNI) and the offered protocols (ALPN) from a TLS ClientHello (RFC 8446, 4.1.2)."""
 
 from dataclasses import dataclass
 
 from hearthgate.policy.domains import split_authority
 
 HANDSHAKE = 22
-MAX_HELLO_BYTES = 2**15  # with post-quantum key shares, real ones take about 2 KB
-_RECORD_HEADER = 5
-_CLIENT_HELLO, _SERVER_NAME, _ALPN = 1, 0, 16
+"""The type of a handshake record, and so the first byte of every TLS connection."""
+MAX_HELLO_BYTES = 2**15  # With post-quantum key shares, a real hello takes about 2 KB.
+
+_RECORD_HEADER_BYTES = 5  # The type takes one byte, the version two and the length two.
+_MESSAGE_HEADER_BYTES = 4  # The type takes one byte and the length three.
+_VERSION_BYTES = 2
+_RANDOM_BYTES = 32
+_CLIENT_HELLO = 1
+_SNI_EXTENSION = 0
+_ALPN_EXTENSION = 16
 
 
 class HelloError(Exception):
-    pass
+    """The bytes are not a valid ClientHello, and more bytes would not make them one."""
 
 
 @dataclass(frozen=True, slots=True)
 class ClientHello:
+    """What a TLS client says about itself before anything is encrypted."""
+
     server_name: str | None
+    """The SNI, in canonical spelling."""
     protocols: tuple[str, ...]
+    """The ALPN offers, in the client's order."""
 
     @property
     def offers_only_http2(self) -> bool:
@@ -26,19 +37,25 @@ class ClientHello:
 
 @dataclass(frozen=True, slots=True)
 class Incomplete:
+    """The hello has not all arrived."""
+
     needs: int
     """The fewest bytes, counted from the start, that are worth another look."""
 
 
 class _Cursor:
+    """Reads TLS's big-endian fields in order. It is true while bytes remain."""
+
     def __init__(self, data: bytes) -> None:
-        self._data, self._position = data, 0
+        self._data = data
+        self._position = 0
 
     def __bool__(self) -> bool:
         return self._position < len(self._data)
 
     def take(self, count: int) -> bytes:
-        start, self._position = self._position, self._position + count
+        start = self._position
+        self._position += count
         if self._position > len(self._data):
             raise HelloError("a length points past the end")
         return self._data[start : self._position]
@@ -47,41 +64,53 @@ class _Cursor:
         return int.from_bytes(self.take(width))
 
     def vector(self, width: int) -> bytes:
+        """Read a length of `width` bytes, and then that many bytes (RFC 8446, 3.4)."""
         return self.take(self.number(width))
 
 
 def read_client_hello(data: bytes) -> ClientHello | Incomplete:
-    message, position = bytearray(), 0
-    # The message may be spread over several records (RFC 8446, 5.1).
-    while len(message) < 4 or len(message) < 4 + int.from_bytes(message[1:4]):
-        start = position + _RECORD_HEADER
+    """Parse the first bytes of a connection. Raises `HelloError`."""
+    message = _first_message(data)
+    if isinstance(message, Incomplete):
+        return message
+    if message.number(1) != _CLIENT_HELLO:
+        raise HelloError("not a ClientHello")
+    extensions = _extensions(_Cursor(message.vector(3)))
+    server_name = _server_name(extensions.get(_SNI_EXTENSION))
+    return ClientHello(server_name, _protocols(extensions.get(_ALPN_EXTENSION)))
+
+
+def _first_message(data: bytes) -> _Cursor | Incomplete:
+    """Gather the first handshake message, which may be spread over several records (RFC 8446, 5.1)."""
+    message = bytearray()
+    position = 0
+    while len(message) < _MESSAGE_HEADER_BYTES + int.from_bytes(message[1:_MESSAGE_HEADER_BYTES]):
+        start = position + _RECORD_HEADER_BYTES
         if len(data) < start:
             return Incomplete(start)
-        end = start + int.from_bytes(data[start - 2 : start])
-        if data[position] != HANDSHAKE or end == start:
+        length = int.from_bytes(data[start - 2 : start])
+        if data[position] != HANDSHAKE or not length:
             raise HelloError("not a handshake record")
+        end = start + length
         if end > MAX_HELLO_BYTES:
             raise HelloError(f"over {MAX_HELLO_BYTES} bytes")
         if len(data) < end:
             return Incomplete(end)
         message += data[start:end]
         position = end
-    whole = _Cursor(bytes(message))
-    if whole.number(1) != _CLIENT_HELLO:
-        raise HelloError("not a ClientHello")
-    extensions = _extensions(_Cursor(whole.vector(3)))
-    return ClientHello(_server_name(extensions.get(_SERVER_NAME)), _protocols(extensions.get(_ALPN)))
+    return _Cursor(bytes(message))
 
 
 def _extensions(hello: _Cursor) -> dict[int, bytes]:
-    hello.take(2 + 32)  # version, random
-    for width in (1, 2, 1):  # session id, cipher suites, compression methods
-        hello.vector(width)
+    hello.take(_VERSION_BYTES + _RANDOM_BYTES)
+    hello.vector(1)  # session ID
+    hello.vector(2)  # cipher suites
+    hello.vector(1)  # compression methods
     listed = _Cursor(hello.vector(2) if hello else b"")
     extensions: dict[int, bytes] = {}
     while listed:
         kind = listed.number(2)
-        if kind in extensions:  # the origin might believe the other one
+        if kind in extensions:  # The proxy might go by one copy, and the origin by the other.
             raise HelloError("an extension is repeated")
         extensions[kind] = listed.vector(2)
     return extensions
@@ -93,15 +122,19 @@ def _server_name(extension: bytes | None) -> str | None:
     names = _Cursor(_Cursor(extension).vector(2))
     names.take(1)  # name type
     try:
-        name = names.vector(2).decode("ascii")
-        return split_authority(f"[{name}]" if name.count(":") > 1 else name)[0]
+        host = names.vector(2).decode("ascii")
+        if host.count(":") > 1:  # An IPv6 address needs brackets to be read as an authority.
+            host = f"[{host}]"
+        return split_authority(host)[0]
     except ValueError:
         raise HelloError("the server name is not a host name") from None
 
 
 def _protocols(extension: bytes | None) -> tuple[str, ...]:
-    names = _Cursor(_Cursor(extension).vector(2) if extension else b"")
+    if not extension:
+        return ()
+    offers = _Cursor(_Cursor(extension).vector(2))
     protocols = []
-    while names:
-        protocols.append(names.vector(1).decode("latin-1"))
+    while offers:
+        protocols.append(offers.vector(1).decode("latin-1"))
     return tuple(protocols)

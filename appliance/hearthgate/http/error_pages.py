@@ -12,11 +12,12 @@ _PAGE = Template(files(__package__).joinpath("page.html").read_text())
 
 
 def failure_page(failure: RequestFailure) -> Response:
+    """Return a page that explains the failure. A refusal's page also links to the access request form."""
     headers = Headers(
         {
             "Content-Type": "text/html; charset=utf-8",
             "Cache-Control": "no-store",
-            # A player that can read a refusal stops; one that cannot takes it for a bad network, and retries.
+            # A video player stops if it can read the refusal. Otherwise it blames the network and retries.
             "Access-Control-Allow-Origin": "*",
             "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'",
         }

@@ -81,7 +81,7 @@ class Http1Downstream:
         elif "Content-Length" not in response.headers:
             chunked = self._is_http11  # For HTTP/1.0, closing the connection ends the body.
         framing = "Transfer-Encoding: chunked\r\n" if chunked else ""
-        # The rest of an unfinished upload stands between us and the next request.
+        # The rest of an unfinished upload would have to be read before the next request.
         self.keep_alive = self.keep_alive and self._is_http11 and self._reader.finished
         if not self.keep_alive:
             framing += "Connection: close\r\n"

@@ -12,101 +12,125 @@ from hearthgate.policy.decisions import Action, Decision
 
 Headers = CIMultiDict[str]
 Body = bytes | AsyncIterator[bytes]
-"""Bytes when all of it has arrived."""
+"""A body is `bytes` if all of it has arrived, and otherwise an iterator that can be read once."""
 
 MAX_HEADER_BYTES = 2**16
+"""The limit on one header field."""
 MAX_HEAD_BYTES = 2**18
+"""The limit on all of a message's header fields together."""
 MAX_HEADERS = 256
 
 TOKEN_CHARACTER = r"[-!#$%&'*+.^_`|~0-9A-Za-z]"  # RFC 9110, 5.6.2
 
-# RFC 9110, 7.6.1. Trailers are not relayed, so nothing may announce them.
+# These fields concern one connection (RFC 9110, 7.6.1). Trailer is here because trailers are not relayed.
 _HOP_BY_HOP = (
-    *("Connection", "Keep-Alive", "Proxy-Connection", "Proxy-Authorization", "Proxy-Authenticate"),
-    *("Transfer-Encoding", "TE", "Trailer", "Upgrade"),
+    "Connection",
+    "Keep-Alive",
+    "Proxy-Connection",
+    "Proxy-Authorization",
+    "Proxy-Authenticate",
+    "Transfer-Encoding",
+    "TE",
+    "Trailer",
+    "Upgrade",
 )
 
 
 class RequestFailure(Exception):
-    """Why a request gets an error page. The message is written for the person who sees it."""
+    """Why a request gets an error page.
+
+    `title` and `detail` are written for the person who sees the page. `decision` goes in the activity log.
+    """
 
     def __init__(self, status: int, title: str, detail: str) -> None:
         super().__init__(f"{title}: {detail}")
-        self.status, self.title, self.detail = status, title, detail
+        self.status = status
+        self.title = title
+        self.detail = detail
         self.decision = Decision(Action.FAIL, str(self))
 
 
 class Refusal(RequestFailure):
-    """The household's policy says no."""
+    """The household's policy does not let the device reach this host."""
 
     def __init__(self, host: str, decision: Decision) -> None:
         reason = decision.reason
         super().__init__(403, f"{host} is blocked", f"{reason[0].upper()}{reason[1:]}.")
-        self.host, self.decision = host, decision
+        self.host = host
+        self.decision = decision
 
 
 class Destination(NamedTuple):
+    """Where an upstream connection goes."""
+
     name: str
-    """What the origin must prove it is."""
+    """The host that the origin's certificate must match."""
     address: str
-    """What is dialled: the name, or the address that the client had chosen."""
+    """What is dialled: a host to resolve, or an IP address, such as the one that the client had chosen."""
     port: int
     tls: bool
 
 
 @dataclass(frozen=True, slots=True)
 class Client:
-    """One connection from a device."""
+    """What is known about the downstream connection that a request came on."""
 
     address: str
     target: tuple[str, int] | None = None
-    """Where it was headed, from CONNECT or from a redirect. None if each request says."""
+    """Where the connection was headed, by CONNECT or the firewall's redirect. None if each request says."""
     hello: ClientHello | None = None
-    """None without TLS."""
+    """None if the connection has no TLS."""
 
 
 @dataclass(slots=True)
 class Request:
+    """A request without its hop-by-hop headers. Its fields may be changed on its way upstream."""
+
     method: str
     target: str
     headers: Headers
     body: Body = b""
     upgrade: str | None = None
+    """The protocol that the client asks to switch to, such as `websocket`."""
 
 
 @dataclass(slots=True)
 class Response:
+    """A response from an origin, or from the proxy itself. Whoever sends it downstream adds the framing."""
+
     status: int
     headers: Headers
     body: Body = b""
     reason: str = ""
     switched: Stream | None = None
-    """After a 101, the origin's connection."""
+    """After a 101, the origin's connection, which is relayed to the client from then on."""
 
 
 class Downstream(Protocol):
-    """The client's side of one request."""
+    """The client's side of one request, in either HTTP version."""
 
     def inform(self, response: Response) -> None:
         """Send an interim response."""
 
     async def send(self, response: Response) -> None:
-        """Send the final response. If its body fails, the client must see it broken off."""
+        """Send the final response. If reading its body fails, the client sees the response broken off."""
 
     def finish_connection(self) -> None:
         """Have the client open a new connection for its next request."""
 
 
 Fetch = Callable[[Request], Awaitable[Response]]
-"""Asks the same origin."""
+"""Sends a request to the origin that the current exchange is with."""
 Handler = Callable[[Request, Downstream], Awaitable[None]]
+"""Answers one request."""
 
 
 def end_to_end(received: MultiMapping[str]) -> Headers:
+    """Return a copy without the hop-by-hop fields, including any that Connection names."""
     headers = CIMultiDict(received)
     for value in received.getall("Connection", ()):
         for name in value.lower().replace(" ", "").split(","):
-            if name not in ("host", "content-length"):  # naming these would reframe the message
+            if name not in ("host", "content-length"):  # Dropping these would reroute or reframe the message.
                 headers.popall(name, None)
     for name in _HOP_BY_HOP:
         headers.popall(name, None)
@@ -114,4 +138,5 @@ def end_to_end(received: MultiMapping[str]) -> Headers:
 
 
 def has_no_body(method: str, status: int) -> bool:
+    """Tell whether a response is bodiless whatever its headers say (RFC 9112, 6.3)."""
     return method == "HEAD" or status < 200 or status in (204, 304)

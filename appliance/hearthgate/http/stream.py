@@ -5,15 +5,22 @@ from collections import deque
 from collections.abc import Callable
 from typing import cast
 
+# Reading from the socket pauses while more than this is waiting to be read from the stream.
 BUFFER_BYTES = 2**18
 # How long a peer may say nothing, or read nothing, in the middle of a message. Long polls take minutes.
 SILENCE_SECONDS = 900.0
-# A client that still wants its reply ends its half with the request. One that ends it later has given up.
+# A client that half-closes this soon after its last bytes still wants the response. A later half-close
+# means that the client has given up.
 HALF_CLOSE_SECONDS = 0.5
 
 
 class Stream(asyncio.Protocol):
-    """Unlike asyncio's streams, this one copies nothing and tells its owner when the peer hangs up."""
+    """One TCP or TLS connection, for one reader at a time.
+
+    Unlike asyncio's streams, it hands over the transport's chunks without copying them, and calls
+    `on_hangup` if the peer ends the connection. With `half_close`, it can still be written to after the peer
+    has finished sending, which asyncio's TLS does not support.
+    """
 
     transport: asyncio.Transport
 
@@ -33,22 +40,22 @@ class Stream(asyncio.Protocol):
 
     @property
     def is_quiet(self) -> bool:
-        """Open, with nothing unread."""
+        """Whether the connection is open and has nothing waiting to be read."""
         return not (self._chunks or self._ended)
 
     @property
     def protocol(self) -> str | None:
-        """What the TLS handshake agreed on, if anything."""
+        """The protocol that ALPN agreed on, if any."""
         tls = self.transport.get_extra_info("ssl_object")
         return tls.selected_alpn_protocol() if tls else None
 
     async def read(self, timeout: float | None = SILENCE_SECONDS) -> bytes:
-        """The next bytes, or none at the end."""
+        """Return the next bytes, or none at the end. Raises `TimeoutError`, or what broke the connection."""
         if self.is_quiet:
-            self._readable = waiter = self._loop.create_future()
+            self._readable = self._loop.create_future()
             timer = self._loop.call_later(timeout, self._time_out) if timeout else None
             try:
-                await waiter
+                await self._readable
             finally:
                 if timer:
                     timer.cancel()
@@ -64,20 +71,25 @@ class Stream(asyncio.Protocol):
         return chunk
 
     async def peek(self, timeout: float | None) -> bytes:
-        self.unread(chunk := await self.read(timeout))
+        """Like `read`, but leave the bytes to be read again."""
+        chunk = await self.read(timeout)
+        self.unread(chunk)
         return chunk
 
     def unread(self, chunk: bytes) -> None:
+        """Put bytes back, so that the next `read` returns them."""
         if chunk:
             self._chunks.appendleft(chunk)
             self._buffered += len(chunk)
 
     def write(self, *parts: bytes | memoryview) -> None:
+        """Queue the parts as one write, without waiting. Raises `ConnectionResetError` once closed."""
         if self.transport.is_closing():
             raise ConnectionResetError("the connection was closed")
         self.transport.write(parts[0] if len(parts) == 1 else b"".join(parts))
 
     async def drain(self) -> None:
+        """Wait until the write buffer has room. Raises `TimeoutError` if the peer has stopped reading."""
         if not self._writable.is_set():
             async with asyncio.timeout(SILENCE_SECONDS):
                 await self._writable.wait()
@@ -90,12 +102,16 @@ class Stream(asyncio.Protocol):
             self._loop.call_later(SILENCE_SECONDS, self.abort)
 
     def abort(self) -> None:
+        """Close at once, and drop whatever has not gone out."""
         self.on_hangup = None
         self.transport.abort()
 
+    # The event loop calls the methods of `asyncio.Protocol` that follow.
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
-        # While we are paused, uvloop's TLS layer reads on, and drops what it holds if it meets the end.
+        # uvloop's TLS layer must not read ahead while reading is paused: if it reached the end of the
+        # connection, it would drop the bytes that it held.
         if set_limits := getattr(transport, "set_read_buffer_limits", None):
             set_limits(high=1, low=0)
 
@@ -109,6 +125,7 @@ class Stream(asyncio.Protocol):
         self._wake_reader()
 
     def eof_received(self) -> bool:
+        """Return whether to keep the connection open for writing."""
         self._ended = True
         self._wake_reader()
         gave_up = self.on_hangup and self._loop.time() - self._last_heard > HALF_CLOSE_SECONDS
@@ -138,7 +155,7 @@ class Stream(asyncio.Protocol):
 
 
 async def relay(first: Stream, second: Stream) -> None:
-    """Copy both ways until both have ended or one fails."""
+    """Copy both ways until both directions have ended or one fails, and then close both streams."""
 
     async def copy(source: Stream, sink: Stream) -> None:
         while chunk := await source.read(timeout=None):
@@ -149,13 +166,14 @@ async def relay(first: Stream, second: Stream) -> None:
         else:
             sink.transport.write_eof()
 
-    first.on_hangup = second.on_hangup = None
+    first.on_hangup = None
+    second.on_hangup = None
     try:
         async with asyncio.TaskGroup() as both:
             both.create_task(copy(first, second))
             both.create_task(copy(second, first))
     except* OSError:
-        pass  # a peer that resets its connection is no fault of the proxy
+        pass  # A peer that resets its connection is no fault of the proxy.
     finally:
         first.close()
         second.close()

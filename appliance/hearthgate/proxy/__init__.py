@@ -1,20 +1,29 @@
-"""The filtering proxy.
+"""The filtering proxy: the life of a device's connection, and of each request on it.
 
-    listener     accepts sockets from the home network
+    listener            accepts connections from the home network, and counts them
        |
-    connection   answers CONNECT, peeks at what follows, and chooses:
-       |-- refuse
-       |-- tunnel     TLS that is not intercepted, and protocols that are not the web
+    connection          answers CONNECT, then refuses, tunnels or intercepts the connection
+       |-- protocol_sniffing   peeks at the first bytes: TLS, HTTP or something else
+       |-- alpn                tells TLS that may carry web pages from TLS that cannot
        |
-    http1, http2  thin fronts: frames in and out, nothing more
+    (hearthgate.http)   turns HTTP/1 or HTTP/2 into requests
        |
-    exchange     one request: admit, fetch, screen, send, record; the one failure handler
-       |-- partial    ranges and 304s, which cannot be judged as they are
-       |-- screening  holds pictures until they are judged, against the `budget`; everything else streams
-       |-- video      lets each stretch go once `video_walk` has had its key frames scored
+    exchange            admits, fetches, filters, sends and records one request, and handles its failure
+       |-- (hearthgate.filtering)   scans the response, and replaces what the policy blocks
        |
-    origins      pooled HTTP/1.1 to the origin, over `dialer`, which guards the addresses
+    upstream            reaches the origin
 
-Messages are parsed by aiohttp's parsers but written here. aiohttp's server and client add headers and
-drop bytes that are not UTF-8, and a proxy must do neither.
+Terms:
+
+    downstream   The device's side of the proxy. The program that connects from there is the client.
+    upstream     The far side of the proxy.
+    origin       The server that the client wants to reach.
+    explicit     The client knows of the proxy, and names the origin by CONNECT or by an absolute URL.
+    transparent  The firewall redirects the client to the proxy, and the kernel tells where it was headed.
+    admit        To ask the policy whether a device may reach a host, and how.
+    tunnel       To relay a connection's bytes both ways without reading them.
+    intercept    To end the client's TLS here with a certificate from the box's CA, so that its requests
+                 can be read (MITM). The proxy speaks TLS to the origin separately.
+    exchange     One request and its response.
+    SNI, ALPN    The host, and the protocols such as `h2`, that a TLS ClientHello names unencrypted.
 """

@@ -1,4 +1,4 @@
-"""Telling TLS that carries no web pages from TLS that might, by what the client offers to speak."""
+"""Telling TLS that carries no web pages from TLS that might, by what the client offers in ALPN."""
 
 from contextlib import suppress
 
@@ -7,43 +7,57 @@ from cachetools import TTLCache
 from hearthgate.http.client_hello import ClientHello
 from hearthgate.http.messages import Destination, RequestFailure
 from hearthgate.proxy.upstream.dialer import Dialer
-from hearthgate.proxy.upstream.trust import peeking_context
+from hearthgate.proxy.upstream.trust import probe_context
 
-REMEMBERED = 2048
+MAX_REMEMBERED = 2048
 REMEMBER_SECONDS = 24 * 3600
 
-# Mail, directory, chat, push and call services, whose clients often name no protocol. Browsers always do.
+# Clients of the mail, directory, chat, push and call services on these ports often offer no protocol.
+# Browsers always offer one.
 _SERVICE_PORTS = {465, 563, 636, 990, 993, 995, 5061, 5223, 5228, 5349, 6697, 8883}
 
 
 class AlpnClassifier:
+    """Decides which TLS connections are worth intercepting, and remembers which origins are gRPC servers.
+
+    Intercepting other protocols would only break them. In doubt, a connection counts as web traffic.
+    """
+
     def __init__(self, dialer: Dialer) -> None:
         self._dialer = dialer
-        self._grpc: TTLCache[tuple[str, str, int], bool] = TTLCache(REMEMBERED, REMEMBER_SECONDS)
+        self._grpc: TTLCache[tuple[str, str, int], bool] = TTLCache(MAX_REMEMBERED, REMEMBER_SECONDS)
 
     async def is_web(self, client: str, destination: Destination, hello: ClientHello) -> bool:
+        """Tell whether the connection may carry web pages. This may probe the origin."""
         offered = hello.protocols
         if not offered:
             return destination.port not in _SERVICE_PORTS
         if any(protocol.startswith("http/1") for protocol in offered):
-            return True  # every browser offers it
+            return True  # Every browser offers HTTP/1.1.
         if "h2" not in offered or "grpc-exp" in offered:
             return False
-        # HTTP/2 alone is gRPC, or a tool that can fetch a picture. Without proof, it is taken for the tool.
+        # A client that offers HTTP/2 alone is either gRPC or a tool that can fetch a picture. It is taken for
+        # such a tool unless the origin speaks only HTTP/2, or `note_grpc` has been called.
         key = client, destination.name, destination.port
         if key not in self._grpc:
-            self._grpc[key] = not await self._speaks(client, destination, "http/1.1") and await self._speaks(
-                client, destination, "h2"
-            )
+            self._grpc[key] = await self._speaks_only_http2(client, destination)
         return not self._grpc[key]
 
-    def note_grpc(self, client: str, name: str, port: int) -> None:
-        """Affects only hellos that offer HTTP/2 alone, so no browser can bring about its own exemption."""
-        self._grpc[client, name, port] = True
+    def note_grpc(self, client: str, host: str, port: int) -> None:
+        """Have the client's later connections to this origin tunnelled as gRPC.
+
+        Only hellos that offer HTTP/2 without HTTP/1.1 are affected, so a browser cannot exempt itself.
+        """
+        self._grpc[client, host, port] = True
+
+    async def _speaks_only_http2(self, client: str, destination: Destination) -> bool:
+        if await self._speaks(client, destination, "http/1.1"):
+            return False
+        return await self._speaks(client, destination, "h2")
 
     async def _speaks(self, client: str, destination: Destination, protocol: str) -> bool:
         with suppress(RequestFailure):
-            probe = await self._dialer.connect(client, destination, peeking_context(protocol))
+            probe = await self._dialer.connect(client, destination, probe_context(protocol))
             chosen = probe.protocol
             probe.abort()
             return chosen == protocol

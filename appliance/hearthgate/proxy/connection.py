@@ -45,20 +45,24 @@ from hearthgate.store.activity.writer import ActivityLog, Kind
 from hearthgate.store.live import LiveHousehold
 from hearthgate.system.sockets import Endpoint, endpoint
 
+# How long a client may take to say what it wants, and again to complete the TLS handshake.
 OPENING_SECONDS = 30.0
 HTTPS_PORT = 443
-DNS_PORTS = (53, 853)
+DNS_PORTS = (53, 853)  # These carry plain DNS and DoT.
 
 _WEB_PORTS = (80, HTTPS_PORT)
 _WEB_PROTOCOLS = ("h2", "http/1.1")
+_HTTP2_PREFACE_START = b"PRI * "  # RFC 9113, 3.4
 _NOT_THE_WEB = Decision(Action.TUNNEL, "not web traffic")
 
 
 @dataclass(frozen=True, slots=True)
 class ProxyContext:
+    """The long-lived objects that all connections share."""
+
     household: LiveHousehold
     activity: ActivityLog
-    authority: CertificateAuthority
+    ca: CertificateAuthority
     dialer: Dialer
     protocols: AlpnClassifier
     exchanges: ExchangeRunner
@@ -66,18 +70,40 @@ class ProxyContext:
 
 
 class Connection:
+    """One connection from a device, from its first byte to its close.
+
+    It learns where the connection is headed, from the firewall's redirect or from CONNECT, and peeks at what
+    the client sends first. Then:
+
+    - Plain HTTP is served request by request, and each exchange is admitted by itself.
+    - TLS is admitted by its SNI and its address, and is intercepted, tunnelled or refused.
+    - Any other protocol is admitted by where it is headed, and is tunnelled or refused.
+
+    The socket is only peeked at until that choice is made, so a tunnel's origin gets every byte that follows
+    the CONNECT. A `Connection` must be made in the task that runs it, since cancelling that task ends it.
+    """
+
     def __init__(self, shared: ProxyContext, sock: socket.socket, peer: Endpoint, device: Device) -> None:
         task = asyncio.current_task()
         assert task
-        self._shared, self._peer, self._device, self._task = shared, peer, device, task
+        self._task = task
+        self._shared = shared
         self._sock = sock
+        self._peer = peer
+        self._client = peer[0]
+        self._device = device
+        # The stream takes the socket over once the sniffing is done.
         self._stream: Stream | None = None
+        # The origin is dialled early if the client is silent, in case the origin speaks first.
         self._early_origin: Stream | None = None
+        # The target comes from CONNECT or the redirect. The host is the SNI, or else the target's host.
         self._target: Endpoint | None = None
         self._host = ""
+        # Plain HTTP is never admitted as a whole connection, so this stays None for it.
         self._admitted: Decision | None = None
 
     async def run(self) -> None:
+        """Serve the connection to its end, record any failure, and close the socket."""
         try:
             await self._serve()
         except RequestFailure as failure:
@@ -86,14 +112,20 @@ class Connection:
         except HelloError as error:
             self._record(Decision(Action.REFUSE, f"the TLS hello is not valid: {error}"))
         except (OSError, EOFError):
-            pass  # the device hung up or fell silent
+            pass  # The device hung up or fell silent.
         except asyncio.CancelledError:
-            pass  # a task that ended with it would keep its frames, and any picture in them, in a cycle
+            # A task that ended with this exception would hold its traceback in a reference cycle, and with
+            # it any picture that the frames refer to.
+            pass
         finally:
-            (self._stream or self._sock).close()
+            if self._stream:
+                self._stream.close()
+            else:
+                self._sock.close()
             self._drop_early_origin()
 
     def recheck(self) -> None:
+        """End the connection if the policy would no longer treat it as it did at the start."""
         if self._admitted and self._admit().action is not self._admitted.action:
             self._task.cancel()
 
@@ -102,13 +134,16 @@ class Connection:
         async with asyncio.timeout(OPENING_SECONDS):
             opening = await self._open()
         hello = opening if isinstance(opening, ClientHello) else None
-        self._host = (hello and hello.server_name) or self._host
+        if hello and hello.server_name:
+            self._host = hello.server_name
+        # Unknown bytes that are headed nowhere also go to the HTTP parser, which answers them with a 400.
         if opening is SniffedProtocol.HTTP or not (hello or self._target):
             await self._serve_requests(await self._accept(), None)
             return
-        if not self._host:
+        if not self._host:  # TLS that is sent to the proxy's own port without SNI names no origin.
             return
-        self._admitted = decision = self._admit()
+        decision = self._admit()
+        self._admitted = decision
         if hello and await self._should_intercept(hello, decision):
             await self._intercept(hello)
         elif decision.action is Action.REFUSE:
@@ -124,25 +159,32 @@ class Connection:
     async def _open(self) -> ClientHello | SniffedProtocol:
         """Learn where the connection is headed, and what it begins with."""
         if redirected := redirected_from(self._sock):
-            self._target, self._host = redirected, redirected[0]
+            self._target = redirected
+            self._host = redirected[0]
         opening = await self._sniff_protocol()
-        if self._shared.dialer.made(self._peer, redirected or endpoint(self._sock.getsockname())):
+        dialled = redirected if redirected else endpoint(self._sock.getsockname())
+        if self._shared.dialer.made(self._peer, dialled):
             raise RequestFailure(
                 508, "The request loops back", "This address leads to the Hearthgate proxy itself."
             )
-        return await self._answer_connect() if opening is SniffedProtocol.CONNECT else opening
+        if opening is SniffedProtocol.CONNECT:
+            return await self._answer_connect()
+        return opening
 
     async def _answer_connect(self) -> ClientHello | SniffedProtocol:
+        """Accept or refuse a CONNECT request, and return what the client sends after it."""
         self._target = await read_connect(self._sock)
         self._host = self._target[0]
         decision = self._admit()
+        # Browsers show no page for a refused CONNECT. A device that trusts the CA is therefore let in, so
+        # that it can be shown the block page inside TLS.
         if decision.action is Action.REFUSE and self._device.mode is not Mode.PICTURES:
             raise Refusal(self._host, decision)
-        if canonical_ip(self._host):
-            await self._shared.dialer.permitted_addresses(self._peer[0], self._host)
+        if canonical_ip(self._host):  # A forbidden address raises here, while a page can still be sent.
+            await self._shared.dialer.permitted_addresses(self._client, self._host)
         self._sock.send(b"HTTP/1.1 200 Connection established\r\n\r\n")
         if self._device.mode is Mode.UNFILTERED:
-            return SniffedProtocol.OTHER  # without waiting, since in some protocols the server speaks first
+            return SniffedProtocol.OTHER  # There is nothing to filter, and the server may speak first.
         opening = await self._sniff_protocol()
         if opening is SniffedProtocol.CONNECT:
             raise RequestFailure(403, "Another proxy cannot be used", "Its traffic would not be filtered.")
@@ -158,7 +200,7 @@ class Connection:
 
     async def _dial_early(self) -> Stream | None:
         if self._admit().action is not Action.REFUSE and not self._is_dns(None):
-            self._early_origin = await self._shared.dialer.connect(self._peer[0], self._destination(), None)
+            self._early_origin = await self._shared.dialer.connect(self._client, self._destination(), None)
         return self._early_origin
 
     def _drop_early_origin(self) -> None:
@@ -167,69 +209,84 @@ class Connection:
             self._early_origin = None
 
     def _admit(self) -> Decision:
+        """Ask the current policy about both the host and the address. Either can refuse the connection."""
         policy = self._shared.household.policy
         self._device = policy.devices.get(self._device.id, self._device)
         return admit_all(policy, self._device, (self._host, self._destination().address), time.time())
 
     def _destination(self) -> Destination:
-        address, port = self._target or (self._host, HTTPS_PORT)
+        if not self._target:
+            return Destination(self._host, self._host, HTTPS_PORT, tls=True)
+        address, port = self._target
         return Destination(self._host, address, port, tls=True)
 
     def _is_dns(self, hello: ClientHello | None) -> bool:
+        """Tell whether the connection leads to another DNS server, which would be a filter bypass."""
         return self._destination().port in DNS_PORTS or (hello is not None and "dot" in hello.protocols)
 
     async def _should_intercept(self, hello: ClientHello, decision: Decision) -> bool:
-        if decision.action is Action.REFUSE:  # for the block page, if the device would believe it
-            return self._device.mode is Mode.PICTURES and "http/1.1" in (hello.protocols or ["http/1.1"])
+        if decision.action is Action.REFUSE:
+            # A refused connection is intercepted to show the block page, if the device trusts the CA.
+            may_be_browser = not hello.protocols or "http/1.1" in hello.protocols
+            return self._device.mode is Mode.PICTURES and may_be_browser
         if decision.action is not Action.INTERCEPT or self._is_dns(hello):
             return False
-        return await self._shared.protocols.is_web(self._peer[0], self._destination(), hello)
+        return await self._shared.protocols.is_web(self._client, self._destination(), hello)
 
     async def _intercept(self, hello: ClientHello) -> None:
+        """End the client's TLS here. Serve HTTP inside it, and relay anything else over TLS of our own."""
         try:
-            stream = await self._accept(self._shared.authority.context_for(self._host, _WEB_PROTOCOLS))
+            stream = await self._accept(self._shared.ca.context_for(self._host, _WEB_PROTOCOLS))
         except OSError as error:
             self._note_failed_handshake(hello, error)
             return
         if hello.protocols or may_be_http(await stream.peek(OPENING_SECONDS)):
             await self._serve_requests(stream, hello)
-        elif (decision := self._admit()).action is Action.REFUSE:
+            return
+        decision = self._admit()
+        if decision.action is Action.REFUSE:
             self._record(decision)
         else:
-            origin = await self._shared.upstream.connect(self._peer[0], self._destination())
+            origin = await self._shared.upstream.connect(self._client, self._destination())
             self._record(_NOT_THE_WEB)
             await relay(stream, origin)
 
     def _note_failed_handshake(self, hello: ClientHello, error: OSError) -> None:
+        """Record a TLS interception failure, unless the connection was to be refused anyway."""
         if self._admitted and self._admitted.action is Action.REFUSE:
             self._record(self._admitted)
             return
         self._record(REJECTED if isinstance(error, ssl.SSLError) else HUNG_UP, Kind.BREAKAGE)
-        if hello.offers_only_http2:
-            self._shared.protocols.note_grpc(self._peer[0], self._host, self._destination().port)
+        if hello.offers_only_http2:  # gRPC libraries bring their own roots, so they reject the CA.
+            self._shared.protocols.note_grpc(self._client, self._host, self._destination().port)
 
     async def _serve_requests(self, stream: Stream, hello: ClientHello | None) -> None:
         stream.on_hangup = self._task.cancel
-        is_http2 = (await stream.peek(IDLE_SECONDS)).startswith(b"PRI * ") or stream.protocol == "h2"
+        start = await stream.peek(IDLE_SECONDS)
+        is_http2 = start.startswith(_HTTP2_PREFACE_START) or stream.protocol == "h2"
         serve = serve_http2 if is_http2 else serve_http1
         handle = self._shared.exchanges.handle if hello else self._handle_plain
-        await serve(stream, partial(handle, Client(self._peer[0], self._target, hello)))
+        await serve(stream, partial(handle, Client(self._client, self._target, hello)))
 
     async def _handle_plain(self, client: Client, request: Request, downstream: Downstream) -> None:
-        """The revocation list comes before any rule, or a block page could not be trusted."""
-        authority = self._shared.authority
-        if request.target.endswith(authority.revocation_path):
+        """Serve the CA's revocation list before any rule applies, or Windows would distrust a block page."""
+        ca = self._shared.ca
+        if request.target.endswith(ca.revocation_path):
             headers = Headers({"Content-Type": "application/pkix-crl"})
-            await downstream.send(Response(200, headers, authority.revocation_list()))
+            await downstream.send(Response(200, headers, ca.revocation_list()))
         else:
             await self._shared.exchanges.handle(client, request, downstream)
 
     async def _tunnel(self, decision: Decision) -> None:
         destination = self._destination()
-        # An exemption is not for whatever address claims the name.
-        if decision.server or decision.by_name or self._host == CHECK_DOMAIN:
-            destination = destination._replace(address=decision.server or self._host)
-        origin = self._early_origin or await self._shared.dialer.connect(self._peer[0], destination, None)
+        if decision.server:
+            destination = destination._replace(address=decision.server)
+        elif decision.by_name or self._host == CHECK_DOMAIN:
+            # An exempt host is resolved here, or any address could escape the filter by claiming its SNI.
+            destination = destination._replace(address=self._host)
+        origin = self._early_origin
+        if not origin:
+            origin = await self._shared.dialer.connect(self._client, destination, None)
         try:
             self._record(decision)
             await relay(await self._accept(), origin)
@@ -237,13 +294,14 @@ class Connection:
             origin.close()
 
     async def _accept(self, context: ssl.SSLContext | None = None) -> Stream:
+        """Hand the socket over to a `Stream`. With a context, complete the TLS handshake too."""
         stream = Stream(half_close=context is None)
         await asyncio.get_running_loop().connect_accepted_socket(
             lambda: stream,
             socket.socket(fileno=self._sock.detach()),
             ssl=context,
             ssl_handshake_timeout=OPENING_SECONDS if context else None,
-            # When this runs out, uvloop drops the end of a reply that a slow reader has yet to take.
+            # This is long, since uvloop then drops whatever a slow reader has yet to take of a response.
             ssl_shutdown_timeout=SILENCE_SECONDS if context else None,
         )
         self._stream = stream

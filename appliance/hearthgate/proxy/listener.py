@@ -9,6 +9,7 @@ from hearthgate.policy.decisions import Action, Decision
 from hearthgate.proxy.connection import Connection, ProxyContext
 from hearthgate.store.activity.writer import Kind
 from hearthgate.system.lan import HomeNetwork
+from hearthgate.system.sockets import Endpoint
 
 MAX_CONNECTIONS_PER_DEVICE = 1024
 
@@ -18,14 +19,20 @@ log = logging.getLogger(__name__)
 
 
 class Listener:
+    """Runs a `Connection` for each socket from the home network, up to a limit for each device."""
+
     def __init__(self, shared: ProxyContext, home: HomeNetwork) -> None:
-        self._shared, self._home = shared, home
+        self._shared = shared
+        self._home = home
         self._connections: set[Connection] = set()
         self._rechecked = (0, 0)
         self._counts: Counter[int] = Counter()
 
     def recheck_connections(self) -> None:
-        """End the open connections that the settings, or the hour, no longer allow."""
+        """End the open connections and exchanges that the policy, or the time of day, no longer allows.
+
+        A call does nothing if neither the policy nor the clock's second has changed since the last one.
+        """
         moment = self._shared.household.policy.revision, int(time.time())
         if moment != self._rechecked:
             self._rechecked = moment
@@ -33,7 +40,8 @@ class Listener:
             for connection in self._connections:
                 connection.recheck()
 
-    async def serve(self, sock: socket.socket, peer: tuple[str, int]) -> None:
+    async def serve(self, sock: socket.socket, peer: Endpoint) -> None:
+        """Serve an accepted socket to its end, and close it."""
         if not self._home.member(peer[0]):
             sock.close()
             return

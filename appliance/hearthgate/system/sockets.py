@@ -13,16 +13,18 @@ PEEK_BYTES = 2**16
 ACCEPT_RETRY_SECONDS = 0.1
 
 Endpoint = tuple[str, int]
+"""An address and a port."""
 
 log = logging.getLogger(__name__)
 
 
 def endpoint(address: tuple[str, int]) -> Endpoint:
+    """Put a socket address in canonical spelling, in which an IPv4-mapped address is plain IPv4."""
     return canonical_ip(address[0]) or address[0], address[1]
 
 
 def listening_socket(address: str, port: int, kind: socket.SocketKind = socket.SOCK_STREAM) -> socket.socket:
-    """A bound, non-blocking socket. `::` takes IPv4 as well."""
+    """Return a bound, non-blocking socket. One that is bound to `::` takes IPv4 as well."""
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     sock = socket.socket(family, kind)
     try:
@@ -41,13 +43,16 @@ def listening_socket(address: str, port: int, kind: socket.SocketKind = socket.S
 
 
 def authority(host: str, port: int) -> str:
+    """Write `host:port` as in a URL, with brackets round an IPv6 address."""
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 async def accept_forever(
     listening: socket.socket, serve: Callable[[socket.socket, Endpoint], Coroutine[Any, Any, None]]
 ) -> None:
-    loop, tasks = asyncio.get_running_loop(), set[asyncio.Task[None]]()
+    """Run `serve` as a task for each new connection, which `serve` must close. Cancelling ends them all."""
+    loop = asyncio.get_running_loop()
+    tasks: set[asyncio.Task[None]] = set()
     try:
         while True:
             try:
@@ -56,7 +61,8 @@ async def accept_forever(
                 log.warning("Cannot accept a connection: %s", error)
                 await asyncio.sleep(ACCEPT_RETRY_SECONDS)
                 continue
-            tasks.add(task := asyncio.create_task(serve(sock, endpoint(peer))))
+            task = asyncio.create_task(serve(sock, endpoint(peer)))
+            tasks.add(task)
             task.add_done_callback(tasks.discard)
     finally:
         for task in tasks:
@@ -65,8 +71,13 @@ async def accept_forever(
 
 
 async def peek(sock: socket.socket, at_least: int) -> bytes:
+    """Wait for `at_least` bytes, and return what has arrived without consuming it.
+
+    Raises `EOFError` if the peer hangs up first.
+    """
     loop = asyncio.get_running_loop()
     readable = asyncio.Event()
+    # Peeked bytes keep a socket readable, so without the low-water mark a wait for more would spin.
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, at_least)
     loop.add_reader(sock.fileno(), readable.set)
     try:

@@ -5,23 +5,30 @@ from dataclasses import dataclass
 from hearthgate.policy.domains import BOX_DOMAIN, CHECK_DOMAIN
 from hearthgate.system.lan import is_loopback, own_addresses
 
+_ALL_INTERFACES = ("0.0.0.0", "::")
+
 
 @dataclass(frozen=True, slots=True)
 class AdminSite:
+    """Where the admin site listens."""
+
     listen: str
     ports: tuple[int, ...]
 
     @property
     def address(self) -> str:
-        return "127.0.0.1" if self.listen in ("0.0.0.0", "::") else self.listen
+        """The address at which the proxy dials the admin site."""
+        return "127.0.0.1" if self.listen in _ALL_INTERFACES else self.listen
 
     @staticmethod
     def is_named(host: str) -> bool:
+        """Tell whether the host is one of the box's own domains, which are never looked up in DNS."""
         return host in (BOX_DOMAIN, CHECK_DOMAIN)
 
     def is_at(self, address: str, port: int) -> bool:
+        """Tell whether a connection to this address and port reaches the admin site."""
         if port not in self.ports:
             return False
-        if self.listen in ("0.0.0.0", "::"):
+        if self.listen in _ALL_INTERFACES:
             return is_loopback(address) or address in own_addresses()
         return address == self.listen

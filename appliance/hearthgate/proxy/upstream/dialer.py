@@ -21,62 +21,62 @@ from hearthgate.system.proxy_protocol import UNKNOWN_PORT, ProxyHeader
 from hearthgate.system.sockets import Endpoint, endpoint
 
 CONNECT_SECONDS = 15.0
-NEXT_ADDRESS_SECONDS = 0.25  # RFC 8305
+# The next address is tried after this long, while the earlier attempts go on (Happy Eyeballs, RFC 8305).
+NEXT_ADDRESS_SECONDS = 0.25
 
 Resolve = Callable[[str], Awaitable[tuple[Sequence[str], Sequence[str]]]]
-"""A name's addresses, and the aliases that led to them."""
+"""Returns a host's addresses, and the CNAME aliases that led to them."""
 
 
 class Dialer:
+    """Opens every upstream connection.
+
+    It never lets another machine reach an address that is private to the box, it applies the policy to a
+    host's CNAMEs, and it tells the admin site which device a connection is for.
+    """
+
     def __init__(self, resolve: Resolve, household: LiveHousehold, admin: AdminSite) -> None:
-        self._resolve, self._household, self._admin = resolve, household, admin
+        self._resolve = resolve
+        self._household = household
+        self._admin = admin
         self._open: WeakValueDictionary[tuple[Endpoint, Endpoint], Stream] = WeakValueDictionary()
 
     def made(self, source: Endpoint, target: Endpoint) -> bool:
-        """True if a connection that arrived is one of our own, however it found its way back."""
+        """Tell whether the dialer opened this connection. Accepting one means that a request has looped."""
         return (source, target) in self._open
 
     async def connect(self, client: str, destination: Destination, context: ssl.SSLContext | None) -> Stream:
-        """Raises `RequestFailure`, or `SSLCertVerificationError` for the caller to look into."""
-        name = destination.name
+        """Open a connection, with TLS if there is a context.
+
+        Raises `RequestFailure`, except that `SSLCertVerificationError` is left for the caller, who may be
+        able to complete the certificate's chain.
+        """
+        host = destination.name
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
-                if self._admin.is_named(destination.address):
-                    addresses, port = [self._admin.address], self._admin.ports[0]
-                else:
-                    addresses, port = (
-                        await self.permitted_addresses(client, destination.address),
-                        destination.port,
-                    )
-                sock = await start_connection(
-                    [_address_info(address, port) for address in addresses],
-                    happy_eyeballs_delay=NEXT_ADDRESS_SECONDS if len(addresses) > 1 else None,
-                )
-                if port in self._admin.ports:
-                    peer = endpoint(sock.getpeername())
-                    if self._admin.is_at(*peer):
-                        sock.send(ProxyHeader((client, UNKNOWN_PORT), peer).encode())
+                sock = await self._dial(client, destination)
                 return await self._wrap(sock, destination, context)
         except ssl.SSLCertVerificationError:
             raise
         except TimeoutError:
-            raise RequestFailure(504, "The site did not answer", f"Connecting to {name} timed out.") from None
+            raise RequestFailure(504, "The site did not answer", f"Connecting to {host} timed out.") from None
         except ssl.SSLError as error:
-            detail = f"The secure connection to {name} failed: {str(error.reason).lower().replace('_', ' ')}."
+            cause = str(error.reason).lower().replace("_", " ")
+            detail = f"The secure connection to {host} failed: {cause}."
             raise RequestFailure(502, "No secure connection to the site", detail) from None
         except OSError as error:
             cause = os.strerror(error.errno).lower() if error.errno else "the connection failed"
-            raise RequestFailure(502, "The site cannot be reached", f"{name}: {cause}.") from None
+            raise RequestFailure(502, "The site cannot be reached", f"{host}: {cause}.") from None
 
     async def permitted_addresses(self, client: str, host: str) -> list[str]:
-        if host == NOWHERE:
+        """Resolve a host to the addresses that the client may reach, or raise `RequestFailure` if none."""
+        if host == NOWHERE:  # The device still has a blocked DNS answer in its cache.
             raise RequestFailure(503, "The site was blocked a moment ago", "Try again in a minute.")
-        found, aliases = ([host], []) if canonical_ip(host) else await self._resolve(host)
-        if aliases:
-            policy, device, now = self._household.policy, await self._household.identify(client), time.time()
-            refusal = admit_aliases(policy, device, aliases, now)
-            if refusal and not admit(policy, device, host, now).allowed:
-                raise Refusal(host, refusal)
+        found: Sequence[str] = [host]
+        if not canonical_ip(host):
+            found, aliases = await self._resolve(host)
+            if aliases:
+                await self._admit_aliases(client, host, aliases)
         addresses = [address for address in map(canonical_ip, found) if address]
         if not addresses:
             raise RequestFailure(502, "The site was not found", f"The name {host} could not be resolved.")
@@ -87,6 +87,33 @@ class Dialer:
                 403, "This address is not reachable", f"{host} is private to the Hearthgate box."
             )
         return permitted
+
+    async def _admit_aliases(self, client: str, host: str, aliases: Sequence[str]) -> None:
+        """Raise `Refusal` if a CNAME leads to a refused domain, unless a parent has allowed the host."""
+        policy = self._household.policy
+        device = await self._household.identify(client)
+        now = time.time()
+        refusal = admit_aliases(policy, device, aliases, now)
+        if refusal and not admit(policy, device, host, now).allowed:
+            raise Refusal(host, refusal)
+
+    async def _dial(self, client: str, destination: Destination) -> socket.socket:
+        if self._admin.is_named(destination.address):
+            addresses = [self._admin.address]
+            port = self._admin.ports[0]
+        else:
+            addresses = await self.permitted_addresses(client, destination.address)
+            port = destination.port
+        sock = await start_connection(
+            [_address_info(address, port) for address in addresses],
+            happy_eyeballs_delay=NEXT_ADDRESS_SECONDS if len(addresses) > 1 else None,
+        )
+        # However the admin site was reached, it must learn whose connection this is, or it would see the box.
+        if port in self._admin.ports:
+            peer = endpoint(sock.getpeername())
+            if self._admin.is_at(*peer):
+                sock.send(ProxyHeader((client, UNKNOWN_PORT), peer).encode())
+        return sock
 
     async def _wrap(
         self, sock: socket.socket, destination: Destination, context: ssl.SSLContext | None
@@ -105,11 +132,15 @@ class Dialer:
 
 
 def keep_alive(sock: socket.socket) -> None:
-    """Tunnels have no idle limit, so the kernel has to notice a peer that vanished."""
+    """Turn on TCP keepalive, and turn off Nagle's algorithm.
+
+    Tunnels have no idle limit, so the kernel has to notice a peer that has vanished.
+    """
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
 def _address_info(address: str, port: int) -> tuple[int, int, int, str, Endpoint]:
+    """Describe an address as `getaddrinfo` would."""
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     return family, socket.SOCK_STREAM, socket.IPPROTO_TCP, "", (address, port)

@@ -5,6 +5,7 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, suppress
+from http.client import HTTP_PORT
 
 from cryptography import x509
 from yarl import URL
@@ -20,31 +21,41 @@ from hearthgate.http.http1_codec import (
 from hearthgate.http.messages import Body, Destination, Headers, Request, RequestFailure, Response, end_to_end
 from hearthgate.http.stream import SILENCE_SECONDS, Stream
 from hearthgate.proxy.upstream.dialer import Dialer
-from hearthgate.proxy.upstream.trust import Trust, issuer_address, peeking_context
+from hearthgate.proxy.upstream.trust import Trust, issuer_url, probe_context
 
 IDLE_SECONDS = 60.0
 MAX_IDLE = 512
-# A request that cannot be repeated does not risk a connection that the origin may be closing.
+# A request that cannot be repeated reuses only a connection that has been idle for less than this, since the
+# origin may be closing an older one.
 FRESH_SECONDS = 2.0
 MAX_MISSING_ISSUERS = 3
 MAX_ISSUER_BYTES = 2**16
 ISSUER_SECONDS = 10.0
 
 _IDEMPOTENT = {"GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE"}
-_ISSUER_UNKNOWN = (20, 21)  # OpenSSL's X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY, _VERIFY_LEAF_SIGNATURE
+# OpenSSL's X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY and X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE.
+_ISSUER_UNKNOWN = (20, 21)
 _BROKEN = (OSError, EOFError, InvalidMessage)
 
 _PoolKey = tuple[str, Destination]
-"""Devices share no connection: some kinds of authentication belong to one."""
+"""A client and a destination. Devices share no connection, since NTLM and the like authenticate one."""
 
 
 class _Unanswered(RequestFailure):
-    """The connection ended before the first byte of a reply."""
+    """The connection ended before the first byte of a response."""
 
 
 class UpstreamPool:
+    """Sends requests to origins, whose certificates it verifies, and keeps their connections for reuse.
+
+    An origin may close an idle connection just as it is reused. The request is then sent again on a new
+    connection, but only if it is idempotent and its body is still at hand.
+    """
+
     def __init__(self, dialer: Dialer, trust: Trust) -> None:
-        self._dialer, self._trust = dialer, trust
+        self._dialer = dialer
+        self._trust = trust
+        # Each list holds connections with the time at which they fell idle, oldest first.
         self._idle: dict[_PoolKey, list[tuple[float, Stream]]] = {}
         self._idle_count = 0
 
@@ -56,10 +67,15 @@ class UpstreamPool:
         cleanup: ExitStack,
         inform: Callable[[Response], None] | None = None,
     ) -> Response:
-        """The response, with its body still to be read. Closing `cleanup` gives up the connection."""
+        """Return the origin's response, whose body may still be arriving. Interim responses go to `inform`.
+
+        The connection returns to the pool when the body ends. If `cleanup` is closed before that, so is the
+        connection. Both this call and reading the body raise `RequestFailure`.
+        """
         key = client, destination
         repeatable = request.method in _IDEMPOTENT and isinstance(request.body, bytes)
-        if stream := self._take_idle(key, IDLE_SECONDS if repeatable else FRESH_SECONDS):
+        max_age = IDLE_SECONDS if repeatable else FRESH_SECONDS
+        if stream := self._take_idle(key, max_age):
             try:
                 return await cleanup.enter_context(_RoundTrip(self, key, stream)).run(request, inform)
             except _Unanswered:
@@ -69,10 +85,10 @@ class UpstreamPool:
         return await cleanup.enter_context(_RoundTrip(self, key, stream)).run(request, inform)
 
     async def connect(self, client: str, destination: Destination, *, complete_chain: bool = True) -> Stream:
+        """Open a new connection, and verify the origin if it uses TLS. Raises `RequestFailure`."""
+        context = self._trust.context if destination.tls else None
         try:
-            return await self._dialer.connect(
-                client, destination, self._trust.context if destination.tls else None
-            )
+            return await self._dialer.connect(client, destination, context)
         except ssl.SSLCertVerificationError as error:
             if complete_chain and error.verify_code in _ISSUER_UNKNOWN:
                 with suppress(RequestFailure, ValueError, TimeoutError):
@@ -83,17 +99,20 @@ class UpstreamPool:
             raise RequestFailure(502, "The site's certificate is not valid", detail) from None
 
     def keep(self, key: _PoolKey, stream: Stream) -> None:
+        """Take a connection back. A full pool first closes those of the key that it has held longest."""
         if self._idle_count >= MAX_IDLE:
             self._close_idle(next(iter(self._idle)), 0)
         self._idle.setdefault(key, []).append((time.monotonic(), stream))
         self._idle_count += 1
 
     def close_idle(self, older_than: float = IDLE_SECONDS) -> None:
+        """Close the connections that have been idle this long, or that the origin closed or wrote to."""
         for key in list(self._idle):
             self._close_idle(key, older_than)
 
     def _close_idle(self, key: _PoolKey, older_than: float) -> None:
-        now, kept = time.monotonic(), []
+        now = time.monotonic()
+        kept = []
         for since, stream in self._idle.pop(key):
             if now - since < older_than and stream.is_quiet:
                 kept.append((since, stream))
@@ -104,6 +123,7 @@ class UpstreamPool:
             self._idle[key] = kept
 
     def _take_idle(self, key: _PoolKey, max_age: float) -> Stream | None:
+        """Take the most recently used connection that is still usable and younger than `max_age`."""
         idle = self._idle.get(key)
         while idle and time.monotonic() - idle[-1][0] < max_age:
             _, stream = idle.pop()
@@ -116,37 +136,47 @@ class UpstreamPool:
         return None
 
     async def _fetch_missing_issuers(self, client: str, destination: Destination) -> None:
-        """Browsers complete a chain that the origin left short, so sites get away with it."""
-        probe = await self._dialer.connect(client, destination, peeking_context("http/1.1"))
+        """Download the intermediates that the origin left out of its chain, and offer them to `Trust`.
+
+        Browsers do the same, so sites with an incomplete chain go unnoticed and must work here too.
+        """
+        probe = await self._dialer.connect(client, destination, probe_context("http/1.1"))
         leaf = probe.transport.get_extra_info("ssl_object").getpeercert(binary_form=True)
         probe.abort()
         chain = [x509.load_der_x509_certificate(leaf)]
-        while len(chain) <= MAX_MISSING_ISSUERS and (address := issuer_address(chain[-1])):
-            found = await self._download(client, URL(address))
-            load = (
-                x509.load_pem_x509_certificate
-                if found.startswith(b"-----")
-                else x509.load_der_x509_certificate
-            )
-            chain.append(load(found))
+        for _ in range(MAX_MISSING_ISSUERS):
+            url = issuer_url(chain[-1])
+            if not url:
+                return
+            chain.append(await self._download_certificate(client, URL(url)))
             if self._trust.adopt(chain[1:]):
                 return
 
-    async def _download(self, client: str, url: URL) -> bytes:
+    async def _download_certificate(self, client: str, url: URL) -> x509.Certificate:
+        """Raises `RequestFailure` if the download fails, and `ValueError` if it is no certificate."""
         host = url.raw_host or ""
         request = Request("GET", url.raw_path_qs, Headers(Host=url.host_port_subcomponent or ""))
+        destination = Destination(host, host, url.port or HTTP_PORT, tls=False)
         with ExitStack() as cleanup:
-            body = (
-                await self.fetch(client, Destination(host, host, url.port or 80, False), request, cleanup)
-            ).body
-            return await collect(body, MAX_ISSUER_BYTES) or b""
+            response = await self.fetch(client, destination, request, cleanup)
+            data = await collect(response.body, MAX_ISSUER_BYTES)
+        if data is None:
+            raise ValueError("too large for a certificate")
+        if data.startswith(b"-----"):
+            return x509.load_pem_x509_certificate(data)
+        return x509.load_der_x509_certificate(data)
 
 
 class _RoundTrip:
-    """One request and its response on one connection."""
+    """One request and its response on one connection.
 
-    def __init__(self, origins: UpstreamPool, key: _PoolKey, stream: Stream) -> None:
-        self._origins, self._key = origins, key
+    Leaving the context stops the upload and closes the connection, unless the pool already has it back.
+    """
+
+    def __init__(self, pool: UpstreamPool, key: _PoolKey, stream: Stream) -> None:
+        self._pool = pool
+        self._key = key
+        # The stream is None once the pool has it back, and the upload is None unless it is unfinished.
         self._stream: Stream | None = stream
         self._upload: asyncio.Task[None] | None = None
 
@@ -181,11 +211,13 @@ class _RoundTrip:
         elif isinstance(body, bytes):
             self._release(reader, head)
         else:
-            response.body = self._rest(body, reader, head)
+            response.body = self._stream_body(body, reader, head)
         return response
 
     def _send(self, stream: Stream, request: Request) -> None:
-        body, framing = request.body, ""
+        """Write the request. A task sends a streamed body, since the origin may answer before it ends."""
+        body = request.body
+        framing = ""
         chunked = not isinstance(body, bytes) and "Content-Length" not in request.headers
         if chunked:
             framing = "Transfer-Encoding: chunked\r\n"
@@ -198,18 +230,18 @@ class _RoundTrip:
         head = encode_head(f"{request.method} {request.target} HTTP/1.1", request.headers, framing)
         if isinstance(body, bytes):
             stream.write(head, body)
-        else:  # the origin may answer before the upload ends
+        else:
             self._upload = asyncio.create_task(self._send_body(stream, head, body, chunked))
 
     async def _send_body(self, stream: Stream, head: bytes, body: Body, chunked: bool) -> None:
         try:
             await write_message(stream, head, body, chunked=chunked)
         except _BROKEN:
-            stream.abort()  # so that the origin cannot take a part for the whole
+            stream.abort()  # The origin must not take a part of the body for the whole.
         else:
             self._upload = None
 
-    async def _rest(
+    async def _stream_body(
         self, body: AsyncIterator[bytes], reader: ResponseReader, head: ResponseHead
     ) -> AsyncIterator[bytes]:
         try:
@@ -220,18 +252,22 @@ class _RoundTrip:
         self._release(reader, head)
 
     def _release(self, reader: ResponseReader, head: ResponseHead) -> None:
+        """Give the connection back to the pool, if both messages ended cleanly and the origin allows it."""
         if self._stream and head.keep_alive and not reader.has_more and not self._upload:
-            self._origins.keep(self._key, self._stream)
+            self._pool.keep(self._key, self._stream)
             self._stream = None
 
     def _failure(self, error: Exception, *, answered: bool = True) -> RequestFailure:
-        name = self._key[1].name
+        _, destination = self._key
+        host = destination.name
         if isinstance(error, TimeoutError):
-            return RequestFailure(504, "The site stopped answering", f"{name} has been silent for too long.")
+            return RequestFailure(504, "The site stopped answering", f"{host} has been silent for too long.")
         if isinstance(error, InvalidMessage):
-            cause = " ".join(str(error).split(":")[0].split())
+            # After a colon, the parser's message quotes the offending bytes.
+            summary = str(error).partition(":")[0]
+            cause = " ".join(summary.split())
             return RequestFailure(
-                502, "The site's reply is broken", f"{name} did not send valid HTTP: {cause}"
+                502, "The site's reply is broken", f"{host} did not send valid HTTP: {cause}"
             )
         kind = RequestFailure if answered else _Unanswered
-        return kind(502, "The site hung up", f"{name} closed the connection before its reply was complete.")
+        return kind(502, "The site hung up", f"{host} closed the connection before its reply was complete.")

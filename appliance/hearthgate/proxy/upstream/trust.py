@@ -15,10 +15,15 @@ from hearthgate.errors import UserError
 
 
 class Trust:
-    """Mozilla's roots, the owner's own, and intermediates that are proven to descend from them."""
+    """Mozilla's roots, the owner's own, and intermediates that are proven to descend from them.
+
+    `context` is the TLS client context that verifies origins against all of these.
+    """
 
     def __init__(self, extra_roots: Path | None = None) -> None:
-        self._files = [Path(certifi.where()), *filter(None, [extra_roots])]
+        self._files = [Path(certifi.where())]
+        if extra_roots:
+            self._files.append(extra_roots)
         self._intermediates: list[x509.Certificate] = []
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self.context.set_alpn_protocols(["http/1.1"])
@@ -31,7 +36,8 @@ class Trust:
     def adopt(self, chain: list[x509.Certificate]) -> bool:
         """Add fetched intermediates, each issued by the next, if the last was issued by a known one.
 
-        OpenSSL would take any self-signed certificate in its store for a root, so the check comes first.
+        Return whether the chain was accepted. It is checked before anything is added, because OpenSSL would
+        take any self-signed certificate in its store for a root.
         """
         if not any(_issued_by(chain[-1], issuer) for issuer in (*self._roots, *self._intermediates)):
             return False
@@ -45,15 +51,15 @@ class Trust:
 
     @cached_property
     def _roots(self) -> list[x509.Certificate]:
-        with warnings.catch_warnings(action="ignore"):  # some old roots have a serial number of zero
+        with warnings.catch_warnings(action="ignore"):  # Some old roots have a serial number of zero.
             return [
                 root for file in self._files for root in x509.load_pem_x509_certificates(file.read_bytes())
             ]
 
 
 @cache
-def peeking_context(protocol: str) -> ssl.SSLContext:
-    """Only for looking at a handshake. It verifies nothing, so no request is ever sent over it."""
+def probe_context(protocol: str) -> ssl.SSLContext:
+    """Return a context for probes. It verifies nothing, so no request may ever be sent over it."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.set_alpn_protocols([protocol])
     context.check_hostname = False
@@ -61,17 +67,15 @@ def peeking_context(protocol: str) -> ssl.SSLContext:
     return context
 
 
-def issuer_address(certificate: x509.Certificate) -> str | None:
-    """Where a certificate says its issuer's can be had (RFC 5280, 4.2.2.1)."""
+def issuer_url(certificate: x509.Certificate) -> str | None:
+    """Return the HTTP URL of the issuer's certificate, if this one gives it (AIA, RFC 5280, 4.2.2.1)."""
     for extension in certificate.extensions:
         if isinstance(extension.value, x509.AuthorityInformationAccess):
             for access in extension.value:
-                address = str(access.access_location.value)
-                if (
-                    access.access_method == AuthorityInformationAccessOID.CA_ISSUERS
-                    and address[:7] == "http://"
-                ):
-                    return address
+                url = str(access.access_location.value)
+                is_issuer = access.access_method == AuthorityInformationAccessOID.CA_ISSUERS
+                if is_issuer and url.startswith("http://"):
+                    return url
     return None
 
 
@@ -84,4 +88,7 @@ def _issued_by(certificate: x509.Certificate, issuer: x509.Certificate) -> bool:
 
 
 def _is_ca(certificate: x509.Certificate) -> bool:
-    return any(isinstance(e.value, x509.BasicConstraints) and e.value.ca for e in certificate.extensions)
+    return any(
+        isinstance(extension.value, x509.BasicConstraints) and extension.value.ca
+        for extension in certificate.extensions
+    )
