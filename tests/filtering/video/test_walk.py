@@ -81,8 +81,11 @@ def key_frames(container, file):
         for packet in demuxer.demux():
             if packet.is_keyframe and packet.size and packet.stream.type == "video":
                 start = file.find(bytes(packet), packet.pos)
-                frames.append((start, start + packet.size))
-    return [frame for frame in frames if frame[0] >= 0]
+                # FFmpeg also knows a key frame by its contents, but the walk of an MP4 goes by the index.
+                listed = [entry.pos for entry in packet.stream.index_entries if entry.is_keyframe]
+                if container != "mp4" or start in listed:
+                    frames.append((start, start + packet.size))
+    return frames
 
 
 def changed(file, changes):
@@ -106,10 +109,15 @@ def test_a_clip_is_released_whole_however_it_is_cut(film, cuts, sizes):
 @settings(max_examples=60)
 @given(changes, st.lists(places, max_size=2), piece_sizes)
 def test_a_damaged_clip_releases_no_key_frame_unread(film, changes, cuts, sizes):
-    container, file = film
-    file = changed(file, changes)
-    frames = key_frames(container, file)
+    container, original = film
+    file = changed(original, changes)
+    frames = set(key_frames(container, file)) & set(key_frames(container, original))
     cuts = [cut % len(file) for cut in cuts]
+    # Damage can split a frame. The walk then stops there, and has read as much of it as was released.
+    [outcome] = walk_in_ranges(container, file, [], [], sizes, read_layout=real_layout)
+    if outcome.error:
+        released = len(outcome.cleared)
+        frames = [(start, min(end, released)) for start, end in frames if start < released]
     walk_in_ranges(container, file, frames, [], sizes, read_layout=real_layout)
     # A range finds its units by their signatures, so only the other promises hold once those are damaged.
     walk_in_ranges(container, file, [], cuts, sizes, read_layout=real_layout)
@@ -137,6 +145,18 @@ async def test_frames_ahead_of_their_index_are_read_whatever_box_they_lie_in(kin
 async def test_a_second_index_does_not_replace_the_first():
     file = FTYP + box(b"moov", toy_index((48, 9))) + box(b"moov", b"soun") + box(b"mdat", FRAME)
     assert await walk_range("mp4", Recorder(file), spans_of(file, FRAME)) == (file, None)
+
+
+async def test_a_header_that_takes_in_a_fragment_does_not_clear_it():
+    file = FTYP + box(b"moov", box(b"mvex"), fragment(FRAME))
+    outcome = await walk_range("mp4", Recorder(file), spans_of(file, FRAME))
+    assert isinstance(outcome.error, DamagedContainer)
+
+
+async def test_an_index_with_no_key_frame_does_not_clear_the_file():
+    file = FTYP + box(b"moov", toy_index()) + box(b"mdat", FRAME)
+    outcome = await walk_range("mp4", Recorder(file), spans_of(file, FRAME))
+    assert isinstance(outcome.error, DamagedContainer)
 
 
 @pytest.mark.parametrize("header", [FTYP, FRAGMENTED_HEADER])

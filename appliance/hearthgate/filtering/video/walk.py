@@ -314,6 +314,10 @@ class VideoWalk:
 
     async def _learn(self, header: bytes | memoryview) -> Layout:
         layout = await self.reader.layout(self.container, header)
+        if self.container == "mp4" and UNIT_STARTS["mp4"].search(layout.header):
+            raise DamagedContainer  # the header's size is wrong, and takes in fragments
+        if layout.tracks and not (layout.header or layout.keys):
+            raise DamagedContainer  # a plain MP4's index lists no key frame, though a player may find some
         # A cluster that opens in an unusual way is not found by its signature, and so counts as header.
         if self.container == "matroska" and layout.tracks and CLUSTER in layout.header:
             self._see(await self.reader.unit(self.container, [layout.header, _EMPTY_CLUSTER], None))
