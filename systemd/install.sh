@@ -16,7 +16,9 @@ END
 here=$(dirname "$(realpath "$0")")
 venv=/opt/hearthgate/venv
 unit_dir=/etc/systemd/system
-enabled=(hearthgate-{dns,proxy,admin,network}.service hearthgate-network.path hearthgate-{network,lists,upkeep}.timer)
+enabled=(hearthgate-{dns,proxy,admin,network}.service hearthgate-network.path hearthgate-{network,upkeep}.timer)
+# Earlier versions installed these units. A timer comes before its service, so that it cannot start it again.
+retired=(hearthgate-lists.{timer,service})
 declare -A places=(
     [avahi.xml]=/etc/avahi/services/hearthgate.service
     [coral.rules]=/etc/udev/rules.d/70-hearthgate-coral.rules
@@ -29,7 +31,7 @@ for unit in "$here"/units/*.* "$here"/units/*.d/*; do
     [ -d "$unit" ] || places[${unit#"$here"/}]=$unit_dir/${unit#"$here"/units/}
 done
 
-# False while an image is built.
+# This is false while an image is being built.
 is_booted() { [ -d /run/systemd/system ]; }
 
 install_packages() {
@@ -47,9 +49,22 @@ install_program() {
         source=hearthgate
     fi
     [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
-    # The code can change while the version stays.
+    # The program is always reinstalled, since its code can change while its version stays the same.
     "${pip[@]}" --force-reinstall --no-deps "$source"
     "${pip[@]}" --constraint "$here/../constraints.txt" "$source"
+}
+
+remove_retired_units() {
+    for unit in "${retired[@]}"; do
+        [ -e "$unit_dir/$unit" ] || continue
+        systemctl --quiet disable "$unit"
+        if is_booted; then
+            systemctl stop "$unit"
+            # A unit that has failed stays listed after its file has gone. This fails for one that is not loaded.
+            systemctl reset-failed "$unit" 2>/dev/null || true
+        fi
+        rm "$unit_dir/$unit"
+    done
 }
 
 install_files() {
@@ -82,6 +97,7 @@ start() {
 }
 
 uninstall() {
+    remove_retired_units
     if [ -e "$unit_dir/hearthgate-network.service" ]; then
         systemctl --quiet disable "${enabled[@]}"
     fi
@@ -89,7 +105,7 @@ uninstall() {
         systemctl stop 'hearthgate-*.path' 'hearthgate-*.timer'
         systemctl stop 'hearthgate-*.service'
         if [ -s /run/hearthgate-network/address ]; then
-            # Before the firewall goes, or the family's devices would be forwarded unfiltered.
+            # The address goes before the firewall, or the family's devices would be forwarded unfiltered.
             xargs ip address delete </run/hearthgate-network/address || true
         fi
         nft --file - <<<'table inet hearthgate; delete table inet hearthgate'
@@ -119,6 +135,7 @@ if [ "${1:-}" = --uninstall ]; then
 fi
 install_packages
 install_program
+remove_retired_units
 install_files
 install_model
 if is_booted; then

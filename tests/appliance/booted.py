@@ -44,7 +44,7 @@ PYTHON = "sudo -u hearthgate /opt/hearthgate/venv/bin/python -u"
 OPEN_SETTINGS = """
 import itertools, pathlib
 from hearthgate.store.database import change, open_settings
-from hearthgate.store.household.settings import load_settings, store_setting
+from hearthgate.store.household.settings import store_value
 db = open_settings(pathlib.Path("/var/lib/hearthgate"))
 """
 
@@ -70,8 +70,7 @@ def fill_in(box, values):
 def wait_for_units(box):
     box.succeeds("systemctl is-system-running --wait")
     failed = {each["unit"] for each in json.loads(box.ssh("systemctl --failed --output=json"))}
-    # The mock internet has no block lists.
-    assert failed <= {"hearthgate-lists.service"}, box.ssh("journalctl -p warning -n 60")
+    assert not failed, box.ssh("journalctl -p warning -n 60")
     assert box.ssh(f"systemctl is-active {PARTS}").split() == ["active"] * 3
 
 
@@ -154,8 +153,8 @@ def test_a_client_gets_a_lease_and_sees_a_card_blocked_over_https(box):
 
 def test_the_timers_jobs_run_and_root_owns_none_of_the_state(box):
     box.ssh("sudo systemctl start hearthgate-upkeep && hearthgate network apply")
-    box.succeeds("sudo systemctl start hearthgate-lists")
-    assert "It has never loaded" in box.ssh("journalctl -u hearthgate-lists")
+    # The DNS service tries to fetch the default blocklists, which the mock internet does not have.
+    patiently(lambda: "It has never loaded" in box.ssh("journalctl -u hearthgate-dns"))
     assert box.ssh("sudo find /var/lib/hearthgate /var/cache/hearthgate ! -user hearthgate") == ""
 
 
@@ -204,8 +203,8 @@ def test_the_settings_are_whole_after_a_power_cut_in_mid_write(box):
     writing = """
 for count in itertools.count():
     with change(db):
-        store_setting(db, "first-half", count)
-        store_setting(db, "second-half", count)
+        store_value(db, "first-half", count)
+        store_value(db, "second-half", count)
     print(count)
 """
     writer = box.start(f"{PYTHON} -c {shlex.quote(OPEN_SETTINGS + writing)}")
@@ -220,7 +219,8 @@ for count in itertools.count():
     box.time_is_served.set()
     reading = """
 print(db.execute("PRAGMA integrity_check").fetchone()[0])
-print(*map(load_settings(db).get, ("first-half", "second-half")))
+for name in ("first-half", "second-half"):
+    print(db.execute("SELECT value FROM settings WHERE name = ?", [name]).fetchone()[0])
 """
     integrity, first, second = box.ssh(f"{PYTHON} -", (OPEN_SETTINGS + reading).encode()).split()
     assert integrity == "ok"
@@ -257,7 +257,14 @@ def test_installing_again_changes_nothing_and_uninstalling_keeps_the_data(box):
     snapshot = "sudo find /etc /usr/local /var/lib/hearthgate/ca.pem -type f -exec md5sum {} + | sort"
     before = box.ssh(snapshot)
 
+    # An earlier version's list timer must go in the upgrade.
+    old_unit = "/etc/systemd/system/hearthgate-lists"
+    box.ssh(f"sudo tee {old_unit}.service", b"[Service]\nType=oneshot\nExecStart=true\n")
+    box.ssh(f"sudo tee {old_unit}.timer", b"[Timer]\nOnActiveSec=1h\n[Install]\nWantedBy=timers.target\n")
+    box.ssh("sudo systemctl enable --now hearthgate-lists.timer")
+
     box.ssh("sudo systemd/install.sh --prepared .")
+    assert not box.succeeds("systemctl is-active hearthgate-lists.timer")
     assert box.ssh(snapshot) == before
     wait_for_units(box)
 

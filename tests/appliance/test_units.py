@@ -38,7 +38,7 @@ def test_systemd_finds_nothing_wrong(units):
 
 
 @needs("systemd-analyze")
-@pytest.mark.parametrize("name", ["dns", "proxy", "admin", "dhcp", "hotspot", "lists"])
+@pytest.mark.parametrize("name", ["dns", "proxy", "admin", "dhcp", "hotspot"])
 def test_units_that_face_the_network_are_confined(units, name):
     report = analyse("security", "--offline=true", units / f"hearthgate-{name}.service").stdout
     assert float(re.search(r"Overall exposure level .*: (\d+\.\d)", report)[1]) <= MAX_EXPOSURE
@@ -47,13 +47,42 @@ def test_units_that_face_the_network_are_confined(units, name):
 def test_the_units_commands_are_ones_that_hearthgate_takes(units, tmp_path):
     text = "".join(unit.read_text() for unit in units.glob("*.service")).replace("\\\n", "")
     lines = re.findall(r"^ExecStart=\S*/hearthgate (.*)", text, re.MULTILINE)
-    assert len(lines) == 7
+    assert len(lines) == 6
     for line in lines:
         words = shlex.split(line.replace("$SERVE_OPTIONS", "").replace("/boot/firmware", str(tmp_path)))
         command = main
         while isinstance(command, click.Group):
             command = command.commands[words.pop(0)]
         command.make_context(command.name, words, **main.context_settings)
+
+
+def test_the_dns_unit_downloads_lists_and_outlives_an_update(units):
+    unit = (units / "hearthgate-dns.service").read_text()
+    assert "--offline" not in unit and "PrivateNetwork" not in unit
+    assert "\nOOMPolicy=continue\n" in unit
+    assert not list(units.glob("hearthgate-lists.*"))
+
+
+def test_an_upgrade_removes_the_list_timer_once(tmp_path):
+    """The script's functions run on a folder of their own, and `systemctl` only prints its arguments."""
+    definitions, _, steps = (REPOSITORY / "systemd/install.sh").read_text().partition("\nprepared=\n")
+    assert "\nremove_retired_units\n" in steps
+    for name in ("lists.timer", "lists.service", "dns.service"):
+        (tmp_path / f"hearthgate-{name}").touch()
+    trial = f"""{definitions}
+        unit_dir={shlex.quote(str(tmp_path))}
+        systemctl() {{ echo "$@"; }}
+        is_booted() {{ true; }}
+        remove_retired_units
+        remove_retired_units
+    """
+    calls = subprocess.check_output(["bash", "-c", trial, REPOSITORY / "systemd/install.sh"], text=True)
+    assert calls.splitlines() == [
+        f"{verb} hearthgate-lists.{kind}"
+        for kind in ("timer", "service")
+        for verb in ("--quiet disable", "stop", "reset-failed")
+    ]
+    assert [path.name for path in tmp_path.iterdir()] == ["hearthgate-dns.service"]
 
 
 @needs("shellcheck")

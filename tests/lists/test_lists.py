@@ -168,6 +168,18 @@ def test_until_a_list_has_loaded_the_status_says_so(tmp_path):
     assert "adult sites are not blocked" in invoke(tmp_path, "status").stdout
 
 
+def test_only_the_lists_that_are_due_are_updated_on_request(tmp_path):
+    with closing(open_settings(tmp_path)) as db:
+        db.execute("DELETE FROM lists")
+        for name in ("fresh", "stale"):
+            (tmp_path / name).write_text(f"{name}.test")
+            invoke(tmp_path, "list", "add", tmp_path / name)
+        db.execute("UPDATE lists SET attempted = ? WHERE title = 'stale'", [time.time() - REFRESH_SECONDS])
+    result = invoke(tmp_path, "list", "update", "--due")
+    assert result.exit_code == 0
+    assert [line.partition(":")[0] for line in result.stdout.splitlines()] == ["stale"]
+
+
 def test_the_service_refreshes_a_day_old_list_while_it_answers(new_box, tmp_path):
     listed = tmp_path / "list"
     listed.write_text("always.test\nold.test\n")

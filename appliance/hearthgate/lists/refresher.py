@@ -1,37 +1,76 @@
-"""Keeping lists fresh from a running service, in a process of its own so that no query waits."""
+"""The list scheduler: it runs in the DNS service, and updates each list when it is due."""
 
 import asyncio
+import logging
+import sqlite3
 import sys
 import time
 from contextlib import closing, suppress
 from pathlib import Path
 
+from hearthgate.errors import UserError
 from hearthgate.store.database import open_settings
-from hearthgate.store.household.lists import RETRY_SECONDS, all_subscriptions, is_remote
+from hearthgate.store.household.lists import RETRY_SECONDS, all_subscriptions, is_remote, record_failure
 
 CHECK_SECONDS = 5
+# An update of one list that takes longer than this has hung.
+UPDATE_SECONDS = 30 * 60
 _HEARTHGATE = ("nice", sys.executable, "-P", "-m", "hearthgate")
+# When memory runs out, the kernel ends the process with the highest score first (proc(5)).
+_HIGHEST_OOM_SCORE = "1000"
+
+log = logging.getLogger(__name__)
 
 
 class Refresher:
+    """Runs `hearthgate list update` in a subprocess for each list that is due.
+
+    No query waits for an update, and an update that fails, hangs or is killed harms neither DNS nor the
+    other lists. When `offline`, it updates only the lists that are local files.
+    """
+
     def __init__(self, state_dir: Path, offline: bool) -> None:
-        self._state_dir, self._offline = state_dir, offline
+        self._state_dir = state_dir
+        self._offline = offline
 
     async def refresh_due(self) -> None:
-        if due := await asyncio.to_thread(self._due):
-            process = await asyncio.create_subprocess_exec(
-                *_HEARTHGATE, "--state-dir", self._state_dir, "list", "update", *due, stdout=sys.stderr
-            )
+        """Update the lists that are due, and return when it is time to look again."""
+        due = await asyncio.to_thread(self._due)
+        for list_id in due:
             try:
-                await process.wait()
-            finally:
-                with suppress(ProcessLookupError):
-                    process.kill()
-            if await asyncio.to_thread(self._due) == due:  # it could not even record its failure
-                await asyncio.sleep(RETRY_SECONDS)
+                await self._update(list_id)
+            except (OSError, sqlite3.Error, UserError) as error:
+                log.warning("List %d could not be updated: %s", list_id, error)
+        # An update that cannot even record its failure, as on a full disk, leaves its list due.
+        if due and await asyncio.to_thread(self._due) == due:
+            await asyncio.sleep(RETRY_SECONDS)
         await asyncio.sleep(CHECK_SECONDS)
 
-    def _due(self) -> list[str]:
+    async def _update(self, list_id: int) -> None:
+        process = await asyncio.create_subprocess_exec(
+            *_HEARTHGATE, "--state-dir", self._state_dir, "list", "update", str(list_id), stdout=sys.stderr
+        )
+        try:
+            with suppress(OSError):  # only Linux has the file
+                Path(f"/proc/{process.pid}/oom_score_adj").write_text(_HIGHEST_OOM_SCORE)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(process.wait(), UPDATE_SECONDS)
+        finally:
+            with suppress(ProcessLookupError):
+                process.kill()
+        was_killed = await process.wait() < 0
+        if was_killed:
+            await asyncio.to_thread(self._record_kill, list_id)
+
+    def _record_kill(self, list_id: int) -> None:
         with closing(open_settings(self._state_dir)) as db:
-            due = [each for each in all_subscriptions(db) if each.is_due(time.time())]
-        return [str(each.id) for each in due if not (self._offline and is_remote(each.source))]
+            record_failure(db, list_id, "its update was stopped, perhaps for taking too much memory or time")
+
+    def _due(self) -> list[int]:
+        with closing(open_settings(self._state_dir)) as db:
+            subscriptions = all_subscriptions(db)
+        return [
+            subscription.id
+            for subscription in subscriptions
+            if subscription.is_due(time.time()) and not (self._offline and is_remote(subscription.source))
+        ]
