@@ -53,7 +53,7 @@ class Rate:
 
 
 @dataclass(frozen=True)
-class Calibration:
+class CalibrationResult:
     """A manifest with fitted thresholds, and the false-block rates to expect of it by size and zone."""
 
     manifest: Manifest
@@ -74,7 +74,7 @@ class _Copies:
         return np.maximum.reduceat(self._log_odds - at_sides, self._first_views)
 
 
-def calibrate(manifest: Manifest, measurements: Sequence[Measurement]) -> Calibration:
+def calibrate(manifest: Manifest, measurements: Sequence[Measurement]) -> CalibrationResult:
     """Fit each zone's thresholds to ordinary photos. Raises `ModelError` if they are too few or too alike.
 
     The raw thresholds of the largest size become the zones' own, so such pictures keep their raw scores.
@@ -92,7 +92,7 @@ def calibrate(manifest: Manifest, measurements: Sequence[Measurement]) -> Calibr
         calibrated = manifest.amended(thresholds=rows[-1]["thresholds"], raw_thresholds_by_size=rows)
     except ValueError as error:
         raise ModelError("these photos score too much alike to set three zones apart; add others") from error
-    return Calibration(calibrated, _cross_validate(photos, sizes))
+    return CalibrationResult(calibrated, _cross_validate(photos, sizes))
 
 
 def with_measured_precisions(
