@@ -8,10 +8,10 @@ from hearthgate_admin.views import (
     learn,
     network,
     profiles,
-    public,
     review,
     rules,
     settings,
+    setup,
     sign_in,
     sites,
 )
@@ -24,10 +24,10 @@ __all__ = [
     "learn",
     "network",
     "profiles",
-    "public",
     "review",
     "rules",
     "settings",
+    "setup",
     "sign_in",
     "sites",
 ]
