@@ -1,1 +1,18 @@
-"""Hearthgate: a picture and name filter for the home network. See docs/architecture.md."""
+"""Hearthgate: a box for the home network that filters domains by DNS, and pictures in a proxy.
+
+A package imports only those on the lines below its own:
+
+    cli                                   the `hearthgate` command
+    service                               builds the long-lived objects, and wires them together
+    maintenance, demo                     health, backups and clean-up; the demo gallery
+    proxy, dns, gateway, lists, learning  connections; the DNS filter; the firewall; blocklists; training
+    filtering                             what happens to a response: pictures, text and video
+    http, scan, operations                HTTP on the wire; the workers; steps that the CLI and site share
+    store, control, content, ca           SQLite; the control sockets; formats inside a body; the CA
+    system                                sockets, interfaces, the neighbour table and systemd
+    policy, config                        every decision, as pure functions; the options of one run
+    errors                                the exceptions whose messages are shown to people
+
+The admin site is in `hearthgate_admin`, and the picture classifier in `hearthgate_models`.
+Start with docs/architecture.md, which draws the processes and a request's path, and defines the terms.
+"""

@@ -1,6 +1,9 @@
+"""Errors that the command line and the admin site show as plain messages, with no traceback."""
+
+
 class UserError(Exception):
-    """Something the user can put right. The message names the cause and is shown as it is."""
+    """Something that the user can put right. The message names the cause, and is shown as it is."""
 
 
 class TooOften(UserError):
-    """A rate limit."""
+    """A rate limit has been reached. The admin site answers with status 429."""
