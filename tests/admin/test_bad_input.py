@@ -6,13 +6,15 @@ from hearthgate.maintenance.backup import MAX_BACKUP_BYTES
 from hearthgate_admin.app import MAX_FORM_BYTES
 from tests.support.admin import PASSWORD, Visitor, set_password
 
-FORM, PARTS = "application/x-www-form-urlencoded", "multipart/form-data; boundary=edge"
+FORM = "application/x-www-form-urlencoded"
+PARTS = "multipart/form-data; boundary=edge"
 
 
 def upload(parent, content):
     fields = {"csrf": parent.csrf, "current": PASSWORD, "passphrase": PASSWORD}
     head = "".join(
-        f'--edge\r\nContent-Disposition: form-data; name="{k}"\r\n\r\n{v}\r\n' for k, v in fields.items()
+        f'--edge\r\nContent-Disposition: form-data; name="{name}"\r\n\r\n{value}\r\n'
+        for name, value in fields.items()
     )
     head += '--edge\r\nContent-Disposition: form-data; name="backup"; filename="b"\r\n\r\n'
     return parent.request(
@@ -72,7 +74,8 @@ def test_damage_on_the_box_is_shown_and_no_half_export_passes_for_whole(new_box)
         (box.state / "models").mkdir()
         (box.state / "models/current").write_text("missing")
         assert "manifest" in parent.get("/learn").text
-        (draft := box.state / "draft").write_bytes(b"damaged" * 1000)
+        draft = box.state / "draft"
+        draft.write_bytes(b"damaged" * 1000)
         draft.replace(box.state / "activity.db")
         with pytest.raises(http.client.IncompleteRead):
             parent.get("/activity.csv")

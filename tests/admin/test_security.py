@@ -17,13 +17,22 @@ from tests.support.network import Network, needs_namespaces
 from tests.support.pictures import CARD
 
 PUBLIC = {
-    *("GET /setup", "POST /setup/enrol", "GET /setup/card", "GET /setup/hearthgate.crt", "GET /proxy.pac"),
-    *("GET /ask", "POST /ask", "GET /login", "POST /login", "POST /start"),
+    "GET /setup",
+    "POST /setup/enrol",
+    "GET /setup/card",
+    "GET /setup/hearthgate.crt",
+    "GET /proxy.pac",
+    "GET /ask",
+    "POST /ask",
+    "GET /login",
+    "POST /login",
+    "POST /start",
 }
 HOSTILE = "<img src=x onerror=alert(1)>"
 
 
 def every_route():
+    """Yield each route's method and a path for it, with 1 or the first choice for each variable part."""
     for route in ROUTES:
         path = re.sub(r"\{id:.*\}\}|\{\w+\}", "1", route.path)
         yield route.method, re.sub(r"\{\w+:(\w+)[^}]*\}", r"\1", path)
@@ -36,29 +45,30 @@ def is_turned_away(reply):
 def test_only_a_short_list_of_routes_is_open(box):
     stranger = Visitor(box)
     stranger.cookie = "hearthgate_session=guess"
-    assert {
-        f"{m} {path}" for m, path in every_route() if not is_turned_away(stranger.request(m, path))
-    } == PUBLIC
+    open_routes = {
+        f"{method} {path}"
+        for method, path in every_route()
+        if not is_turned_away(stranger.request(method, path))
+    }
+    assert open_routes == PUBLIC
 
 
 def test_every_change_needs_the_forms_token(parent):
     parent.csrf = "wrong"
     guarded = [path for method, path in every_route() if method == "POST" and f"POST {path}" not in PUBLIC]
-    assert {path: parent.post(path).status for path in guarded} == {
-        p: 401 if "/api/" in p else 403 for p in guarded
-    }
+    expected = {path: 401 if "/api/" in path else 403 for path in guarded}
+    assert {path: parent.post(path).status for path in guarded} == expected
 
 
 def test_no_page_gives_away_the_key_and_each_has_a_strict_policy(box, parent):
     key = box.state.joinpath("ca.pem").read_text().splitlines()[2]
-    for path in (*(path for method, path in every_route() if method == "GET"), "/static/../../ca.pem"):
+    pages = [path for method, path in every_route() if method == "GET"]
+    for path in [*pages, "/static/../../ca.pem"]:
         reply = parent.get(path)
         assert key not in reply.text and "PRIVATE KEY" not in reply.text and reply.status < 500
         assert "default-src 'none'" in reply.headers["Content-Security-Policy"]
-        assert (
-            not re.search(r"<style| style=|<script>|(src|href)=.https?://(?!localhost)", reply.text)
-            or path == "/setup"
-        )
+        if path != "/setup":
+            assert not re.search(r"<style| style=|<script>|(src|href)=.https?://(?!localhost)", reply.text)
         assert "unsafe" not in reply.headers["Content-Security-Policy"]
 
 
@@ -67,7 +77,7 @@ def test_other_sites_are_refused(parent):
     assert parent.get("/setup", {"Host": "rebound.test"}).status == 421
 
 
-def test_the_site_signs_only_its_own_names(box):
+def test_the_site_signs_only_its_own_domains(box):
     context = ssl.create_default_context(cafile=box.ca_file)
     for name, signed in (("hearthgate.home.arpa", True), ("127.0.0.1", True), ("bank.test", False)):
         with socket.create_connection(("127.0.0.1", box.ports["admin"])) as sock:
@@ -80,7 +90,8 @@ def test_the_site_signs_only_its_own_names(box):
 
 def test_the_box_is_claimed_once_and_only_with_the_code(new_box):
     with new_box("--only", "admin") as box:
-        code, visitor = box.run("setup-code").strip(), Visitor(box)
+        code = box.run("setup-code").strip()
+        visitor = Visitor(box)
         assert code in box.banner
         fields = {"password": PASSWORD, "again": PASSWORD, "time-zone": "Europe/Paris"}
         assert visitor.post("/start", fields | {"code": "AAAA-AAAA"}).status == 400
@@ -110,6 +121,18 @@ def test_changing_address_does_not_buy_more_guesses():
         throttle.attempt("10.0.1.1", lambda: True)
 
 
+def test_the_wait_doubles_with_each_wrong_guess_up_to_a_limit():
+    now = 0
+    throttle = Throttle(lambda: now)
+    for _ in range(FREE_GUESSES - 1):
+        throttle.attempt("10.0.0.1", lambda: False)
+    for wait in (10, 20, 40, 80, 160, 320, 640, 900, 900):
+        throttle.attempt("10.0.0.1", lambda: False)
+        with pytest.raises(TooOften, match=f"Wait {wait} seconds"):
+            throttle.attempt("10.0.0.1", lambda: True)
+        now += wait
+
+
 def test_sessions_end_by_time_by_signing_out_and_by_a_new_password(box, parent):
     with closing(open_settings(box.state)) as db:
         db.execute("UPDATE sessions SET expires = ?", [time.time() - 1])
@@ -121,7 +144,8 @@ def test_sessions_end_by_time_by_signing_out_and_by_a_new_password(box, parent):
     parent.sign_in().post(
         "/settings/password", {"current": PASSWORD, "password": PASSWORD, "again": PASSWORD}
     )
-    assert (is_turned_away(other.get("/")), parent.get("/").status) == (True, 200)
+    assert is_turned_away(other.get("/"))
+    assert parent.get("/").status == 200
 
 
 def test_what_devices_and_children_write_stays_text(box, parent):
@@ -139,7 +163,8 @@ def test_what_devices_and_children_write_stays_text(box, parent):
 
 
 def test_a_device_cannot_pass_for_another_or_use_the_boxs_name_as_a_tunnel(box, client, plain_origin):
-    victim, authority = Client(box), f"127.0.0.1:{box.ports['admin']}"
+    victim = Client(box)
+    authority = f"127.0.0.1:{box.ports['admin']}"
     victim.set("--mode", "names-only")
     with client.tunnel(authority) as sock:
         sock.sendall(
@@ -156,7 +181,8 @@ def test_a_device_cannot_pass_for_another_or_use_the_boxs_name_as_a_tunnel(box, 
 @needs_namespaces
 def test_passwords_and_tokens_are_never_taken_over_plain_http_from_another_machine(new_box):
     with Network() as network:
-        device, gateway = network.host("device"), network.host("box")
+        device = network.host("device")
+        gateway = network.host("box")
         network.link(device, "eth0", gateway, "lan")
         device.add_addresses("eth0", "192.168.77.2/24")
         gateway.add_addresses("lan", "192.168.77.1/24")
@@ -169,9 +195,8 @@ def test_passwords_and_tokens_are_never_taken_over_plain_http_from_another_machi
             assert "Location: /setup" in curl(*route, "-d", "password=x", "http://192.168.77.1/login")
             assert "Use HTTPS" in curl(*route, "http://192.168.77.1/api/status")
         assert "Set-up code" in curl("--cacert", box.ca_file, "https://192.168.77.1:80/start")
-        assert [each["addresses"][0] for each in json.loads(box.run("device", "list", "--json"))] == [
-            "192.168.77.2"
-        ]
+        rows = json.loads(box.run("device", "list", "--json"))
+        assert [row["addresses"][0] for row in rows] == ["192.168.77.2"]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 from cryptography import x509
 
+from hearthgate.policy.grades import Grade
 from hearthgate.policy.household import RuleKind
 from hearthgate.policy.site_scores import Evidence, Observation, SiteVerdict
 from hearthgate.store.activity.site_evidence import save_evidence
@@ -14,31 +15,37 @@ from hearthgate.store.database import open_settings
 from hearthgate.store.household.access_requests import MAX_AN_HOUR
 from hearthgate.store.household.rules import add_rule
 from hearthgate.store.household.site_verdicts import save_verdict
+from hearthgate_models.audit.graded import GRADES
 from tests.support.admin import Visitor
 from tests.support.box import eventually
 from tests.support.client import is_placeholder
 from tests.support.pictures import CARD, PHOTO, fresh, image
 
 
+def only_row(box, command, **wanted):
+    """Return the one row of a `list` command that has these values."""
+    (row,) = [row for row in box.json(command, "list") if row.items() >= wanted.items()]
+    return row
+
+
 @pytest.mark.parametrize(
-    ("agent", "file"),
+    ("agent", "extension"),
     [
         ("Mozilla/5.0 (iPhone; like Mac OS X)", "mobileconfig"),
         ("Linux; Android 15", "crt"),
         ("X11; CrOS", "pem"),
     ],
 )
-def test_the_set_up_page_offers_the_right_form(box, agent, file):
-    assert (
-        f'href="/setup/hearthgate.{file}"'
-        in Visitor(box, secure=False).get("/setup", {"User-Agent": agent}).text
-    )
+def test_the_set_up_page_offers_the_right_form(box, agent, extension):
+    page = Visitor(box, secure=False).get("/setup", {"User-Agent": agent}).text
+    assert f'href="/setup/hearthgate.{extension}"' in page
 
 
 def test_each_form_holds_the_same_certificate(box):
-    der, pem, profile = (
-        Visitor(box, False).get(f"/setup/hearthgate.{f}").body for f in ("crt", "pem", "mobileconfig")
-    )
+    visitor = Visitor(box, secure=False)
+    der = visitor.get("/setup/hearthgate.crt").body
+    pem = visitor.get("/setup/hearthgate.pem").body
+    profile = visitor.get("/setup/hearthgate.mobileconfig").body
     assert x509.load_der_x509_certificate(der) == x509.load_pem_x509_certificate(pem)
     assert plistlib.loads(profile)["PayloadContent"][0]["PayloadContent"] == der
 
@@ -58,7 +65,7 @@ def test_a_device_can_only_make_itself_stricter_and_only_with_proof(box, before,
     assert box.device(visitor.address)["mode"] == after
 
 
-def test_the_auto_config_file_names_the_proxy_and_no_way_round(box):
+def test_the_auto_config_file_names_the_proxy_and_no_direct_fallback(box):
     script = Visitor(box, secure=False).get("/proxy.pac").text
     assert f'"PROXY localhost:{box.port}"' in script and "DIRECT" not in script
 
@@ -67,7 +74,7 @@ def test_asking_is_rate_limited(box):
     child = Visitor(box, secure=False)
     statuses = [child.post("/ask", {"site": "same.test"}).status for _ in range(MAX_AN_HOUR + 1)]
     assert statuses == [303] * MAX_AN_HOUR + [429]
-    assert [each["host"] for each in box.json("request", "list")].count("same.test") == 1
+    assert [row["host"] for row in box.json("request", "list")].count("same.test") == 1
 
 
 def test_asking_during_a_pause_is_asking_for_time(box, client):
@@ -75,7 +82,7 @@ def test_asking_during_a_pause_is_asking_for_time(box, client):
     box.change("pause", client.address)
     form = {"Content-Type": "application/x-www-form-urlencoded"}
     assert client.get("http://hearthgate.home.arpa/ask", form, "POST", "site=games.test").status == 303
-    (access_request,) = (each for each in box.json("request", "list") if each["device"] == client.address)
+    access_request = only_row(box, "request", device=client.address)
     box.change("request", "grant", access_request["id"], "--for", "1h")
     assert client.resolve("games.test") == ["127.0.0.1"]
 
@@ -104,13 +111,18 @@ def test_a_blocked_picture_is_reviewed_from_memory_and_can_be_called_fine(box, p
     assert parent.get(f"/review/{picture}.jpg").status == 404
 
 
+def test_the_pages_know_the_models_grades():
+    assert tuple(Grade) == GRADES
+
+
 def test_forms_reach_the_same_store_as_the_command_line(box, parent):
     parent.post("/profiles", {"name": "Forms", "preset": "teen"})
     page = "/profiles/" + parent.get("/profiles").text.split('">Forms<')[0].rpartition("/")[2]
     half = parent.post(
         f"{page}/schedule", {"bedtime-0-start": "21:00", "bedtime-0-end": "07:00", "homework-4-end": "17:00"}
     )
-    assert (half.status, "Friday" in half.text) == (400, True)
+    assert half.status == 400
+    assert "Friday" in half.text
     parent.post(f"{page}/schedule", {"bedtime-6-start": "21:00", "bedtime-6-end": "07:00"})
     parent.post("/services", {"profile": "Forms", "tiktok": "block", "zoom": "allow"})
     parent.post(
@@ -126,39 +138,34 @@ def test_forms_reach_the_same_store_as_the_command_line(box, parent):
             "list-shown": 1,
         },
     )
-    (profile,) = (each for each in box.json("profile", "list") if each["name"] == "Forms")
+    profile = only_row(box, "profile", name="Forms")
     assert profile["schedule"] == [{"period": "bedtime", "day": "sunday", "start": "21:00", "end": "07:00"}]
-    assert (profile["blocked_services"], profile["safe_search"], profile["lists_off"]) == (
-        ["tiktok"],
-        False,
-        [1],
-    )
+    assert profile["blocked_services"] == ["tiktok"]
+    assert profile["safe_search"] is False
+    assert profile["lists_off"] == [1]
     assert parent.post("/lists", {"source": "/etc/passwd", "kind": "block"}).status == 400
     assert "not a DNS server" in parent.post("/settings", {"upstream-dns": "my router"}).text
 
 
 def test_the_api_reads_status_and_sets_zones_and_pauses(box, client):
-    caller, token = Visitor(box), {"Authorization": f"Bearer {box.run('token', 'create', 'tests').strip()}"}
+    caller = Visitor(box)
+    token = {"Authorization": f"Bearer {box.run('token', 'create', 'tests').strip()}"}
     client.set("--name", "Robin's tablet")
 
     def send(action, body):
         reply = caller.request("POST", f"/api/devices/Robin's%20tablet/{action}", json.dumps(body), token)
         return reply.status, json.loads(reply.body)
 
-    assert (
-        json.loads(caller.get("/api/status", token).body).items()
-        >= {"dns": True, "proxy": True, "backend": "CPU"}.items()
-    )
+    status = json.loads(caller.get("/api/status", token).body)
+    assert status.items() >= {"dns": True, "proxy": True, "backend": "CPU"}.items()
     assert send("zone", {"zone": "untrusted"})[1]["zone"] == "untrusted"
     assert send("pause", {"paused": True, "minutes": 5})[1]["paused"]
     assert client.resolve("a.test") == ["0.0.0.0"]
     assert not send("pause", {"paused": False})[1]["paused"]
-    assert [send(*each)[0] for each in (("zone", {"zone": "off"}), ("zone", [1]), ("pause", {}))] == [400] * 3
-    eventually(
-        lambda: (
-            'hearthgate_decisions_total{kind="name",action="refuse"} ' in caller.get("/metrics", token).text
-        )
-    )
+    for action, body in (("zone", {"zone": "off"}), ("zone", [1]), ("pause", {})):
+        assert send(action, body)[0] == 400
+    refusals = 'hearthgate_decisions_total{kind="name",action="refuse"} '
+    eventually(lambda: refusals in caller.get("/metrics", token).text)
     box.run("token", "revoke", "tests")
     assert caller.get("/metrics", token).status == 401
 
@@ -167,7 +174,7 @@ def test_a_yes_to_more_time_never_opens_a_site(box, parent):
     child = Visitor(box, secure=False)
     child.post("/ask", {"site": "unseen.test"})
     box.run("pause", child.address)
-    (access_request,) = (each for each in box.json("request", "list") if each["host"] == "unseen.test")
+    access_request = only_row(box, "request", host="unseen.test")
     form = (
         parent.get("/")
         .text.partition(f'action="/requests/{access_request["id"]}"')[2]
@@ -175,10 +182,8 @@ def test_a_yes_to_more_time_never_opens_a_site(box, parent):
     )
     box.run("resume", child.address)
     shown = dict(re.findall(r'type="hidden" name="(\w+)" value="(\w+)"', form))
-    assert (
-        "now a request for unseen.test"
-        in parent.post(f"/requests/{access_request['id']}", shown | {"answer": "hour"}).text
-    )
+    reply = parent.post(f"/requests/{access_request['id']}", shown | {"answer": "hour"})
+    assert "now a request for unseen.test" in reply.text
     assert "unseen.test" not in box.run("rule", "list") and "unseen.test" in box.run("request", "list")
 
 
@@ -202,7 +207,7 @@ def test_sites_show_their_evidence_past_the_limit_and_only_rules_in_force(box, p
     with closing(open_settings(box.state)) as db:
         save_verdict(db, "second.test", SiteVerdict(now + 60))
         add_rule(db, RuleKind.ALLOW, "second.test", seconds=-1)
-    assert [(each["site"], each["pages"]) for each in box.json("site", "list", "-n", 1)] == [
+    assert [(row["site"], row["pages"]) for row in box.json("site", "list", "-n", 1)] == [
         ("first.test", 1),
         ("second.test", 1),
     ]

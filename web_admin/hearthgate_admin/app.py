@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,17 +24,20 @@ from hearthgate.store.database import open_settings
 from hearthgate.store.household import credentials
 from hearthgate.store.live import LiveHousehold
 from hearthgate.system.lan import is_loopback
-from hearthgate_admin import views  # noqa: F401 (declares the routes)
+from hearthgate_admin import views  # noqa: F401 (importing the views declares their routes)
 from hearthgate_admin.rendering import render
 from hearthgate_admin.routes import ROUTES, Access, Download, Page, Redirect, RequestContext, Result, Route
 from hearthgate_admin.throttle import Throttle
 from hearthgate_models.errors import ModelError
 
 COOKIE = "hearthgate_session"
-MAX_FORM_BYTES = 2**16
+MAX_FORM_BYTES = 64 * 2**10
 HTTPS_PORT = 443
+# A redirect's message waits for the session's next page, within these limits.
+MAX_MESSAGES = 64
+MESSAGE_SECONDS = 60
 
-_POLICY = (
+_CONTENT_SECURITY_POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self' {others}; "
     "connect-src 'self' {others}; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
@@ -42,22 +46,32 @@ T = TypeVar("T")
 
 
 def is_our_host(host: str) -> bool:
-    """Any other name that leads here is someone else's, rebound to the box."""
-    names = (
+    """Whether a host is an IP address or one of the box's own domains.
+
+    Any other domain that leads here is someone else's, and may be a DNS rebinding attack.
+    """
+    domains = (
         BOX_DOMAIN,
         CHECK_DOMAIN,
         "localhost",
         "hearthgate.local",
         f"{socket.gethostname().lower()}.local",
     )
-    return host in names or canonical_ip(host) is not None
+    return host in domains or canonical_ip(host) is not None
 
 
 def csrf_token(session: str) -> str:
+    """Return the token that a session's forms must carry. It is derived, so it need not be stored."""
     return hmac.new(session.encode(errors="replace"), b"form", "sha256").hexdigest()
 
 
 class AdminApp:
+    """Serves every declared route. A view runs only once its route's `Access` has been checked.
+
+    `ports` are those that the site listens on. `callers` is the server's live map from each connection's
+    protocol object to its caller.
+    """
+
     def __init__(
         self,
         state_dir: Path,
@@ -66,13 +80,15 @@ class AdminApp:
         ports: tuple[int, ...],
         callers: Mapping[Any, str],
     ) -> None:
-        self._household, self._ca, self._ports, self._callers = household, ca, ports, callers
-        self._db, self._thread, self._throttle = (
-            open_settings(state_dir),
-            ThreadPoolExecutor(1, "admin"),
-            Throttle(),
-        )
-        self._messages: TTLCache[str, str] = TTLCache(64, 60)
+        self._household = household
+        self._ca = ca
+        self._ports = ports
+        self._callers = callers
+        self._db = open_settings(state_dir)
+        self._thread = ThreadPoolExecutor(1, "admin")
+        self._throttle = Throttle()
+        # This is keyed by session. The cache is not thread-safe, so only the views' thread touches it.
+        self._messages: TTLCache[str, str] = TTLCache(MAX_MESSAGES, MESSAGE_SECONDS)
 
     def application(self) -> web.Application:
         application = web.Application(client_max_size=MAX_FORM_BYTES, middlewares=[self._guard])
@@ -87,6 +103,7 @@ class AdminApp:
     async def _guard(
         self, request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
     ) -> web.StreamResponse:
+        """Refuse requests for or from other sites, and turn each expected error into a page or JSON."""
         try:
             host = _host(request)
             if not is_our_host(host):
@@ -96,80 +113,91 @@ class AdminApp:
             if request.method == "POST" and origin and host_of(origin) != host:
                 raise web.HTTPForbidden(reason="That request came from another site")
             return await handler(request)
+        except TooOften as error:
+            return _problem(request, HTTPStatus.TOO_MANY_REQUESTS, str(error))
         except (UserError, ModelError) as error:
-            return _problem(request, 429 if isinstance(error, TooOften) else 400, str(error))
+            return _problem(request, HTTPStatus.BAD_REQUEST, str(error))
         except UnicodeError:
-            return _problem(request, 400, "The request holds something that is not text.")
+            return _problem(request, HTTPStatus.BAD_REQUEST, "The request holds something that is not text.")
         except (sqlite3.Error, OSError) as error:
-            return _problem(request, 507, f"The box could not use its storage: {error}. Nothing was changed.")
+            message = f"The box could not use its storage: {error}. Nothing was changed."
+            return _problem(request, HTTPStatus.INSUFFICIENT_STORAGE, message)
         except web.HTTPError as error:
             return _problem(request, error.status, f"{error.reason}.")
 
     async def _serve(self, route: Route, request: web.Request) -> web.StreamResponse:
-        await asyncio.sleep(0)  # the connection's caller is noted just after its first bytes are read
-        caller, session = self._callers[request.protocol], request.cookies.get(COOKIE, "")
-        await self._off_loop(partial(self._authorise, route.access, request, caller, session))
+        # The server notes a connection's caller just after its first bytes are read, so let it run first.
+        await asyncio.sleep(0)
+        caller = self._callers[request.protocol]
+        session = request.cookies.get(COOKIE, "")
+        # Access is checked before the body is read, so that a stranger cannot upload a large file.
+        await self._in_view_thread(partial(self._authorise, route.access, request, caller, session))
         context = RequestContext(
-            *(self._db, self._ca, self._throttle, request.url, self._secure_url(request), caller),
+            db=self._db,
+            ca=self._ca,
+            throttle=self._throttle,
+            url=request.url,
+            secure_url=self._secure_url(request),
+            caller=caller,
             device=await self._household.identify(caller) if route.access is Access.PUBLIC else None,
             headers=request.headers,
             path=request.match_info,
             fields=await _fields(request, route),
             session=session,
         )
-        needs_token = route.method == "POST" and route.access is Access.PARENT
-        if needs_token and not hmac.compare_digest(
-            context.text("csrf").encode(), csrf_token(session).encode()
-        ):
-            raise web.HTTPForbidden(reason="The page is out of date. Reload it and try again")
-        result = await self._off_loop(partial(self._run, route, context))
+        if route.method == "POST" and route.access is Access.PARENT:
+            _check_csrf_token(context)
+        result = await self._in_view_thread(partial(self._run_view, route, context))
         if route.method == "POST":
+            # Services in this process then have the change before the browser is told of it.
             await self._household.refresh()
         if isinstance(result, Redirect):
-            return self._finish(request, result, session)
+            return self._redirect(request, result, session)
         if isinstance(result, Download):
             return await self._download(request, result)
         return result
 
     def _authorise(self, access: Access, request: web.Request, caller: str, session: str) -> None:
+        """Raise a refusal, or a redirect to the step that is missing, unless the caller has this access."""
         if access is Access.PUBLIC:
             return
         if not (request.secure or is_loopback(caller)):
             if access is Access.TOKEN:
                 raise web.HTTPForbidden(reason="Use HTTPS")
-            raise web.HTTPSeeOther("/setup")  # which installs the certificate first
+            # A browser cannot use HTTPS until the set-up page has installed the certificate.
+            raise web.HTTPSeeOther("/setup")
         if access is Access.TOKEN:
-            if not credentials.is_token(
-                self._db, request.headers.get("Authorization", "").removeprefix("Bearer ")
-            ):
+            token = request.headers.get("Authorization", "").removeprefix("Bearer ")
+            if not credentials.is_token(self._db, token):
                 raise web.HTTPUnauthorized(reason="A valid bearer token is needed")
         elif access is Access.PARENT and not credentials.is_session(self._db, session):
             raise web.HTTPSeeOther("/login" if credentials.is_claimed(self._db) else "/start")
 
-    def _run(self, route: Route, context: RequestContext) -> Redirect | Download | web.Response:
+    def _run_view(self, route: Route, context: RequestContext) -> Redirect | Download | web.Response:
+        """Run a view, and render its result if that is a `Page`."""
         result: Result = route.view(context)
         if not isinstance(result, Page):
             return result
         shared: dict[str, Any] = {"url": context.url}
         if route.access is Access.PARENT:
-            message = self._messages.pop(context.session, "")
-            shared |= {"csrf": csrf_token(context.session), "message": message, "policy": context.policy}
+            shared["csrf"] = csrf_token(context.session)
+            shared["message"] = self._messages.pop(context.session, "")
+            shared["policy"] = context.policy
         return web.Response(text=render(result.template, **shared, **result.values), content_type="text/html")
 
-    def _finish(self, request: web.Request, done: Redirect, session: str) -> web.Response:
-        back = request.headers.get("Referer", "").partition("//")[2].partition("/")[2]
-        target = done.go_to or "/" + back.lstrip("/\\\t")
-        response = web.Response(status=303, headers={"Location": target})
+    def _redirect(self, request: web.Request, redirect: Redirect, session: str) -> web.Response:
         if _wants_json(request):
-            response = web.json_response({"go_to": done.go_to})
-        if done.message:
-            self._thread.submit(self._messages.__setitem__, done.session or session, done.message)
-        if done.session is not None:
-            lifetime = credentials.SESSION_SECONDS if done.session else 0
+            response = web.json_response({"go_to": redirect.go_to})
+        else:
+            location = redirect.go_to or _referring_path(request)
+            response = web.Response(status=HTTPStatus.SEE_OTHER, headers={"Location": location})
+        if redirect.message:
+            self._thread.submit(self._messages.__setitem__, redirect.session or session, redirect.message)
+        if redirect.session is not None:
             response.set_cookie(
                 COOKIE,
-                done.session,
-                max_age=lifetime,
+                redirect.session,
+                max_age=credentials.SESSION_SECONDS if redirect.session else 0,
                 secure=request.secure,
                 httponly=True,
                 samesite="Strict",
@@ -177,6 +205,7 @@ class AdminApp:
         return response
 
     async def _download(self, request: web.Request, download: Download) -> web.StreamResponse:
+        """Stream a file. Its pieces are made on the views' thread, where other requests can run between."""
         headers = {
             "Content-Type": download.content_type,
             "Content-Disposition": f'attachment; filename="{download.name}"',
@@ -184,7 +213,7 @@ class AdminApp:
         response = web.StreamResponse(headers=headers)
         await response.prepare(request)
         try:
-            while piece := await self._off_loop(lambda: next(download.pieces, b"")):
+            while piece := await self._in_view_thread(lambda: next(download.pieces, b"")):
                 await response.write(piece)
         except (sqlite3.Error, OSError):
             # It is too late for an error page, and a clean end would pass half a file off as whole.
@@ -192,16 +221,17 @@ class AdminApp:
         return response
 
     async def _add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
+        """Add the security headers. Only the set-up page may load anything from another origin."""
         others = ""
-        if request.path == "/setup" and response.status == 200:
-            secure = self._secure_url(request)
-            # A policy cannot name an IPv6 address.
-            others = (
-                f"{'https:' if ':' in (secure.raw_host or '') else secure.origin()} https://{CHECK_DOMAIN}"
-            )
+        if request.path == "/setup" and response.status == HTTPStatus.OK:
+            secure_url = self._secure_url(request)
+            # A Content-Security-Policy cannot name an IPv6 address, so the scheme alone stands for one.
+            is_ipv6 = ":" in (secure_url.raw_host or "")
+            secure_source = "https:" if is_ipv6 else secure_url.origin()
+            others = f"{secure_source} https://{CHECK_DOMAIN}"
         response.headers.update(
             {
-                "Content-Security-Policy": _POLICY.format(others=others),
+                "Content-Security-Policy": _CONTENT_SECURITY_POLICY.format(others=others),
                 "X-Content-Type-Options": "nosniff",
                 "Referrer-Policy": "strict-origin" if others else "same-origin",
                 "Cache-Control": "no-cache" if request.path.startswith("/static/") else "no-store",
@@ -210,15 +240,17 @@ class AdminApp:
         )
 
     def _secure_url(self, request: web.Request) -> URL:
-        # With no port named, the request came to port 80 or by way of the proxy, and 443 leads here too.
+        """Return the root of this site over HTTPS, at the host that the request named."""
+        # A request that names no port came to port 80 or through the proxy, and then 443 leads here too.
         port = None if HTTPS_PORT in self._ports else request.url.explicit_port
         return URL.build(scheme="https", host=_host(request), port=port, path="/")
 
-    async def _off_loop(self, work: Callable[[], T]) -> T:
+    async def _in_view_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
 
 def _host(request: web.Request) -> str:
+    """Return the Host header without its port, or an empty string if the header is malformed."""
     try:
         return split_authority(request.headers.get("Host", ""))[0]
     except ValueError:
@@ -226,11 +258,13 @@ def _host(request: web.Request) -> str:
 
 
 async def _fields(request: web.Request, route: Route) -> MultiMapping[Any]:
+    """Return the query of a GET, or the form or JSON object of a POST."""
     if route.method == "GET":
         return request.query
     limit = MAX_FORM_BYTES + route.max_upload
-    if (request.content_length or 0) > limit:  # aiohttp would read it all first
-        allowed = f"{route.max_upload >> 20} MB" if route.max_upload else f"{limit >> 10} KB"
+    # The declared length is checked here, since aiohttp would read the body before refusing it.
+    if (request.content_length or 0) > limit:
+        allowed = f"{route.max_upload // 2**20} MB" if route.max_upload else f"{limit // 2**10} KB"
         raise web.HTTPRequestEntityTooLarge(limit, reason=f"That is over the limit of {allowed}")
     try:
         if route.access is Access.TOKEN:
@@ -240,7 +274,21 @@ async def _fields(request: web.Request, route: Route) -> MultiMapping[Any]:
         raise UserError("The request's body is not a valid form or JSON object.") from None
 
 
+def _check_csrf_token(context: RequestContext) -> None:
+    if not hmac.compare_digest(context.text("csrf").encode(), csrf_token(context.session).encode()):
+        raise web.HTTPForbidden(reason="The page is out of date. Reload it and try again")
+
+
+def _referring_path(request: web.Request) -> str:
+    """Return the path and query of the Referer. The result can only lead to this site."""
+    after_scheme = request.headers.get("Referer", "").partition("//")[2]
+    path = after_scheme.partition("/")[2]
+    # A browser takes `//host` for another site, reads a backslash as a slash, and ignores a tab.
+    return "/" + path.lstrip("/\\\t")
+
+
 def _wants_json(request: web.Request) -> bool:
+    """Whether the request is for the API, or is a form that `site.js` has sent."""
     return (
         request.path.startswith(("/api/", "/metrics")) or request.headers.get("Accept") == "application/json"
     )

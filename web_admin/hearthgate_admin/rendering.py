@@ -5,23 +5,66 @@ from datetime import datetime, tzinfo
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from hearthgate.control.messages import Topic
+from hearthgate.operations.device_status import Protection
+from hearthgate.policy.decisions import Action, Cause
 from hearthgate.policy.domains import BOX_DOMAIN
+from hearthgate.policy.grades import Grade
+from hearthgate.policy.household import Mode, RuleKind, Style, Video, YouTube
+from hearthgate.policy.network import Topology
+from hearthgate.policy.schedule import Period
+from hearthgate.policy.settings import WhenDown
+from hearthgate.policy.site_scores import SiteRating
+from hearthgate.policy.zones import Zone
 
-_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+# Templates test values against the members of these, so that a misspelt one is an error and not a mismatch.
+_ENUMS = (
+    Action,
+    Cause,
+    Grade,
+    Mode,
+    Period,
+    Protection,
+    RuleKind,
+    SiteRating,
+    Style,
+    Topic,
+    Topology,
+    Video,
+    WhenDown,
+    YouTube,
+    Zone,
+)
+_UNIT_SECONDS = {"day": 86400, "hour": 3600, "minute": 60}
 
 
 def ago(moment: float | None) -> str:
+    """Say how long ago a moment was in its largest whole unit, such as "3 hours ago"."""
     if not moment:
         return "never"
-    for unit, seconds in _UNITS:
-        if (count := int((time.time() - moment) // seconds)) > 0:
-            return f"{count} {unit}{'s' * (count > 1)} ago"
+    elapsed = time.time() - moment
+    for unit, seconds in _UNIT_SECONDS.items():
+        count = int(elapsed // seconds)
+        if count > 0:
+            return f"{count} {plural(unit, count)} ago"
     return "just now"
 
 
-def clock(moment: float, zone: tzinfo | None) -> str:
-    then = datetime.fromtimestamp(moment, zone)
-    return f"{then:%H:%M}" if then.date() == datetime.now(zone).date() else f"{then.day} {then:%b %H:%M}"
+def clock(moment: float, time_zone: tzinfo | None) -> str:
+    """Return a moment's time of day, with its date unless that is today."""
+    then = datetime.fromtimestamp(moment, time_zone)
+    if then.date() == datetime.now(time_zone).date():
+        return f"{then:%H:%M}"
+    return f"{then.day} {then:%b %H:%M}"
+
+
+def plural(noun: str, count: int) -> str:
+    return noun if count == 1 else f"{noun}s"
+
+
+def sentence(text: str) -> str:
+    """Capitalise the first letter. Unlike `str.capitalize`, this leaves the other letters alone."""
+    return text[:1].upper() + text[1:]
 
 
 _templates = Environment(
@@ -32,12 +75,14 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals["box_name"] = BOX_DOMAIN
+_templates.globals["BOX_DOMAIN"] = BOX_DOMAIN
+_templates.globals |= {enum.__name__: enum for enum in _ENUMS}
 _templates.filters |= {
     "ago": ago,
     "clock": clock,
+    "plural": plural,
+    "sentence": sentence,
     "thousands": "{:,}".format,
-    "sentence": lambda text: text[:1].upper() + text[1:],
 }
 
 

@@ -1,4 +1,4 @@
-"""Declaring views, and what each is given."""
+"""How a view is declared, what it is given, and what it may return."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -19,30 +19,47 @@ from hearthgate.store.database import Database, state_dir_of
 from hearthgate.store.household.snapshot import load_policy
 from hearthgate_admin.throttle import Throttle
 
+# Ids and other numbers are kept this short so that they fit in SQLite's integers.
+MAX_DIGITS = 15
+
 
 class Access(Enum):
+    """Who may call a route. All but `PUBLIC` need HTTPS, unless the caller is on loopback."""
+
     PARENT = auto()
+    """A parent who has signed in. A POST must also carry the session's CSRF token."""
     TOKEN = auto()
+    """A program with a bearer token. The body of its POST is JSON."""
     SIGN_IN = auto()
     """Anyone, but only over a connection that is fit for a password."""
     PUBLIC = auto()
+    """Anyone on the home network."""
 
 
 class Page(NamedTuple):
+    """A template and its values.
+
+    Every template is also given `url`. One for a signed-in parent is given `policy`, `csrf` and `message`.
+    """
+
     template: str
     values: Mapping[str, Any] = {}
 
 
 class Redirect(NamedTuple):
-    """A change was made. The browser goes back to where it was, unless told otherwise."""
+    """The result of a form that was accepted."""
 
     message: str = ""
+    """The next page shows this once."""
     go_to: str | None = None
+    """The path of the next page. None means the page that the form was on."""
     session: str | None = None
-    """A new session's token, or empty to sign out."""
+    """A new session's token, or an empty string to sign out. None leaves the session alone."""
 
 
 class Download(NamedTuple):
+    """A file for the browser to save. It is sent piece by piece, so it need not fit in memory."""
+
     name: str
     content_type: str
     pieces: Iterator[bytes]
@@ -53,6 +70,8 @@ Result = Page | Redirect | Download | web.Response
 
 @dataclass
 class RequestContext:
+    """All that a view is given. The methods that read a field raise `UserError` if it is not valid."""
+
     db: Database
     ca: CertificateAuthority
     throttle: Throttle
@@ -61,15 +80,17 @@ class RequestContext:
     """The root of this site over HTTPS."""
     caller: str
     device: Device | None
-    """The caller's, on public pages."""
+    """The caller's device. It is looked up only for a `PUBLIC` route."""
     headers: Mapping[str, str]
     path: Mapping[str, str]
+    """The variable parts of the route's path, such as `id`."""
     fields: MultiMapping[Any]
-    """The form, or the query."""
+    """The query of a GET, or the form or JSON object of a POST."""
     session: str = field(repr=False, default="")
 
     @cached_property
     def policy(self) -> Policy:
+        """The settings as they were at first use. Changes that the view makes after that are not in it."""
         return load_policy(self.db)
 
     @property
@@ -77,26 +98,32 @@ class RequestContext:
         return state_dir_of(self.db)
 
     def text(self, name: str) -> str:
+        """Return a field, or an empty string if it is absent. JSON's `true` and `5` come back as text."""
         value = self.fields.get(name, "")
         return value if isinstance(value, str) else json.dumps(value, default=repr)
 
     def number(self, name: str) -> int | None:
+        """Return a field as a whole number, or None if it is empty or absent."""
         text = self.text(name)
-        if text and not (text.isdecimal() and len(text) < 16):
+        if not text:
+            return None
+        if not text.isdecimal() or len(text) > MAX_DIGITS:
             raise UserError(f"{name} must be a whole number.")
-        return int(text) if text else None
+        return int(text)
 
     def one_of(self, name: str, *allowed: str) -> str:
         if self.text(name) not in allowed:
             raise UserError(f"{name} must be one of: {', '.join(filter(None, allowed))}.")
         return self.text(name)
 
-    def named_device(self) -> Device:
+    def device_in_path(self) -> Device:
+        """Return the device whose id is in the path, or answer 404."""
         if device := self.policy.devices.get(int(self.path["id"])):
             return device
         raise web.HTTPNotFound
 
-    def named_profile(self) -> Profile:
+    def profile_in_path(self) -> Profile:
+        """Return the profile whose id is in the path, or answer 404."""
         if profile := self.policy.profiles.get(int(self.path["id"])):
             return profile
         raise web.HTTPNotFound
@@ -106,28 +133,35 @@ View = Callable[[RequestContext], Result]
 
 
 class Route(NamedTuple):
+    """A view, with the requests that it answers and who may send them."""
+
     method: str
     path: str
     view: View
     access: Access
     max_upload: int
-    """The bytes of a file that its form may carry."""
+    """The size in bytes of the largest file that its form may carry."""
 
 
 ROUTES: list[Route] = []
+"""Every route. `get` and `post` add to this as the views are imported."""
 
 
 def _declare(method: str, path: str, access: Access, max_upload: int = 0) -> Callable[[View], View]:
+    pattern = path.replace("{id}", rf"{{id:\d{{1,{MAX_DIGITS}}}}}")
+
     def add(view: View) -> View:
-        ROUTES.append(Route(method, path.replace("{id}", r"{id:\d{1,15}}"), view, access, max_upload))
+        ROUTES.append(Route(method, pattern, view, access, max_upload))
         return view
 
     return add
 
 
 def get(path: str, access: Access = Access.PARENT) -> Callable[[View], View]:
+    """Declare a view that changes nothing. In the path, `{id}` matches a whole number."""
     return _declare("GET", path, access)
 
 
 def post(path: str, access: Access = Access.PARENT, max_upload: int = 0) -> Callable[[View], View]:
+    """Declare a view that makes a change. In the path, `{id}` matches a whole number."""
     return _declare("POST", path, access, max_upload)

@@ -1,8 +1,9 @@
-"""Each device as the site, the API and the command line show it: what is set, beside what has been seen."""
+"""Each device as the admin site, the API and the command line show it: its settings, and its activity."""
 
 import sqlite3
 import time
 from contextlib import closing, suppress
+from enum import StrEnum
 from typing import Any
 
 from hearthgate.policy.admission import cut_off
@@ -15,43 +16,66 @@ from hearthgate.store.household.zone_states import load_zone_states
 LATELY_SECONDS = 3600
 
 
+class Protection(StrEnum):
+    """The filtering that a device has been seen to get, which may be less than its mode asks for.
+
+    Scripts read these values from the `state` key of `device list --json`.
+    """
+
+    PICTURES_FILTERED = "pictures filtered"
+    NAMES_ONLY = "names only"
+    """The device is in names-only mode, or has not shown lately that it trusts the CA."""
+    UNFILTERED = "unfiltered"
+    NOT_SEEN = "not seen lately"
+
+
 def describe_devices(db: Database, policy: Policy) -> list[dict[str, Any]]:
-    states, now, seen = load_zone_states(db), time.time(), {}
+    """Return a row for each device. If the activity log cannot be read, no device counts as seen."""
+    zone_states = load_zone_states(db)
+    now = time.time()
+    seen = {}
     with suppress(sqlite3.Error), closing(open_activity(state_dir_of(db))) as activity:
         seen = last_seen(activity)
-    rows = []
-    for device in policy.devices.values():
-        state, stopped = states.get(device.id, ZoneState()), cut_off(policy, device, now)
-        rows.append(
-            {
-                "id": device.id,
-                "name": device.name,
-                "addresses": device.addresses,
-                "profile": device.profile.name or None,
-                "mode": device.mode,
-                "state": _protection(device, seen.get(device.id), now),
-                "cut_off": stopped and stopped.reason,
-                "waiting": device.waiting,
-                "paused": device.is_paused(now),
-                "zone": device.zone(state),
-                "automatic": device.fixed_zone is None,
-                "floor": device.floor,
-                "why": device.why_zone(state),
-                "style": device.style,
-                "since": None if device.fixed_zone else state.since or None,
-                "last_seen": seen[device.id].time if device.id in seen else None,
-                "extra_until": device.extra_until if device.extra_until > now else None,
-                "review_until": device.review_until if device.review_until > now else None,
-            }
-        )
-    return rows
+    return [
+        _describe(policy, device, zone_states.get(device.id, ZoneState()), seen.get(device.id), now)
+        for device in policy.devices.values()
+    ]
 
 
-def _protection(device: Device, seen: Seen | None, now: float) -> str:
-    """What is happening, which may be less than what is set."""
+def _describe(
+    policy: Policy, device: Device, zone_state: ZoneState, seen: Seen | None, now: float
+) -> dict[str, Any]:
+    refusal = cut_off(policy, device, now)
+    is_automatic = device.fixed_zone is None
+    return {
+        "id": device.id,
+        "name": device.name,
+        "addresses": device.addresses,
+        "profile": device.profile.name or None,
+        "mode": device.mode,
+        "state": _protection(device, seen, now),
+        "cut_off": refusal.reason if refusal else None,
+        "waiting": device.waiting,
+        "paused": device.is_paused(now),
+        "zone": device.zone(zone_state),
+        "automatic": is_automatic,
+        "floor": device.floor,
+        "why": device.why_zone(zone_state),
+        "style": device.style,
+        "since": zone_state.since if is_automatic and zone_state.since else None,
+        "last_seen": seen.time if seen else None,
+        "extra_until": device.extra_until if device.extra_until > now else None,
+        "review_until": device.review_until if device.review_until > now else None,
+    }
+
+
+def _protection(device: Device, seen: Seen | None, now: float) -> Protection:
     if seen is None or now - seen.time > LATELY_SECONDS:
-        return "not seen lately"
+        return Protection.NOT_SEEN
     if device.mode is Mode.UNFILTERED:
-        return "unfiltered"
-    proven = seen.intercepted and seen.time - seen.intercepted < LATELY_SECONDS
-    return "pictures filtered" if device.mode is Mode.PICTURES and proven else "names only"
+        return Protection.UNFILTERED
+    # Only an intercepted request proves that the device's HTTPS pictures pass through the filter.
+    is_proven = seen.intercepted and seen.time - seen.intercepted < LATELY_SECONDS
+    if device.mode is Mode.PICTURES and is_proven:
+        return Protection.PICTURES_FILTERED
+    return Protection.NAMES_ONLY

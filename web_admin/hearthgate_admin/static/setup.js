@@ -2,15 +2,22 @@
 
 const section = document.querySelector("#check");
 const { enrol, pictures } = section.dataset;
+// The proxy takes up a change of mode within this time.
 const POLICY_DELAY_MS = 600;
+const TIMEOUT_MS = 8000;
 
-const attempt = (url, options) => fetch(url, { ...options, signal: AbortSignal.timeout(8000) }).catch(() => null);
+// Returns the reply, or null if there is none, as when the device rejects the certificate.
+function attempt(url, options) {
+  return fetch(url, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) }).catch(() => null);
+}
 
+// Returns the `data-outcome` of the note to show.
 async function check() {
   const enrolled = await attempt(enrol, { method: "POST" });
   if (!enrolled?.ok) return "untrusting";
   if ((await enrolled.json()).mode === "unfiltered") return "unfiltered";
   await new Promise(done => setTimeout(done, POLICY_DELAY_MS));
+  // The pictures' host can be reached only through the box, and the placeholder for a test card is an SVG.
   const card = await attempt(`${pictures}/card`);
   if (!card?.ok) return "bypassing";
   return card.headers.get("Content-Type") === "image/svg+xml" ? "protected" : "leaking";
@@ -26,7 +33,7 @@ section.querySelector("button").addEventListener("click", async () => {
   }
 });
 
-// An iPad calls itself a Mac.
+// An iPad's User-Agent says that it is a Mac, so only its touch screen tells the two apart.
 if (document.querySelector("[data-platform=mac]") && navigator.maxTouchPoints > 1 && !location.search) {
   location.search = "?platform=ios";
 }

@@ -1,48 +1,74 @@
-// Every page works without this. With it, a refused form keeps what was typed, and a saved one its place.
+// Conveniences for the forms and the menu. The forms work without this script. With it, a form that is
+// refused keeps what was typed, and a page that is saved keeps its scroll position.
 
-const on = (type, selector, act) =>
+// Calls `act` for each event of this type that happens inside an element that matches the selector.
+function on(type, selector, act) {
   document.addEventListener(type, event => {
     const target = event.target.closest(selector);
     if (target) act(target, event);
   });
+}
 
-function complain(form, text) {
+function showError(form, text) {
   const note = form.querySelector(".note") ?? form.appendChild(document.createElement("p"));
   Object.assign(note, { className: "note bad", role: "alert", textContent: text });
+}
+
+// Posts a form. Asking for JSON makes the site answer with `error` or `go_to`, in place of a page.
+function post(form, submitter) {
+  const fields = new FormData(form, submitter);
+  const body = form.enctype === "multipart/form-data" ? fields : new URLSearchParams(fields);
+  // The attribute is read because a button named "action" hides the form's property of that name.
+  const url = submitter?.getAttribute("formaction") ?? form.getAttribute("action");
+  return fetch(url, { method: "POST", body, headers: { Accept: "application/json" } });
 }
 
 on("submit", "form[method=post]", async (form, event) => {
   if (form.dataset.confirm && !confirm(form.dataset.confirm)) return event.preventDefault();
   if ("download" in form.dataset) return;
   event.preventDefault();
-  const fields = new FormData(form, event.submitter);
-  const body = form.enctype === "multipart/form-data" ? fields : new URLSearchParams(fields);
   try {
-    // A button may be named "action", which hides the property.
-    const reply = await fetch(event.submitter?.getAttribute("formaction") ?? form.getAttribute("action"), { method: "POST", body, headers: { Accept: "application/json" } });
+    const reply = await post(form, event.submitter);
+    // The site redirects a form only if the caller may not send it, as when the session has ended.
     if (reply.redirected) return location.assign(reply.url);
     const { error, go_to } = await reply.json();
-    if (error) complain(form, error);
+    if (error) showError(form, error);
     else if (go_to) location.assign(go_to);
     else location.reload();
   } catch {
-    complain(form, "The box did not answer. Try again.");
+    showError(form, "The box did not answer. Try again.");
   }
 });
 
-const toggle = (button, attribute) => button.setAttribute(attribute, button.getAttribute(attribute) !== "true");
+function toggle(button, attribute) {
+  button.setAttribute(attribute, button.getAttribute(attribute) !== "true");
+}
+
 on("click", "button.menu", button => toggle(button, "aria-expanded"));
 on("click", "button.veil", button => toggle(button, "aria-pressed"));
 on("click", "[data-dismiss]", button => button.parentElement.remove());
 
+// Copies Monday's hours to the first `data-fill` days of a schedule, or clears every day if that is 0.
 on("click", "[data-fill]", button => {
   const inputs = [...button.closest("fieldset").querySelectorAll("input")];
   const days = Number(button.dataset.fill);
-  if (days) inputs.slice(2, 2 * days).forEach((input, index) => (input.value = inputs[index % 2].value));
-  else inputs.forEach(input => (input.value = ""));
+  if (days === 0) {
+    for (const input of inputs) input.value = "";
+    return;
+  }
+  // Each day has two inputs: its start, and then its end.
+  const [mondayStart, mondayEnd] = inputs;
+  for (let day = 1; day < days; day++) {
+    inputs[2 * day].value = mondayStart.value;
+    inputs[2 * day + 1].value = mondayEnd.value;
+  }
 });
 
-const zones = document.querySelector("[data-local-zone]");
-const here = Intl.DateTimeFormat().resolvedOptions().timeZone;
-if (zones && [...zones.options].some(option => option.value === here)) zones.value = here;
+const timeZoneMenu = document.querySelector("[data-local-time-zone]");
+const localTimeZone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+if (timeZoneMenu && [...timeZoneMenu.options].some(option => option.value === localTimeZone)) {
+  timeZoneMenu.value = localTimeZone;
+}
+
+// The style sheet folds the menu away only when this script is there to open it.
 document.documentElement.classList.add("scripted");

@@ -1,15 +1,53 @@
-"""Importing a module declares its routes."""
+"""The views. Importing a module declares its routes.
+
+For a parent who has signed in:
+
+    home      whether the box is protecting, access requests, notices and the charts
+    devices   each device's owner, mode and zone; pauses and extra time
+    profiles  the People pages: each profile's filtering and schedule
+    activity  the activity log, and TLS interception failures ("What broke?")
+    review    blocked pictures, and review mode
+    learn     clusters, custom categories and training
+    sites     site scores
+    rules     a parent's rules for domains
+    services  blocking and exempting well-known services
+    lists     blocklists, and lists of hosts to exempt
+    network   the topology
+    settings  the household's settings, the password, backups and API tokens
+
+For others:
+
+    sign_in   claiming a new box, the welcome page that follows, and signing in and out
+    setup     installing the CA certificate on a device, and proving that the filter works
+    ask       a child's access request
+    api       the JSON API
+    metrics   the Prometheus metrics
+
+To add a page:
+
+1. Write a function under `@get("/path")` that returns a `Page`. If its module is new, list that below.
+   The route needs a signed-in parent unless it names another `Access`.
+2. Write its template, which extends `signed_in.html`, and add it to the menu in that file. Make its
+   forms with the macros in `parts.html`, which add the CSRF token.
+3. For each form, write a function under `@post("/path")` that calls the store and returns a `Redirect`.
+   Raise `UserError` to refuse the form, and the parent is shown the message.
+4. Add the path to `PAGES` in tests/e2e/test_admin.py, which checks its layout and accessibility.
+"""
 
 from hearthgate_admin.views import (
     activity,
     api,
+    ask,
     devices,
     home,
     learn,
+    lists,
+    metrics,
     network,
     profiles,
     review,
     rules,
+    services,
     settings,
     setup,
     sign_in,
@@ -19,13 +57,17 @@ from hearthgate_admin.views import (
 __all__ = [
     "activity",
     "api",
+    "ask",
     "devices",
     "home",
     "learn",
+    "lists",
+    "metrics",
     "network",
     "profiles",
     "review",
     "rules",
+    "services",
     "settings",
     "setup",
     "sign_in",

@@ -1,3 +1,5 @@
+"""The Devices page, and each device's own page."""
+
 from typing import Any
 
 from hearthgate.operations.device_status import describe_devices
@@ -9,8 +11,13 @@ from hearthgate_admin.rendering import clock
 from hearthgate_admin.routes import Page, Redirect, RequestContext, get, post
 
 EXTRA_SECONDS = 1800
-# Empty follows the profile.
-_CHOICES = {"mode": ("", *Mode), "zone": ("", "auto", *Zone), "floor": ("", *Zone), "style": ("", *Style)}
+# A device can override these settings of its profile. An empty value ends the override.
+_OVERRIDES = {
+    "mode": ("", *Mode),
+    "zone": ("", "auto", *Zone),
+    "floor": ("", *Zone),
+    "style": ("", *Style),
+}
 
 
 @get("/devices")
@@ -22,32 +29,40 @@ def devices(context: RequestContext) -> Page:
 
 @get("/devices/{id}")
 def device(context: RequestContext) -> Page:
-    device_id = context.named_device().id
-    (row,) = (each for each in describe_devices(context.db, context.policy) if each["id"] == device_id)
-    return Page("device.html", {"device": row, "own": context.db.table("devices").get(device_id)})
+    device_id = context.device_in_path().id
+    status = next(row for row in describe_devices(context.db, context.policy) if row["id"] == device_id)
+    # The policy has the profile's settings filled in, so only the stored row shows what is overridden.
+    overrides = context.db.table("devices").get(device_id)
+    return Page("device.html", {"device": status, "overrides": overrides})
 
 
 @post("/devices/{id}")
 def change_device(context: RequestContext) -> Redirect:
-    values: dict[str, Any] = {
-        name: context.one_of(name, *allowed) or None
-        for name, allowed in _CHOICES.items()
-        if name in context.fields
-    }
-    values |= {name: context.text(name) for name in ("name", "profile") if name in context.fields}
-    if values.get("name") == context.named_device().name:
-        del values["name"]  # until it is named, that is its address
+    """Change only the fields that were sent, since several small forms post here."""
+    values: dict[str, Any] = {}
+    for field, allowed in _OVERRIDES.items():
+        if field in context.fields:
+            values[field] = context.one_of(field, *allowed) or None
+    for field in ("name", "profile"):
+        if field in context.fields:
+            values[field] = context.text(field)
+    device = context.device_in_path()
+    # An unchanged name is not saved. A device with no name goes by its address, which is not a valid name.
+    if values.get("name") == device.name:
+        del values["name"]
     if values:
-        update_device(context.db, context.named_device().id, values)
-    return Redirect(f"Saved {values.get('name') or context.named_device().name}.")
+        update_device(context.db, device.id, values)
+    return Redirect(f"Saved {values.get('name', device.name)}.")
 
 
 @post("/devices/{id}/time")
 def device_time(context: RequestContext) -> Redirect:
-    return change_time(context, pauses.Who(context.named_device().name, [context.named_device().id]))
+    device = context.device_in_path()
+    return change_time(context, pauses.Who(device.name, [device.id]))
 
 
 def change_time(context: RequestContext, who: pauses.Who) -> Redirect:
+    """Pause, resume or grant extra time, according to the button that was pressed."""
     match context.one_of("action", "pause", "resume", "extra"):
         case "pause":
             pauses.pause(context.db, who)
@@ -55,17 +70,18 @@ def change_time(context: RequestContext, who: pauses.Who) -> Redirect:
         case "resume":
             pauses.resume(context.db, who)
             return Redirect(f"{who.name} is back online.")
-    until = pauses.grant_extra_time(context.db, who, EXTRA_SECONDS)
-    return Redirect(f"{who.name} has until {clock(until, context.policy.time_zone)}.")
+        case _:
+            until = pauses.grant_extra_time(context.db, who, EXTRA_SECONDS)
+            return Redirect(f"{who.name} has until {clock(until, context.policy.time_zone)}.")
 
 
 @post("/devices/{id}/merge")
 def merge(context: RequestContext) -> Redirect:
-    merge_devices(context.db, context.named_device().id, context.number("into") or 0)
+    merge_devices(context.db, context.device_in_path().id, context.number("into") or 0)
     return Redirect("The two are one device now.", "/devices")
 
 
 @post("/devices/{id}/forget")
 def forget(context: RequestContext) -> Redirect:
-    forget_device(context.db, context.named_device().id)
+    forget_device(context.db, context.device_in_path().id)
     return Redirect("The device is forgotten.", "/devices")

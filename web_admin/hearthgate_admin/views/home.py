@@ -1,4 +1,4 @@
-"""Home: whether the box is protecting, what needs attention, and the charts."""
+"""The Home page: whether the box is protecting, access requests, notices and the charts."""
 
 import sqlite3
 import time
@@ -17,55 +17,78 @@ from hearthgate.store.household.access_requests import (
 )
 from hearthgate_admin.routes import Page, Redirect, RequestContext, get, post
 
+HOUR_SECONDS = 3600
+HOURS_A_DAY = 24
+DAYS_A_WEEK = 7
+
 
 @dataclass(slots=True)
 class Bar:
+    """One hour or one day of a chart."""
+
     label: str
     seen: int = 0
     blocked: int = 0
 
 
 def chart(
-    totals: list[tuple[int, str, int, int]], kind: Kind, weekly: bool, zone: tzinfo | None
+    totals: list[tuple[int, str, int, int]], kind: Kind, weekly: bool, time_zone: tzinfo | None
 ) -> list[Bar]:
-    def period(hour: float) -> object:
-        return datetime.fromtimestamp(hour, zone).date() if weekly else hour
+    """Return a bar for each of the last 24 hours, or the last seven days, with the oldest first."""
+
+    def bar_key(hour: float) -> object:
+        return datetime.fromtimestamp(hour, time_zone).date() if weekly else hour
 
     def label(hour: float) -> str:
-        return datetime.fromtimestamp(hour, zone).strftime("%a" if weekly else "%H:%M")
+        return datetime.fromtimestamp(hour, time_zone).strftime("%a" if weekly else "%H:%M")
 
-    this_hour = time.time() // 3600 * 3600
-    hours = [this_hour - 3600 * back for back in reversed(range(7 * 24 if weekly else 24))]
-    bars = {period(hour): Bar(label(hour)) for hour in hours}
-    for hour, counted, seen, blocked in totals:
-        if counted == kind and (bar := bars.get(period(hour))):
+    this_hour = time.time() // HOUR_SECONDS * HOUR_SECONDS
+    hours_shown = DAYS_A_WEEK * HOURS_A_DAY if weekly else HOURS_A_DAY
+    hours = [this_hour - HOUR_SECONDS * back for back in reversed(range(hours_shown))]
+    bars = {bar_key(hour): Bar(label(hour)) for hour in hours}
+    for hour, counted_kind, seen, blocked in totals:
+        if counted_kind != kind:
+            continue
+        if bar := bars.get(bar_key(hour)):
             bar.seen += seen
             bar.blocked += blocked
-    return list(bars.values())[-7 if weekly else 0 :]
+    oldest_first = list(bars.values())
+    # A week of hours usually reaches back into an eighth day, which is left out.
+    return oldest_first[-DAYS_A_WEEK:] if weekly else oldest_first
 
 
 @get("/")
 def home(context: RequestContext) -> Page:
-    weekly, policy, totals = context.text("span") == "week", context.policy, []
+    weekly = context.text("span") == "week"
+    policy = context.policy
+    totals = []
+    # A damaged log leaves the charts empty, so that the page can still show the notice about it.
     with suppress(sqlite3.Error), closing(open_activity(context.state_dir)) as activity:
-        totals = hourly_totals(activity, time.time() - 8 * 86400)
-    charts = {
-        title: chart(totals, kind, weekly, policy.time_zone)
-        for title, kind in (("Pictures", Kind.PICTURE), ("Names", Kind.NAME))
-    }
-    health, access_requests = check_health(context.db, policy), waiting_access_requests(context.db, policy)
+        # The store keeps little more than the weekly chart shows, so all of its totals are read.
+        totals = hourly_totals(activity, since=0)
     return Page(
         "home.html",
-        {"health": health, "access_requests": access_requests, "charts": charts, "weekly": weekly},
+        {
+            "health": check_health(context.db, policy),
+            "access_requests": waiting_access_requests(context.db, policy),
+            "charts": {
+                "Pictures": chart(totals, Kind.PICTURE, weekly, policy.time_zone),
+                "Names": chart(totals, Kind.NAME, weekly, policy.time_zone),
+            },
+            "weekly": weekly,
+        },
     )
 
 
 @post("/requests/{id}")
-def answer_wish(context: RequestContext) -> Redirect:
-    answer, request_id = context.one_of("answer", "hour", "always", "no"), int(context.path["id"])
+def answer_access_request(context: RequestContext) -> Redirect:
+    answer = context.one_of("answer", "hour", "always", "no")
+    request_id = int(context.path["id"])
     if answer == "no":
         decline_access_request(context.db, request_id)
         return Redirect("Declined.")
-    for_time = context.one_of("shown", "time", "site") == "time"
-    grant_access_request(context.db, request_id, 3600 if answer == "hour" else None, for_time)
-    return Redirect("Granted for an hour." if answer == "hour" else "Granted for good.")
+    # Whether a yes gives time or opens a site changes with the clock, so the form says which it offered.
+    shown_for_time = context.one_of("shown", "time", "site") == "time"
+    seconds = HOUR_SECONDS if answer == "hour" else None
+    grant_access_request(context.db, request_id, seconds, shown_for_time)
+    return Redirect("Granted for an hour." if seconds else "Granted for good.")

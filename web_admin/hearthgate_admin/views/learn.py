@@ -1,3 +1,8 @@
+"""The Learn page: clustering recent pictures, naming custom categories, and training them.
+
+The page calls a cluster a "group", an allow category "fine", and a block category "unwanted".
+"""
+
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
@@ -9,12 +14,12 @@ from hearthgate.store.learning.trainings import last_training, roll_back
 from hearthgate_admin.routes import Page, Redirect, RequestContext, get, post
 from hearthgate_models.errors import ModelError
 
-# Every page waits behind this one, so a longer job carries on by itself.
+# A view waits this long for its job, and then leaves it running, since all views share one thread.
 WAIT_SECONDS = 4
 
 
-class _Background:
-    """One job at a time."""
+class _JobRunner:
+    """Runs one learning job at a time, off the views' thread."""
 
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "learning")
@@ -25,12 +30,15 @@ class _Background:
         return bool(self._job and not self._job.done())
 
     def take_failure(self) -> str | None:
+        """Return why the last job failed, if it has ended and did fail. A failure is returned only once."""
         if not (self._job and self._job.done()):
             return None
-        error, self._job = self._job.exception(), None
+        error = self._job.exception()
+        self._job = None
         return str(error) if error else None
 
     def run(self, context: RequestContext, job: str, **options: object) -> Redirect:
+        """Start a job, and wait briefly for it. Raises `UserError` if another is running."""
         if self.is_busy:
             raise UserError("The box is still working on the last request.")
         self._job = self._thread.submit(run_job, context.state_dir, job, **options)
@@ -38,7 +46,7 @@ class _Background:
         return Redirect(go_to="/learn")
 
 
-_background = _Background()
+_jobs = _JobRunner()
 
 
 @get("/learn")
@@ -48,44 +56,48 @@ def learn(context: RequestContext) -> Page:
     except (UserError, ModelError) as error:
         return Page("learn.html", {"unable": str(error)})
     training = last_training(context.db)
+    # A training applies only to the model whose embeddings it was made from.
+    if training and training["model"] != model:
+        training = None
     return Page(
         "learn.html",
         {
             "unable": None,
-            "busy": _background.is_busy,
-            "failure": _background.take_failure(),
+            "busy": _jobs.is_busy,
+            "failure": _jobs.take_failure(),
             "clusters": describe_clusters(context.state_dir, model),
             "max_clusters": MAX_CLUSTERS,
             "categories": describe_categories(context.db, model),
-            "training": training if training and training["model"] == model else None,
+            "training": training,
         },
     )
 
 
 @post("/learn/cluster")
 def cluster(context: RequestContext) -> Redirect:
-    return _background.run(context, "cluster", count=context.number("count"))
+    return _jobs.run(context, "cluster", count=context.number("count"))
 
 
 @post("/learn/train")
 def train(context: RequestContext) -> Redirect:
-    return _background.run(context, "train")
+    return _jobs.run(context, "train")
 
 
 @post("/learn/mark")
 def mark(context: RequestContext) -> Redirect:
-    kind, model = (
-        context.one_of("kind", "fine", "everywhere", "unwanted"),
-        learning_model(context.state_dir).embedding_version,
-    )
-    number, name = context.number("cluster") or 0, context.text("name")
+    """Make a cluster a category: fine on its own sites, fine everywhere, or unwanted everywhere."""
+    kind = context.one_of("kind", "fine", "everywhere", "unwanted")
+    model = learning_model(context.state_dir).embedding_version
+    number = context.number("cluster") or 0
+    name = context.text("name")
     name_cluster(context.db, model, number, name, unwanted=kind == "unwanted", everywhere=kind != "fine")
     return Redirect(f"{name} is saved. Train to put it in force.")
 
 
 @post("/learn/category")
 def change_category(context: RequestContext) -> Redirect:
-    if (action := context.one_of("action", "widen", "narrow", "remove")) == "remove":
+    action = context.one_of("action", "widen", "narrow", "remove")
+    if action == "remove":
         remove_category(context.db, context.text("name"))
     else:
         widen(context.db, context.text("name"), action == "widen")

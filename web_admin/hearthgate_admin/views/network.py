@@ -1,8 +1,11 @@
+"""The Network page: choosing a topology, and confirming that it works."""
+
 from hearthgate.policy.domains import BOX_DOMAIN
 from hearthgate.policy.network import Topology, parse_network
 from hearthgate.store.household.network import choose_network, confirm_network
 from hearthgate_admin.routes import Page, Redirect, RequestContext, get, post
 
+# The form uses the stored keys, in which `way` is the topology.
 _FIELDS = ("way", "lan", "uplink", "address", "router", "ssid", "passphrase", "country")
 
 
@@ -14,11 +17,13 @@ def network(context: RequestContext) -> Page:
 
 @post("/network")
 def choose(context: RequestContext) -> Redirect:
-    is_off = context.one_of("way", "off", *Topology) == "off"
-    fields = {
-        name: context.text(name) if name == "passphrase" else context.text(name).strip() for name in _FIELDS
-    }
-    choose_network(context.db, None if is_off else parse_network(fields))
+    if context.one_of("way", "off", *Topology) == "off":
+        choose_network(context.db, None)
+    else:
+        fields = {name: context.text(name).strip() for name in _FIELDS}
+        # A passphrase may begin or end with a space.
+        fields["passphrase"] = context.text("passphrase")
+        choose_network(context.db, parse_network(fields))
     return Redirect(f"Join the new network, open {BOX_DOMAIN}, and confirm within ten minutes.", "/network")
 
 

@@ -1,3 +1,7 @@
+"""The People page, and each profile's own page."""
+
+from datetime import time
+
 from hearthgate.errors import UserError
 from hearthgate.policy.catalogue import SERVICES
 from hearthgate.policy.household import Style, Video, YouTube
@@ -24,7 +28,7 @@ def add(context: RequestContext) -> Redirect:
 
 @get("/profiles/{id}")
 def profile(context: RequestContext) -> Page:
-    profile = context.named_profile()
+    profile = context.profile_in_path()
     return Page(
         "profile.html",
         {
@@ -40,7 +44,7 @@ def profile(context: RequestContext) -> Page:
 
 @post("/profiles/{id}")
 def change_profile(context: RequestContext) -> Redirect:
-    name, lists_on = context.named_profile().name, context.fields.getall("list", ())
+    name = context.profile_in_path().name
     values = {
         "name": context.text("name"),
         "filtered": "filtered" in context.fields,
@@ -51,33 +55,46 @@ def change_profile(context: RequestContext) -> Redirect:
         "video": context.one_of("video", *Video),
         "style": context.one_of("style", *Style),
     }
+    # A browser sends nothing for an unticked box, so the form also names the lists that it showed.
+    # A list that was added after the page was loaded is then left on.
+    lists_shown = context.fields.getall("list-shown", ())
+    lists_on = context.fields.getall("list", ())
     with change(context.db):
-        for each in all_subscriptions(context.db):
-            if str(each.id) in context.fields.getall("list-shown", ()):
-                store.switch_list(context.db, name, each.id, str(each.id) in lists_on)
+        for subscription in all_subscriptions(context.db):
+            if str(subscription.id) in lists_shown:
+                store.switch_list(context.db, name, subscription.id, str(subscription.id) in lists_on)
         store.update_profile(context.db, name, values)
     return Redirect("Saved.")
 
 
 @post("/profiles/{id}/schedule")
 def change_schedule(context: RequestContext) -> Redirect:
+    """Save the whole week in one transaction, so that a mistake on one day changes no day."""
     with change(context.db):
         for period in Period:
-            for number, day in enumerate(DAYS):
-                start, end = (context.text(f"{period}-{number}-{edge}") for edge in ("start", "end"))
-                if bool(start) != bool(end):
-                    raise UserError(f"{day.title()}'s {period} needs both a start and an end, or neither.")
-                hours = (parse_clock(start), parse_clock(end)) if start else None
-                store.set_windows(context.db, context.named_profile().name, period, [number], hours)
+            for weekday in range(len(DAYS)):
+                hours = _hours(context, period, weekday)
+                store.set_windows(context.db, context.profile_in_path().name, period, [weekday], hours)
     return Redirect("The schedule is saved.")
+
+
+def _hours(context: RequestContext, period: Period, weekday: int) -> tuple[time, time] | None:
+    """Return one day's start and end from the schedule form, or None if both are empty."""
+    start = context.text(f"{period}-{weekday}-start")
+    end = context.text(f"{period}-{weekday}-end")
+    if not start and not end:
+        return None
+    if not start or not end:
+        raise UserError(f"{DAYS[weekday].title()}'s {period} needs both a start and an end, or neither.")
+    return parse_clock(start), parse_clock(end)
 
 
 @post("/profiles/{id}/time")
 def profile_time(context: RequestContext) -> Redirect:
-    return change_time(context, devices_of_profile(context.db, context.named_profile().name))
+    return change_time(context, devices_of_profile(context.db, context.profile_in_path().name))
 
 
 @post("/profiles/{id}/remove")
 def remove(context: RequestContext) -> Redirect:
-    store.remove_profile(context.db, context.named_profile().name)
+    store.remove_profile(context.db, context.profile_in_path().name)
     return Redirect("The profile is removed.", "/profiles")

@@ -1,3 +1,5 @@
+"""The Review page: pictures that were blocked lately, letting one through, and review mode."""
+
 from aiohttp import web
 
 from hearthgate.control.client import ProxyControl
@@ -10,9 +12,8 @@ from hearthgate_admin.routes import Page, Redirect, RequestContext, get, post
 @get("/review")
 def review(context: RequestContext) -> Page:
     pictures = ProxyControl(context.state_dir).blocked_pictures()
-    return Page(
-        "review.html", {"pictures": pictures, "devices": describe_devices(context.db, context.policy)}
-    )
+    devices = describe_devices(context.db, context.policy)
+    return Page("review.html", {"pictures": pictures, "devices": devices})
 
 
 @get("/review/{picture}.jpg")
@@ -26,9 +27,9 @@ def thumbnail(context: RequestContext) -> web.Response:
 def call_fine(context: RequestContext) -> Redirect:
     fine = "undo" not in context.fields
     mark_fine(context.db, context.text("picture"), fine)
-    return Redirect(
-        "That picture passes from now on." if fine else "That picture is judged by its score again."
-    )
+    if fine:
+        return Redirect("That picture passes from now on.")
+    return Redirect("That picture is judged by its score again.")
 
 
 @post("/review/mode")

@@ -1,5 +1,6 @@
+"""The Settings page: the household's settings, the password, backups and API tokens."""
+
 from datetime import date
-from functools import partial
 
 from aiohttp import web
 
@@ -9,14 +10,15 @@ from hearthgate.operations.history import clear_history
 from hearthgate.store.household import credentials
 from hearthgate.store.household.settings import SETTINGS, change_settings
 from hearthgate_admin.routes import Download, Page, Redirect, RequestContext, get, post
-from hearthgate_admin.views.sign_in import new_password, time_zones
+from hearthgate_admin.views.sign_in import is_right_password, new_password, time_zones
 
 
-def _insist_on_password(context: RequestContext) -> None:
-    """A phone left signed in must not be enough to take the box, or its key."""
-    if not context.throttle.attempt(
-        context.caller, partial(credentials.is_password, context.db, context.text("current"))
-    ):
+def _require_password(context: RequestContext) -> None:
+    """Raise `UserError` unless the form has the current password.
+
+    A phone that was left signed in must not be enough to take over the box, or to copy the CA's key.
+    """
+    if not is_right_password(context, "current"):
         raise UserError("That is not the current password.")
 
 
@@ -27,6 +29,7 @@ def settings(context: RequestContext) -> Page:
 
 @post("/settings")
 def save(context: RequestContext) -> Redirect:
+    """Change only the settings that were sent, since the Network page posts one here too."""
     change_settings(context.db, {name: context.text(name) for name in SETTINGS if name in context.fields})
     return Redirect("Saved.")
 
@@ -39,7 +42,7 @@ def clear(context: RequestContext) -> Redirect:
 
 @post("/settings/password")
 def change_password(context: RequestContext) -> Redirect:
-    _insist_on_password(context)
+    _require_password(context)
     credentials.set_password(context.db, new_password(context))
     return Redirect(
         "The password is changed, and other devices are signed out.",
@@ -49,14 +52,14 @@ def change_password(context: RequestContext) -> Redirect:
 
 @post("/settings/backup")
 def backup(context: RequestContext) -> Download:
-    _insist_on_password(context)
+    _require_password(context)
     content = make_backup(context.db, context.text("passphrase"))
     return Download(f"home-{date.today()}.hearthgate", "application/octet-stream", iter([content]))
 
 
 @post("/settings/restore", max_upload=MAX_BACKUP_BYTES)
 def restore(context: RequestContext) -> Redirect:
-    _insist_on_password(context)
+    _require_password(context)
     upload = context.fields.get("backup")
     if not isinstance(upload, web.FileField):
         raise UserError("Choose a backup file.")
@@ -66,7 +69,7 @@ def restore(context: RequestContext) -> Redirect:
 
 @post("/settings/tokens")
 def create_token(context: RequestContext) -> Redirect:
-    _insist_on_password(context)
+    _require_password(context)
     token = credentials.create_token(context.db, context.text("name"))
     return Redirect(f"Copy this token now; it is not shown again: {token}")
 

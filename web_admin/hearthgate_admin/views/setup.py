@@ -1,9 +1,13 @@
-"""What anyone at home can open: setting a device up, and asking a parent."""
+"""The set-up page, which installs the CA certificate on a device and proves that the filter works there.
+
+Anyone at home can open it, so nothing here can make a device's filtering looser. `static/setup.js` runs
+the proof: it enrols the device over HTTPS, and then fetches a test card through the proxy.
+"""
 
 import plistlib
-import time
 import uuid
 from functools import cache
+from typing import NamedTuple
 
 import segno
 from aiohttp import web
@@ -11,104 +15,132 @@ from yarl import URL
 
 from hearthgate.control.client import ProxyControl
 from hearthgate.errors import UserError
-from hearthgate.policy.admission import admit
-from hearthgate.policy.decisions import Action
-from hearthgate.policy.domains import BOX_DOMAIN, CHECK_DOMAIN, domain_from_input
+from hearthgate.policy.domains import BOX_DOMAIN, CHECK_DOMAIN
 from hearthgate.policy.household import Mode
-from hearthgate.store.household.access_requests import add_access_request
 from hearthgate.store.household.credentials import is_claimed
 from hearthgate.store.household.devices import enrol_device
 from hearthgate.system.lan import is_loopback, own_addresses
 from hearthgate.system.sockets import authority
-from hearthgate_admin.routes import Access, Page, Redirect, RequestContext, get, post
+from hearthgate_admin.routes import Access, Page, RequestContext, get, post
 from hearthgate_models.cards import card
 
-# In the order in which they are looked for: phones also name the systems that they descend from.
+
+class Platform(NamedTuple):
+    """A kind of device that has its own steps for installing the certificate."""
+
+    title: str
+    user_agent_words: tuple[str, ...]
+
+
+# The first match wins, since a phone's User-Agent also names the system that it descends from.
 PLATFORMS = {
-    "ios": ("iPhone or iPad", "iPhone", "iPad"),
-    "android": ("Android", "Android"),
-    "chromeos": ("Chromebook", "CrOS"),
-    "windows": ("Windows", "Windows"),
-    "mac": ("Mac", "Macintosh"),
-    "linux": ("computer", ""),
+    "ios": Platform("iPhone or iPad", ("iPhone", "iPad")),
+    "android": Platform("Android", ("Android",)),
+    "chromeos": Platform("Chromebook", ("CrOS",)),
+    "windows": Platform("Windows", ("Windows",)),
+    "mac": Platform("Mac", ("Macintosh",)),
+    "linux": Platform("computer", ()),
 }
+DEFAULT_PLATFORM = "linux"
 
-
-def _shareable(url: URL) -> URL:
-    """The set-up page's address as another device would need it."""
-    outward = [each for each in own_addresses() if ":" not in each and not is_loopback(each)]
-    host = (
-        outward[0]
-        if outward and url.host in ("localhost", "127.0.0.1", "::1")
-        else url.raw_host or BOX_DOMAIN
-    )
-    return URL.build(scheme="http", host=host, port=url.explicit_port, path="/setup")
+# The page is usually loaded over HTTP, so its calls over HTTPS are cross-origin.
+_ANY_ORIGIN = {"Access-Control-Allow-Origin": "*"}
 
 
 @get("/setup", Access.PUBLIC)
 def setup(context: RequestContext) -> Page:
-    agent, proxy = context.headers.get("User-Agent", ""), ProxyControl(context.state_dir).status()
-    local_only = proxy and proxy.local_only
+    proxy = ProxyControl(context.state_dir).status()
+    local_only = proxy is not None and proxy.local_only
     address = context.url.with_scheme("http").with_path("/setup") if local_only else _shareable(context.url)
-    detected = next(name for name, (_, *signs) in PLATFORMS.items() if any(sign in agent for sign in signs))
+    qr_code = segno.make(str(address), micro=False)
     return Page(
         "setup.html",
         {
-            "platforms": {name: titles[0] for name, titles in PLATFORMS.items()},
-            "platform": context.text("platform") if context.text("platform") in PLATFORMS else detected,
+            "platforms": PLATFORMS,
+            "platform": _platform(context),
             "address": address,
-            "code": segno.make(str(address), micro=False).svg_inline(
-                omitsize=True, light="#fff", title="QR code"
-            ),
+            "qr_code": qr_code.svg_inline(omitsize=True, light="#fff", title="QR code"),
             "secure_url": context.secure_url,
             "check_url": f"https://{CHECK_DOMAIN}/setup",
             "fingerprint": context.ca.fingerprint,
             "claimed": is_claimed(context.db),
             "local_only": local_only,
-            "proxy_port": proxy and proxy.port,
+            "proxy_port": proxy.port if proxy else None,
         },
     )
 
 
+def _platform(context: RequestContext) -> str:
+    """Return the platform that the query asks for, or else the one that the User-Agent suggests."""
+    if context.text("platform") in PLATFORMS:
+        return context.text("platform")
+    user_agent = context.headers.get("User-Agent", "")
+    for name, platform in PLATFORMS.items():
+        if any(word in user_agent for word in platform.user_agent_words):
+            return name
+    return DEFAULT_PLATFORM
+
+
+def _shareable(url: URL) -> URL:
+    """Return the set-up page's address for another device, with an IPv4 address in place of loopback."""
+    host = url.raw_host or BOX_DOMAIN
+    if url.host in ("localhost", "127.0.0.1", "::1"):
+        ipv4 = (address for address in own_addresses() if ":" not in address and not is_loopback(address))
+        host = next(ipv4, host)
+    return URL.build(scheme="http", host=host, port=url.explicit_port, path="/setup")
+
+
 @post("/setup/enrol", Access.PUBLIC)
 def enrol(context: RequestContext) -> web.Response:
-    """That this arrives over HTTPS is the proof that the device trusts the box. It can only get stricter."""
-    assert context.device
+    """Note that the caller trusts the CA, and move it from names-only to pictures mode.
+
+    The proof is that the request arrives over HTTPS. An unfiltered device stays unfiltered.
+    """
+    device = context.device
+    assert device
     if context.url.scheme != "https":
         raise UserError("The device has not shown that it trusts the certificate.")
-    mode = context.policy.devices.get(context.device.id, context.device).mode
-    mode = Mode.PICTURES if mode is Mode.NAMES_ONLY else mode
-    if context.device.id and (mode is not context.device.mode or not context.device.enrolled):
-        enrol_device(context.db, context.device.id)
-    return web.json_response({"mode": mode}, headers={"Access-Control-Allow-Origin": "*"})
+    # The stored mode is used, since the running service's copy of the device may be a moment behind.
+    mode = context.policy.devices.get(device.id, device).mode
+    if mode is Mode.NAMES_ONLY:
+        mode = Mode.PICTURES
+    # A device that the store could not record has the id 0.
+    if device.id and (mode is not device.mode or not device.enrolled):
+        enrol_device(context.db, device.id)
+    return web.json_response({"mode": mode}, headers=_ANY_ORIGIN)
 
 
 @get("/setup/{name:card|photo}", Access.PUBLIC)
 def test_picture(context: RequestContext) -> web.Response:
-    body, kind = (
-        (card("explicit"), "image/png") if context.path["name"] == "card" else (_photo(), "image/jpeg")
-    )
-    return web.Response(body=body, content_type=kind, headers={"Access-Control-Allow-Origin": "*"})
+    """Send a test card, which the proxy should replace, or an ordinary picture, which it should pass."""
+    if context.path["name"] == "card":
+        return web.Response(body=card("explicit"), content_type="image/png", headers=_ANY_ORIGIN)
+    return web.Response(body=_photo(), content_type="image/jpeg", headers=_ANY_ORIGIN)
 
 
 @cache
 def _photo() -> bytes:
-    from hearthgate.demo import SKIES, landscape
+    # This import loads Pillow, which the site needs for nothing else.
+    from hearthgate.content.landscape import SKIES, landscape
 
     return landscape(SKIES["noon"])
 
 
-@get("/setup/hearthgate.{form:crt|pem|mobileconfig}", Access.PUBLIC)
+@get("/setup/hearthgate.{extension:crt|pem|mobileconfig}", Access.PUBLIC)
 def certificate(context: RequestContext) -> web.Response:
-    body, kind = {
-        "crt": (context.ca.der, "application/x-x509-ca-cert"),
-        "pem": (context.ca.pem, "application/x-pem-file"),
-        "mobileconfig": (_apple_profile(context.ca.der), "application/x-apple-aspen-config"),
-    }[context.path["form"]]
-    return web.Response(body=body, content_type=kind)
+    match context.path["extension"]:
+        case "crt":
+            return web.Response(body=context.ca.der, content_type="application/x-x509-ca-cert")
+        case "pem":
+            return web.Response(body=context.ca.pem, content_type="application/x-pem-file")
+        case _:
+            body = _apple_profile(context.ca.der)
+            return web.Response(body=body, content_type="application/x-apple-aspen-config")
 
 
 def _apple_profile(der: bytes) -> bytes:
+    """Wrap the certificate in an Apple configuration profile, whose ids depend only on the certificate."""
+
     def payload(kind: str, content: object) -> dict[str, object]:
         identity = str(uuid.uuid5(uuid.NAMESPACE_OID, kind + der.hex()))
         return {
@@ -125,26 +157,11 @@ def _apple_profile(der: bytes) -> bytes:
 
 @get("/proxy.pac", Access.PUBLIC)
 def auto_config(context: RequestContext) -> web.Response:
+    """Send a proxy auto-configuration (PAC) script."""
     proxy = ProxyControl(context.state_dir).status()
     if not proxy:
         raise web.HTTPServiceUnavailable(reason="The proxy is not running")
-    # With no DIRECT to fall back on: a filter that is down must not mean an unfiltered device.
+    # The script has no DIRECT fallback, so that a device is never unfiltered while the proxy is down.
     address = authority(context.url.raw_host or BOX_DOMAIN, proxy.port)
     script = f'function FindProxyForURL(url, host) {{ return "PROXY {address}"; }}\n'
     return web.Response(text=script, content_type="application/x-ns-proxy-autoconfig")
-
-
-@get("/ask", Access.PUBLIC)
-def ask_form(context: RequestContext) -> Page:
-    assert context.device
-    host = domain_from_input(context.text("site"))
-    decision = admit(context.policy, context.device, host, time.time())
-    reason = decision.reason if decision.action is Action.REFUSE else None
-    return Page("ask.html", {"host": host, "reason": reason, "sent": "sent" in context.fields})
-
-
-@post("/ask", Access.PUBLIC)
-def ask_parent(context: RequestContext) -> Redirect:
-    assert context.device
-    add_access_request(context.db, context.device.id, context.text("site"), context.text("note"))
-    return Redirect(go_to=str(URL("/ask").with_query(site=context.text("site"), sent="1")))

@@ -1,4 +1,8 @@
-"""First run, signing in and signing out."""
+"""The first run, signing in and signing out.
+
+A new box has no password. A parent *claims* it at `/start` by giving the set-up code and choosing a
+password, and then adds the people and their devices at `/welcome`.
+"""
 
 from functools import cache, partial
 from zoneinfo import available_timezones
@@ -7,6 +11,7 @@ from aiohttp import web
 
 from hearthgate.errors import UserError
 from hearthgate.operations.device_status import describe_devices
+from hearthgate.policy.household import Device
 from hearthgate.store.database import change
 from hearthgate.store.household import credentials
 from hearthgate.store.household.devices import lookup_device, update_device
@@ -16,10 +21,18 @@ from hearthgate_admin.routes import Access, Page, Redirect, RequestContext, get,
 
 @cache
 def time_zones() -> list[str]:
+    """Return the time zones to offer: those of the form Area/City, and UTC."""
     return sorted(name for name in available_timezones() if "/" in name or name == "UTC")
 
 
+def is_right_password(context: RequestContext, field: str) -> bool:
+    """Check a field of the form against the password. Raises `TooOften` after too many wrong guesses."""
+    is_right = partial(credentials.is_password, context.db, context.text(field))
+    return context.throttle.attempt(context.caller, is_right)
+
+
 def new_password(context: RequestContext) -> str:
+    """Return the password that the form gives twice. Raises `UserError` if the two differ."""
     if context.text("password") != context.text("again"):
         raise UserError("The two passwords differ.")
     return context.text("password")
@@ -34,9 +47,8 @@ def start(context: RequestContext) -> Page:
 
 @post("/start", Access.SIGN_IN)
 def claim(context: RequestContext) -> Redirect:
-    if not context.throttle.attempt(
-        context.caller, partial(credentials.is_setup_code, context.db, context.text("code"))
-    ):
+    is_right = partial(credentials.is_setup_code, context.db, context.text("code"))
+    if not context.throttle.attempt(context.caller, is_right):
         raise UserError("That is not the set-up code.")
     with change(context.db):
         credentials.set_password(context.db, new_password(context))
@@ -47,27 +59,30 @@ def claim(context: RequestContext) -> Redirect:
 @get("/welcome")
 def welcome(context: RequestContext) -> Page:
     devices = describe_devices(context.db, context.policy)
-    return Page(
-        "welcome.html", {"devices": devices, "this_device": lookup_device(context.db, context.caller)}
-    )
+    this_device = lookup_device(context.db, context.caller)
+    return Page("welcome.html", {"devices": devices, "this_device": this_device})
 
 
 @post("/welcome")
 def save_owners(context: RequestContext) -> Redirect:
     with change(context.db):
         for device in context.policy.devices.values():
-            shown = {"name": device.name, "profile": device.profile.name}
-            edits = {
-                field: context.text(key)
-                for field, value in shown.items()
-                if (key := f"{field}-{device.id}") in context.fields and context.text(key) != value
-            }
-            if edits:
+            if edits := _edits(context, device):
                 update_device(context.db, device.id, edits)
         if "finish" not in context.fields:
             return Redirect("Saved.")
         change_settings(context.db, {"set-up-finished": "yes"})
     return Redirect("All set. To protect pictures on a device, open the set-up page on it.", "/devices")
+
+
+def _edits(context: RequestContext, device: Device) -> dict[str, str]:
+    """Return the name and profile that the welcome form gives a device, where they differ from its own."""
+    edits = {}
+    for setting, current in (("name", device.name), ("profile", device.profile.name)):
+        field = f"{setting}-{device.id}"
+        if field in context.fields and context.text(field) != current:
+            edits[setting] = context.text(field)
+    return edits
 
 
 @get("/login", Access.SIGN_IN)
@@ -79,9 +94,7 @@ def login(context: RequestContext) -> Page:
 
 @post("/login", Access.SIGN_IN)
 def sign_in(context: RequestContext) -> Redirect:
-    if not context.throttle.attempt(
-        context.caller, partial(credentials.is_password, context.db, context.text("password"))
-    ):
+    if not is_right_password(context, "password"):
         raise UserError("That is not the password.")
     return Redirect(go_to="/", session=credentials.start_session(context.db))
 

@@ -1,3 +1,5 @@
+"""The Sites page: each site's score and evidence, beside any rules for it."""
+
 import time
 from itertools import groupby
 from operator import itemgetter
@@ -12,6 +14,7 @@ SITES_A_PAGE = 100
 @get("/sites")
 def sites(context: RequestContext) -> Page:
     text = context.text("q").strip().lower()
+    # The rules come sorted by domain, as `groupby` needs.
     rules = groupby(current_rules(context.db, time.time()), itemgetter("domain"))
     return Page(
         "sites.html",
@@ -25,4 +28,5 @@ def sites(context: RequestContext) -> Page:
 
 @post("/sites/forget")
 def forget(context: RequestContext) -> Redirect:
-    return Redirect(f"{forget_site(context.db, context.text('site'))} starts afresh.")
+    site = forget_site(context.db, context.text("site"))
+    return Redirect(f"{site} starts afresh.")
