@@ -10,8 +10,11 @@ import pytest
 from cryptography import x509
 
 from hearthgate.cli import main
+from hearthgate.policy.household import Mode, RuleKind, Style, Video, YouTube
+from hearthgate.policy.network import Topology
 from hearthgate.store.database import open_settings
 from hearthgate.store.household.lists import record_failure
+from hearthgate.store.household.profiles import PRESETS
 from tests.store.lines import add_lines
 from tests.support.box import FREE_PORTS, HEARTHGATE, invoke
 from tests.support.pictures import CARD, PHOTO
@@ -20,12 +23,31 @@ from tests.support.pictures import CARD, PHOTO
 def all_commands(command=main):
     yield command
     if isinstance(command, click.Group):
-        for child in command.commands.values():
-            yield from all_commands(child)
+        for subcommand in command.commands.values():
+            yield from all_commands(subcommand)
 
 
 def test_every_command_has_an_example():
     assert [command.name for command in all_commands() if "Example:" not in (command.help or "")] == []
+
+
+@pytest.mark.parametrize(
+    ("path", "parameter", "words"),
+    [
+        ("device set", "mode", [*Mode, "profile"]),
+        ("device set", "style", [*Style, "profile"]),
+        ("network set", "way", [*Topology, "off"]),
+        ("profile add", "preset", PRESETS),
+        ("profile set", "style", Style),
+        ("profile set", "video", Video),
+        ("profile set", "youtube", YouTube),
+        ("rule add", "kind", RuleKind),
+    ],
+)
+def test_choices_that_are_spelt_out_agree_with_their_types(path, parameter, words):
+    group, name = path.split()
+    parameters = {param.name: param for param in main.commands[group].commands[name].params}
+    assert list(parameters[parameter].type.choices) == list(words)
 
 
 def test_help_imports_nothing_heavy():
@@ -137,12 +159,10 @@ def test_serve_listens_on_loopback_and_names_a_port_that_is_taken(box, tmp_path)
 def test_a_long_log_is_printed_in_order_and_never_held_whole(tmp_path):
     hosts = [f"{number}.test" for number in range(8000)]
     add_lines(tmp_path, *hosts)
-    assert [
-        line["host"] for line in json.loads(invoke(tmp_path, "log", "-n", 2500, "--json").stdout)
-    ] == hosts[-2500:]
-    assert [line.split()[4] for line in invoke(tmp_path, "log", "-n", 2).stdout.splitlines()[1:]] == hosts[
-        -2:
-    ]
+    lines = json.loads(invoke(tmp_path, "log", "-n", 2500, "--json").stdout)
+    assert [line["host"] for line in lines] == hosts[-2500:]
+    table = invoke(tmp_path, "log", "-n", 2).stdout.splitlines()
+    assert [line.split()[4] for line in table[1:]] == hosts[-2:]
     tracemalloc.start()
     try:
         printed = invoke(tmp_path, "log", "-n", 10**6, "--csv").stdout
@@ -158,13 +178,8 @@ def test_a_list_is_found_by_its_number_first_and_never_by_a_shared_title(tmp_pat
         invoke(tmp_path, "list", "add", tmp_path / name, "--title", title)
     invoke(tmp_path, "list", "remove", 4)
     assert "Several lists" in invoke(tmp_path, "list", "remove", "same").stderr
-    assert [each["id"] for each in json.loads(invoke(tmp_path, "list", "show", "--json").stdout)] == [
-        1,
-        2,
-        3,
-        5,
-        6,
-    ]
+    remaining = json.loads(invoke(tmp_path, "list", "show", "--json").stdout)
+    assert [row["id"] for row in remaining] == [1, 2, 3, 5, 6]
 
 
 def test_what_a_server_said_does_not_drive_the_terminal(tmp_path):

@@ -25,7 +25,8 @@ def test_a_backup_of_a_running_box_makes_another_box_the_same(own_box, new_box, 
     own_box.run("profile", "add", "Secret name")
     own_box.run("backup", tmp_path / "backup", *PASSPHRASE)
     (tmp_path / "list").unlink()
-    assert b"Secret name" not in (sealed := (tmp_path / "backup").read_bytes()) and b"PRIVATE" not in sealed
+    sealed = (tmp_path / "backup").read_bytes()
+    assert b"Secret name" not in sealed and b"PRIVATE" not in sealed
     with new_box() as other:
         other.change("restore", tmp_path / "backup", *PASSPHRASE)
         assert other.json("profile", "list") == own_box.json("profile", "list")
@@ -63,13 +64,10 @@ def test_a_bad_backup_changes_nothing(tmp_path, spoil, passphrase, cause):
     (tmp_path / "backup").write_bytes(spoil((tmp_path / "backup").read_bytes()))
     invoke(tmp_path / "new", "profile", "add", "Sam")
     before = CertificateAuthority(tmp_path / "new").pem
-    assert (
-        cause in invoke(tmp_path / "new", "restore", tmp_path / "backup", "--passphrase", passphrase).stderr
-    )
-    assert (
-        "Sam" in invoke(tmp_path / "new", "profile", "list").stdout
-        and CertificateAuthority(tmp_path / "new").pem == before
-    )
+    result = invoke(tmp_path / "new", "restore", tmp_path / "backup", "--passphrase", passphrase)
+    assert cause in result.stderr
+    assert "Sam" in invoke(tmp_path / "new", "profile", "list").stdout
+    assert CertificateAuthority(tmp_path / "new").pem == before
 
 
 def test_settings_from_a_later_version_are_left_alone(tmp_path):
@@ -81,7 +79,7 @@ def test_settings_from_a_later_version_are_left_alone(tmp_path):
     assert "later version" in invoke(tmp_path, "profile", "list").stderr
 
 
-def test_a_rotated_authority_reaches_the_running_proxy(own_box, origin):
+def test_a_rotated_ca_reaches_the_running_proxy(own_box, origin):
     own_box.run("ca", "rotate", "--yes")
     eventually(lambda: not is_trusted(own_box, origin))
     own_box.ca_file.write_text(own_box.run("ca", "export"))
@@ -97,8 +95,9 @@ def test_doctor_gives_each_fault_with_its_fix(own_box, tmp_path):
     (own_box.state / "ca.pem").chmod(0o644)
     own_box.stop()
     result = invoke(own_box.state, "doctor", "--json")
-    fixes = " ".join(each["fix"] for each in json.loads(result.stdout) if each["is_fault"])
-    assert (result.exit_code, "chmod 600" in fixes, "hearthgate serve" in fixes) == (1, True, True)
+    fixes = " ".join(notice["fix"] for notice in json.loads(result.stdout) if notice["is_fault"])
+    assert result.exit_code == 1
+    assert "chmod 600" in fixes and "hearthgate serve" in fixes
     assert "not fully protecting" in own_box.run("status")
 
 

@@ -10,14 +10,14 @@ REFERENCE = Path(__file__).parents[2] / "docs/cli.md"
 HEAD = "# Commands\n\nGenerated from `--help` by `python -m tests.cli.test_reference`.\n"
 
 
-def sections(command, parent=None, name="hearthgate"):
+def sections(command, outer_context=None, name="hearthgate"):
     context = click.Context(
-        command, parent, name, terminal_width=100, max_content_width=100, **command.context_settings
+        command, outer_context, name, terminal_width=100, max_content_width=100, **command.context_settings
     )
-    if parent is None or not isinstance(command, click.Group):
+    if outer_context is None or not isinstance(command, click.Group):
         yield f"\n## {context.command_path}\n\n```\n{command.get_help(context)}\n```\n"
-    for child_name, child in sorted(getattr(command, "commands", {}).items()):
-        yield from sections(child, context, child_name)
+    for subcommand_name, subcommand in sorted(getattr(command, "commands", {}).items()):
+        yield from sections(subcommand, context, subcommand_name)
 
 
 def test_the_reference_is_up_to_date():

@@ -1,4 +1,25 @@
-"""The `hearthgate` command. Commands parse, call and print; heavy imports stay inside them."""
+"""The `hearthgate` command. A command parses its arguments, calls the code that does the work, and prints.
+
+Each module holds the command of its name, or those in brackets:
+
+    running the box    serve, status (status, doctor), network, ca, setting, backup (backup, restore),
+                       credentials (setup-code, password, token), first_boot, upkeep, completion
+    who gets what      device, profile, rule, services (service), lists (list), explain,
+                       pauses (pause, resume, extra-time), access_requests (request)
+    what has happened  activity (log, broken, clear-history), review, site
+    the model          scan, model, audit, learn
+
+`common` has the options and the printing that they share.
+
+To add a command:
+
+1. Write a click command in a module here, and add it to `_COMMANDS` below.
+2. Write its docstring for a user, and end it with an `Example:` line. The docstring is its `--help`.
+3. Import what it needs inside the function. Every module here is loaded for every command, so a heavy
+   import at the top of one would slow them all.
+4. Raise `UserError` for bad input. It is printed as a plain message, and the exit status is 1.
+5. Run `python -m tests.cli.test_reference`, which writes docs/cli.md.
+"""
 
 import atexit
 import gc
@@ -40,6 +61,8 @@ from hearthgate_models.errors import ModelError
 
 
 class _PlainErrors(click.Group):
+    """A group that reports the expected failures of its commands in one line, with no traceback."""
+
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
@@ -50,6 +73,7 @@ class _PlainErrors(click.Group):
         except UnicodeEncodeError as error:
             raise click.ClickException(f"{error.object!a} is not valid {error.encoding} text.") from error
         except BrokenPipeError:
+            # Click exits quietly when a reader such as `head` closes the pipe.
             raise
         except OSError as error:
             raise click.ClickException(str(error)) from error
@@ -73,14 +97,45 @@ def main(context: click.Context, state_dir: Path) -> None:
     """
     # Each process uses one core, and NumPy's idle threads would spin on the others.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Collecting every module on the way out would take a tenth of a short command's time.
+    # Freezing skips the garbage collection at exit, which would take a tenth of a short command's time.
     atexit.register(gc.freeze)
     context.obj = state_dir
 
 
-for command in (
-    *(serve, status, log, broken, explain, scan, model, ca, setting, network, site, upkeep, first_boot),
-    *(device, profile, rule, lists, service, pause, resume, extra_time, audit, learn, request, review),
-    *(clear_history, setup_code, password, token, backup, restore, doctor, completion),
-):
+_COMMANDS = (
+    audit,
+    backup,
+    broken,
+    ca,
+    clear_history,
+    completion,
+    device,
+    doctor,
+    explain,
+    extra_time,
+    first_boot,
+    learn,
+    lists,
+    log,
+    model,
+    network,
+    password,
+    pause,
+    profile,
+    request,
+    restore,
+    resume,
+    review,
+    rule,
+    scan,
+    serve,
+    service,
+    setting,
+    setup_code,
+    site,
+    status,
+    token,
+    upkeep,
+)
+for command in _COMMANDS:
     main.add_command(command)

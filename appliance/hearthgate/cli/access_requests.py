@@ -1,3 +1,5 @@
+"""`hearthgate request`: answering children's access requests."""
+
 import click
 
 from hearthgate.cli.common import json_option, print_rows, settings, timestamp
@@ -24,8 +26,8 @@ def list_requests(as_json: bool) -> None:
 
     db = settings()
     rows = [
-        each._asdict() | {"device": each.device.name, "time": timestamp(each.time)}
-        for each in waiting_access_requests(db, load_policy(db))
+        waiting._asdict() | {"device": waiting.device.name, "time": timestamp(waiting.time)}
+        for waiting in waiting_access_requests(db, load_policy(db))
     ]
     print_rows(rows, ("id", "device", "host", "time", "reason", "note"), as_json, "No request is waiting.")
 
@@ -40,12 +42,11 @@ def grant(number: int, seconds: float | None) -> None:
     """
     from hearthgate.store.household.access_requests import grant_access_request
 
-    access_request = grant_access_request(settings(), number, seconds)
-    click.echo(
-        f"{access_request.device.name} has more time."
-        if access_request.for_time
-        else f"{access_request.host} is allowed for {access_request.device.profile.name or 'everyone'}."
-    )
+    granted = grant_access_request(settings(), number, seconds)
+    if granted.for_time:
+        click.echo(f"{granted.device.name} has more time.")
+    else:
+        click.echo(f"{granted.host} is allowed for {granted.device.profile.name or 'everyone'}.")
 
 
 @request.command()

@@ -1,13 +1,20 @@
+"""`hearthgate log`, `clear-history` and `broken`: the activity log, and TLS interception failures."""
+
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from hearthgate.cli.common import DEVICE, json_option, print_rows, printable, settings
+
+if TYPE_CHECKING:
+    from hearthgate.store.activity.queries import Row, Search
+    from hearthgate.store.database import Database
 
 FOLLOW_SECONDS = 0.5
 MAX_LINES = 10**7
@@ -39,48 +46,77 @@ def log(
     Example: hearthgate log --device tablet --blocked --follow
     """
     from hearthgate.store.activity import queries
-    from hearthgate.store.database import open_activity
-    from hearthgate.store.household.devices import device_names, find_device
+    from hearthgate.store.household.devices import find_device
 
     if as_csv and as_json:
         raise click.UsageError("Choose --csv or --json.")
     db = settings()
-    search = queries.Search(text, find_device(db, reference) if reference else None, blocked)
-
-    def batches() -> Iterator[list[queries.Row]]:
-        count, last = limit, 0
-        while True:
-            with closing(open_activity(state_dir)) as activity:  # anew, as the file may have been replaced
-                names, newest = device_names(db), queries.newest_id(activity)
-                for rows in queries.latest_activity(
-                    activity, search, count, last if newest >= last else 0, newest
-                ):
-                    yield [queries.readable(row, names) for row in rows]
-            if not follow:
-                return
-            count, last = MAX_LINES, newest
-            time.sleep(FOLLOW_SECONDS)
-
+    device_id = find_device(db, reference) if reference else None
+    batches = _read_log(state_dir, db, queries.Search(text, device_id, blocked), limit, follow)
     if as_csv:
         click.echo(queries.as_csv([]), nl=False)
-        for rows in batches():
+        for rows in batches:
             click.echo(queries.as_csv(rows, header=False), nl=False)
     elif follow:
-        for row in chain.from_iterable(batches()):
-            click.echo(
-                json.dumps(row)
-                if as_json
-                else "  ".join(printable(row[name]) for name in queries.CSV_COLUMNS)
-            )
+        _print_lines(batches, queries.CSV_COLUMNS, as_json)
     elif as_json:
-        click.echo("[", nl=False)
-        for number, rows in enumerate(batches()):
-            click.echo("," * (number > 0) + ",".join(f"\n  {json.dumps(row)}" for row in rows), nl=False)
-        click.echo("\n]")
+        _print_json_array(batches)
     else:
-        tables = batches()
-        for rows in chain([next(tables, [])], tables):
-            print_rows(rows, queries.CSV_COLUMNS, False, "Nothing has been logged yet.")
+        _print_tables(batches, queries.CSV_COLUMNS)
+
+
+def _read_log(
+    state_dir: Path, db: "Database", search: "Search", limit: int, follow: bool
+) -> Iterator[list["Row"]]:
+    """Yield the latest lines, oldest first, and then new ones for ever if `follow` is set.
+
+    The lines come in batches, so that a long log is never in memory whole.
+    """
+    from hearthgate.store.activity import queries
+    from hearthgate.store.database import open_activity
+    from hearthgate.store.household.devices import device_names
+
+    last_id = 0
+    while True:
+        # The log is opened for each look, since a service replaces the file if it is damaged.
+        with closing(open_activity(state_dir)) as activity:
+            names = device_names(db)
+            newest_id = queries.newest_id(activity)
+            # Ids start again when the log is cleared or replaced.
+            if newest_id < last_id:
+                last_id = 0
+            for rows in queries.latest_activity(activity, search, limit, last_id, newest_id):
+                yield [queries.readable(row, names) for row in rows]
+        if not follow:
+            return
+        # The limit is for the lines that were already there. Every new line is printed.
+        limit = MAX_LINES
+        last_id = newest_id
+        time.sleep(FOLLOW_SECONDS)
+
+
+def _print_lines(batches: Iterator[list["Row"]], columns: Sequence[str], as_json: bool) -> None:
+    for row in chain.from_iterable(batches):
+        if as_json:
+            click.echo(json.dumps(row))
+        else:
+            click.echo("  ".join(printable(row[column]) for column in columns))
+
+
+def _print_json_array(batches: Iterator[list["Row"]]) -> None:
+    click.echo("[", nl=False)
+    separator = ""
+    for rows in batches:
+        click.echo(separator + ",".join(f"\n  {json.dumps(row)}" for row in rows), nl=False)
+        separator = ","
+    click.echo("\n]")
+
+
+def _print_tables(batches: Iterator[list["Row"]], columns: Sequence[str]) -> None:
+    """Print a table for each batch, or a message if there is no batch."""
+    first = next(batches, [])
+    for rows in chain([first], batches):
+        print_rows(rows, columns, as_json=False, empty="Nothing has been logged yet.")
 
 
 @click.command("clear-history")

@@ -1,3 +1,5 @@
+"""`hearthgate ca`: exporting and replacing the certificate authority."""
+
 from pathlib import Path
 
 import click
@@ -21,8 +23,8 @@ def export(state_dir: Path, der: bool) -> None:
     """
     from hearthgate.ca import CertificateAuthority
 
-    authority = CertificateAuthority(state_dir)
-    click.echo(authority.der if der else authority.pem, nl=False)
+    box_ca = CertificateAuthority(state_dir)
+    click.echo(box_ca.der if der else box_ca.pem, nl=False)
 
 
 @ca.command()

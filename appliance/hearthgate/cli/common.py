@@ -1,4 +1,4 @@
-"""What several commands share: opening the settings, and printing a list."""
+"""What several commands share: options, opening the settings, and printing tables."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -14,31 +14,32 @@ if TYPE_CHECKING:
     from hearthgate.store.database import Database
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-ZONES = ("trusted", "neutral", "untrusted")
 
 
 class _StoredName(click.types.StringParamType):
-    """Text that a shell can complete from the names in some tables."""
+    """An argument that a shell can complete from the `name` column of some tables. Any text is accepted."""
 
     def __init__(self, name: str, *tables: str) -> None:
-        self.name, self._tables = name, tables
+        self.name = name
+        self._tables = tables
 
     def shell_complete(
         self, ctx: click.Context, param: click.Parameter, incomplete: str
     ) -> list[CompletionItem]:
         from hearthgate.store.database import open_settings
 
-        with closing(open_settings(ctx.find_root().params["state_dir"] or default_state_dir())) as db:
+        # `main` does not run during completion, so the state folder is not in the context's `obj`.
+        state_dir = ctx.find_root().params["state_dir"] or default_state_dir()
+        with closing(open_settings(state_dir)) as db:
             names = [row[0] for table in self._tables for row in db.execute(f"SELECT name FROM {table}")]
         return [CompletionItem(name) for name in names if name.lower().startswith(incomplete.lower())]
 
 
-DEVICE, PROFILE = _StoredName("device", "devices"), _StoredName("profile", "profiles")
+DEVICE = _StoredName("device", "devices")
+PROFILE = _StoredName("profile", "profiles")
 DEVICE_OR_PROFILE = _StoredName("device_or_profile", "devices", "profiles")
 
 profile_option = click.option("--profile", type=PROFILE, help="For this profile. For everyone if left out.")
-
-
 gateway_folder_option = click.option(
     "--gateway-dir",
     type=click.Path(file_okay=False, path_type=Path),
@@ -55,10 +56,16 @@ def default_state_dir() -> Path:
 
 
 def choice(*values: str) -> click.Choice[str]:
+    """Return a type that takes one of these words in any case, and gives it as a plain string.
+
+    Most commands spell their words out, because importing the enums would slow every command's start.
+    tests/cli/test_commands.py checks that the two agree.
+    """
     return click.Choice([str(value) for value in values], case_sensitive=False)
 
 
 def given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that the user gave. Raises `click.UsageError` if there are none."""
     values = {name: value for name, value in options.items() if value is not None}
     if not values:
         raise click.UsageError("Give at least one option to change.")
@@ -66,7 +73,7 @@ def given(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def settings() -> "Database":
-    """The settings, open until the command ends."""
+    """Open the settings database, which is closed when the command ends."""
     from hearthgate.store.database import open_settings
 
     context = click.get_current_context()
@@ -74,6 +81,10 @@ def settings() -> "Database":
 
 
 def print_rows(rows: Sequence[Mapping[str, Any]], columns: Sequence[str], as_json: bool, empty: str) -> None:
+    """Print the rows as JSON with every key, or else as a table of `columns`.
+
+    `empty` is printed in place of a table that has no rows.
+    """
     if as_json:
         click.echo(json.dumps(rows, indent=2))
         return
@@ -83,14 +94,19 @@ def print_rows(rows: Sequence[Mapping[str, Any]], columns: Sequence[str], as_jso
     table = [[name.replace("_", " ").upper() for name in columns]]
     table += [[printable(row[name]) for name in columns] for row in rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    click.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in table))
+    lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
+    click.echo("\n".join(lines))
 
 
 def timestamp(seconds: float | None) -> str | None:
-    return datetime.fromtimestamp(seconds).astimezone().isoformat(timespec="seconds") if seconds else None
+    """Return a Unix time in ISO 8601 and the system's time zone, or None if it is not set."""
+    if not seconds:
+        return None
+    return datetime.fromtimestamp(seconds).astimezone().isoformat(timespec="seconds")
 
 
 def printable(value: object) -> str:
+    """Return a value as text that is safe to print on one line."""
     if isinstance(value, list | tuple):
         value = ", ".join(value)
     elif isinstance(value, bool):
@@ -98,5 +114,5 @@ def printable(value: object) -> str:
     elif isinstance(value, float):
         value = f"{value:.2f}"
     text = "-" if value in (None, "") else str(value)
-    # Names and reasons can come from the network, and must not drive the terminal.
+    # Control characters are escaped, since text from the network could otherwise drive the terminal.
     return text if text.isprintable() else repr(text)

@@ -1,3 +1,5 @@
+"""`hearthgate completion`: tab completion for shells."""
+
 import click
 from click.shell_completion import get_completion_class
 
@@ -10,6 +12,7 @@ def completion(context: click.Context, shell: str) -> None:
 
     Example: eval "$(hearthgate completion bash)"
     """
-    completer = get_completion_class(shell)
-    assert completer
-    click.echo(completer(context.find_root().command, {}, "hearthgate", "_HEARTHGATE_COMPLETE").source())
+    completion_class = get_completion_class(shell)
+    assert completion_class
+    completer = completion_class(context.find_root().command, {}, "hearthgate", "_HEARTHGATE_COMPLETE")
+    click.echo(completer.source())

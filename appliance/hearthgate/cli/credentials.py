@@ -1,3 +1,5 @@
+"""`hearthgate setup-code`, `password` and `token`: the credentials that the admin site takes."""
+
 import click
 
 from hearthgate.cli.common import json_option, print_rows, settings, timestamp

@@ -1,9 +1,10 @@
+"""`hearthgate device`: listing devices, and changing how each is filtered."""
+
 import click
 
 from hearthgate.cli.common import (
     DEVICE,
     PROFILE,
-    ZONES,
     choice,
     given,
     json_option,
@@ -11,6 +12,17 @@ from hearthgate.cli.common import (
     settings,
     timestamp,
 )
+from hearthgate.policy.zones import Zone
+
+_TIME_KEYS = ("since", "last_seen", "extra_until", "review_until")
+# Given one of these words, an option clears its setting: the device has no owner, or follows its profile.
+_CLEARING_WORDS = {
+    "profile": "none",
+    "mode": "profile",
+    "zone": "profile",
+    "floor": "profile",
+    "style": "profile",
+}
 
 
 @click.group()
@@ -33,7 +45,7 @@ def list_devices(as_json: bool) -> None:
 
     db = settings()
     rows = [
-        row | {name: timestamp(row[name]) for name in ("since", "last_seen", "extra_until", "review_until")}
+        row | {key: timestamp(row[key]) for key in _TIME_KEYS}
         for row in describe_devices(db, load_policy(db))
     ]
     columns = ("name", "profile", "mode", "state", "zone", "why", "cut_off", "addresses")
@@ -48,9 +60,9 @@ def list_devices(as_json: bool) -> None:
 )
 @click.option("--mode", type=choice("pictures", "names-only", "unfiltered", "profile"))
 @click.option(
-    "--zone", type=choice(*ZONES, "auto", "profile"), help="A fixed zone, auto, or as its profile says."
+    "--zone", type=choice(*Zone, "auto", "profile"), help="A fixed zone, auto, or as its profile says."
 )
-@click.option("--floor", type=choice(*ZONES, "profile"), help="The loosest zone that auto may pick.")
+@click.option("--floor", type=choice(*Zone, "profile"), help="The loosest zone that auto may pick.")
 @click.option("--style", type=choice("badge", "quiet", "profile"), help="Of placeholders.")
 def set_device(reference: str, **options: str | None) -> None:
     """Change a device, given by name, IP address or MAC. A new address is added.
@@ -60,10 +72,8 @@ def set_device(reference: str, **options: str | None) -> None:
     from hearthgate.store.household.devices import update_device
 
     values = given(options)
-    unset = {"name": None, "profile": "none"}
-    update_device(
-        settings(), reference, {k: None if v == unset.get(k, "profile") else v for k, v in values.items()}
-    )
+    changes = {name: None if value == _CLEARING_WORDS.get(name) else value for name, value in values.items()}
+    update_device(settings(), reference, changes)
     click.echo(f"{reference}: " + ", ".join(f"{name} is {value}" for name, value in values.items()))
 
 
@@ -78,7 +88,10 @@ def review(reference: str, minutes: float) -> None:
     from hearthgate.store.household.devices import set_review_mode
 
     until = set_review_mode(settings(), reference, minutes)
-    click.echo(f"{reference}: review mode " + (f"ends at {timestamp(until)}" if minutes else "is off"))
+    if minutes:
+        click.echo(f"{reference}: review mode ends at {timestamp(until)}")
+    else:
+        click.echo(f"{reference}: review mode is off")
 
 
 @device.command()

@@ -1,3 +1,5 @@
+"""`hearthgate explain`: asking the policy the same question that DNS and the proxy ask."""
+
 import json
 import time
 from dataclasses import replace
@@ -27,8 +29,12 @@ def explain(reference: str, url: str, as_json: bool) -> None:
     from hearthgate.store.household.snapshot import load_policy, policy_on_arrival
     from hearthgate.store.household.zone_states import load_zone_states
 
-    db, host, now = settings(), domain_from_input(url), time.time()
-    if (address := canonical_address(reference)) and lookup_device(db, address) is None:
+    db = settings()
+    host = domain_from_input(url)
+    now = time.time()
+    address = canonical_address(reference)
+    if address and lookup_device(db, address) is None:
+        # An unknown address gets the answer that a new device would, and no device is saved.
         policy = policy_on_arrival(db, address)
         device = replace(policy.devices[policy.device_ids[address]], name="a new device")
     else:
@@ -49,5 +55,9 @@ def explain(reference: str, url: str, as_json: bool) -> None:
         choice = choose_zone(policy, device, device.zone(state), [host], now)
         report["zone"] = choice.zone
         report["why_zone"] = choice.cause.label(choice.detail) or device.why_zone(state)
-    lines = (f"{name.replace('_', ' ')}: {value}" for name, value in report.items() if value)
-    click.echo(json.dumps(report, indent=2) if as_json else "\n".join(lines))
+    if as_json:
+        click.echo(json.dumps(report, indent=2))
+        return
+    for name, value in report.items():
+        if value:
+            click.echo(f"{name.replace('_', ' ')}: {value}")

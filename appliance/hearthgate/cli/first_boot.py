@@ -1,3 +1,5 @@
+"""`hearthgate first-boot`: taking settings from a text file on the SD card."""
+
 import os
 from pathlib import Path
 
@@ -23,7 +25,8 @@ def first_boot(boot_dir: Path, ssh_keys: Path | None) -> None:
     from hearthgate.maintenance.first_boot import apply_boot_file
 
     boot_file = apply_boot_file(settings(), boot_dir)
-    os.sync()  # the parent pulls the plug to read the card
+    # The files must reach the SD card at once, since a parent will pull the plug to read them.
+    os.sync()
     if ssh_keys:
         ssh_keys.write_text("".join(f"{key}\n" for key in boot_file.ssh_keys))
     for problem in boot_file.problems:

@@ -1,3 +1,8 @@
+"""`hearthgate learn`: making and training custom categories.
+
+The commands call an allow category "fine", and a block category "unwanted".
+"""
+
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -54,10 +59,8 @@ def mark(state_dir: Path, cluster: int, kind: str, name: str, everywhere: bool) 
     from hearthgate.store.learning.categories import name_cluster
 
     model = learning_model(state_dir).embedding_version
-    _taught(
-        name,
-        name_cluster(settings(), model, cluster, name, unwanted=kind == "unwanted", everywhere=everywhere),
-    )
+    added = name_cluster(settings(), model, cluster, name, unwanted=kind == "unwanted", everywhere=everywhere)
+    _print_added(name, added)
 
 
 @learn.command()
@@ -84,13 +87,17 @@ def teach(
     from hearthgate.scan.files import files_in
     from hearthgate.store.learning import categories
 
-    if kind == "fine" and not (site or everywhere):
+    unwanted = kind == "unwanted"
+    if not unwanted and not (site or everywhere):
         raise click.UsageError("Say where these are fine, with --site or --everywhere.")
-    if kind == "unwanted" and site:
+    if unwanted and site:
         raise click.UsageError("An unwanted category acts on every site.")
+    # This refuses a model that cannot learn, before any file is read.
     learning_model(state_dir)
-    db, files = settings(), list(files_in(paths))
-    examples = uvloop.run(embed_files(state_dir, files, site_of(domain_from_input(site)) if site else ""))
+    db = settings()
+    files = list(files_in(paths))
+    examples_site = site_of(domain_from_input(site)) if site else ""
+    examples = uvloop.run(embed_files(state_dir, files, examples_site))
     if not examples:
         raise click.ClickException("There is no picture in there that can be scored.")
     for path in files:
@@ -98,10 +105,8 @@ def teach(
             click.echo(
                 f"Left out {printable(click.format_filename(path))}, which cannot be scored.", err=True
             )
-    _taught(
-        name,
-        categories.teach(db, name, [*examples.values()], unwanted=kind == "unwanted", everywhere=everywhere),
-    )
+    added = categories.teach(db, name, list(examples.values()), unwanted=unwanted, everywhere=everywhere)
+    _print_added(name, added)
 
 
 @learn.command("list")
@@ -177,8 +182,11 @@ def status(state_dir: Path, as_json: bool) -> None:
     from hearthgate.store.learning.trainings import last_training
 
     training = last_training(settings())
-    applies = training and training["model"] == learning_model(state_dir).embedding_version
-    _print_report(training["report"] if training and applies else [], as_json, "in force")
+    report = []
+    # A training applies only to the model whose embeddings it was made from.
+    if training and training["model"] == learning_model(state_dir).embedding_version:
+        report = training["report"]
+    _print_report(report, as_json, "in force")
 
 
 @learn.command()
@@ -193,11 +201,12 @@ def rollback() -> None:
     click.echo("The last training is undone.")
 
 
-def _taught(name: str, examples: int) -> None:
+def _print_added(name: str, examples: int) -> None:
     click.echo(f"Examples added to {name}: {examples}. `hearthgate learn train` puts it in force.")
 
 
 def _print_report(report: Sequence[Mapping[str, Any]], as_json: bool, passed: str) -> None:
+    """Print a training's report. `passed` is the result to show for a category that was not refused."""
     rows = [
         {**line, "result": f"refused: {line['problem']}" if line["problem"] else passed} for line in report
     ]

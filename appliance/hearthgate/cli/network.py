@@ -1,3 +1,8 @@
+"""`hearthgate network`: choosing and applying a topology.
+
+The help calls a topology a "way in", and the stored and printed key for it is `way`.
+"""
+
 import json
 from pathlib import Path
 
@@ -32,7 +37,9 @@ def set_network(rollback: bool, **fields: str | None) -> None:
     from hearthgate.policy.network import parse_network
     from hearthgate.store.household.network import choose_network
 
-    choose_network(settings(), None if fields["way"] == "off" else parse_network(fields), rollback=rollback)
+    db = settings()
+    chosen = None if fields["way"] == "off" else parse_network(fields)
+    choose_network(db, chosen, rollback=rollback)
     click.echo("Saved. The box applies it by itself; elsewhere, run `hearthgate network apply` as root.")
     if rollback:
         click.echo("Connect again, then run `hearthgate network confirm` within ten minutes to keep it.")
@@ -63,9 +70,12 @@ def show(as_json: bool) -> None:
     report.pop("passphrase", None)
     report["confirmed"] = state.trial is None
     report["problem"] = state.problem.text if state.problem else None
-    click.echo(
-        json.dumps(report) if as_json else "\n".join(f"{k}: {v}" for k, v in report.items() if v is not None)
-    )
+    if as_json:
+        click.echo(json.dumps(report))
+        return
+    for name, value in report.items():
+        if value is not None:
+            click.echo(f"{name}: {value}")
 
 
 @network.command()
@@ -82,11 +92,11 @@ def plan(gateway_dir: Path) -> None:
     planned = make_plan(settings(), gateway_dir)
     sections = {
         "nftables": planned.firewall,
-        "commands": "".join(f"{shlex.join(c)}\n" for c in planned.commands),
+        "commands": "".join(f"{shlex.join(command)}\n" for command in planned.commands),
     }
-    for title, text in (
-        sections | {str(gateway_dir / name): text for name, text in planned.files.items()}
-    ).items():
+    for name, text in planned.files.items():
+        sections[str(gateway_dir / name)] = text
+    for title, text in sections.items():
         click.echo(f"### {title}\n{text}")
 
 

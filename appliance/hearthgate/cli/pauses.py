@@ -1,3 +1,5 @@
+"""`hearthgate pause`, `resume` and `extra-time`."""
+
 import click
 
 from hearthgate.cli.common import DEVICE_OR_PROFILE, settings, timestamp

@@ -1,9 +1,15 @@
-from typing import Any
+"""`hearthgate profile`: each person's settings and schedule."""
+
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from hearthgate.cli.common import PROFILE, ZONES, choice, given, json_option, print_rows, settings
+from hearthgate.cli.common import PROFILE, choice, given, json_option, print_rows, settings
 from hearthgate.policy.schedule import DAYS, Period, parse_days, parse_hours
+from hearthgate.policy.zones import Zone
+
+if TYPE_CHECKING:
+    from hearthgate.policy.household import Policy, Profile
 
 
 @click.group()
@@ -33,8 +39,8 @@ def add(name: str, preset: str) -> None:
 @profile.command("set")
 @click.argument("reference", metavar="PROFILE", type=PROFILE)
 @click.option("--name")
-@click.option("--zone", type=choice(*ZONES, "auto"))
-@click.option("--floor", type=choice(*ZONES), help="The loosest zone that auto may pick.")
+@click.option("--zone", type=choice(*Zone, "auto"))
+@click.option("--floor", type=choice(*Zone), help="The loosest zone that auto may pick.")
 @click.option("--filtered/--unfiltered", default=None)
 @click.option("--safe-search/--no-safe-search", default=None)
 @click.option(
@@ -93,26 +99,27 @@ def list_profiles(as_json: bool) -> None:
     from hearthgate.store.household.snapshot import load_policy
 
     policy = load_policy(settings())
-    rows = [
-        {
-            "name": each.name,
-            "devices": [device.name for device in policy.devices.values() if device.profile.id == each.id],
-            "filtered": each.filtered,
-            "zone": each.fixed_zone or "auto",
-            "floor": each.floor,
-            "safe_search": each.safe_search,
-            "youtube": each.youtube,
-            "style": each.style,
-            "video": each.video,
-            "blocked_services": sorted(each.blocked_services),
-            "exempt_services": sorted(each.exempt_services),
-            "lists_off": sorted(each.lists_off),
-            "schedule": [
-                {"period": period, "day": DAYS[day], "start": f"{start:%H:%M}", "end": f"{end:%H:%M}"}
-                for period, day, start, end in each.windows
-            ],
-        }
-        for each in policy.profiles.values()
-    ]
+    rows = [_describe(person, policy) for person in policy.profiles.values()]
     columns = ("name", "filtered", "zone", "floor", "safe_search", "youtube", "blocked_services", "devices")
     print_rows(rows, columns, as_json, "There are no profiles.")
+
+
+def _describe(person: "Profile", policy: "Policy") -> dict[str, Any]:
+    return {
+        "name": person.name,
+        "devices": [device.name for device in policy.devices.values() if device.profile.id == person.id],
+        "filtered": person.filtered,
+        "zone": person.fixed_zone or "auto",
+        "floor": person.floor,
+        "safe_search": person.safe_search,
+        "youtube": person.youtube,
+        "style": person.style,
+        "video": person.video,
+        "blocked_services": sorted(person.blocked_services),
+        "exempt_services": sorted(person.exempt_services),
+        "lists_off": sorted(person.lists_off),
+        "schedule": [
+            {"period": period, "day": DAYS[day], "start": f"{start:%H:%M}", "end": f"{end:%H:%M}"}
+            for period, day, start, end in person.windows
+        ],
+    }

@@ -1,3 +1,5 @@
+"""`hearthgate review`: listing blocked pictures, and letting one through."""
+
 from dataclasses import asdict
 from pathlib import Path
 

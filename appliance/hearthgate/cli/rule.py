@@ -1,9 +1,12 @@
+"""`hearthgate rule`: a parent's rules for domains."""
+
 import time
 
 import click
 
-from hearthgate.cli.common import ZONES, choice, json_option, print_rows, profile_option, settings, timestamp
+from hearthgate.cli.common import choice, json_option, print_rows, profile_option, settings, timestamp
 from hearthgate.policy.schedule import parse_duration
+from hearthgate.policy.zones import Zone
 
 
 @click.group()
@@ -21,18 +24,20 @@ def rule() -> None:
 @click.option(
     "--for", "seconds", type=parse_duration, metavar="TIME", help="Such as 30m or 2d. For good if left out."
 )
-@click.option("--zone", type=choice(*ZONES), help="For a zone rule.")
+@click.option("--zone", type=choice(*Zone), help="For a zone rule.")
 def add(kind: str, site: str, profile: str | None, seconds: float | None, zone: str | None) -> None:
     """Add a rule. SITE is a domain or a whole address.
 
     Example: hearthgate rule add allow https://example.com/page --profile Sam --for 1h
     """
     from hearthgate.policy.household import RuleKind
-    from hearthgate.policy.zones import Zone
     from hearthgate.store.household.rules import add_rule
 
     added = add_rule(settings(), RuleKind(kind), site, profile, seconds, Zone(zone) if zone else None)
-    click.echo(f"Added {added}" + (f", until {timestamp(added.expires)}" if added.expires else ""))
+    if added.expires:
+        click.echo(f"Added {added}, until {timestamp(added.expires)}")
+    else:
+        click.echo(f"Added {added}")
 
 
 @rule.command()
@@ -44,7 +49,8 @@ def remove(reference: str) -> None:
     """
     from hearthgate.store.household.rules import remove_rules
 
-    click.echo(f"Removed {remove_rules(settings(), reference)}.")
+    removed = remove_rules(settings(), reference)
+    click.echo(f"Removed {removed}.")
 
 
 @rule.command("list")

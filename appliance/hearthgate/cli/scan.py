@@ -1,3 +1,5 @@
+"""`hearthgate scan`: scoring files with the same workers and policy as the proxy."""
+
 import json
 import sys
 from collections.abc import Mapping
@@ -10,6 +12,9 @@ from hearthgate.cli.common import printable
 
 if TYPE_CHECKING:
     from hearthgate.policy.scans import Scan
+
+# Files are read ahead of the workers, so that no worker waits for the disk.
+FILES_AHEAD_A_WORKER = 4
 
 
 @click.command()
@@ -36,24 +41,25 @@ def scan(state_dir: Path, paths: tuple[Path, ...], as_json: bool) -> None:
 
 
 async def _scan_all(state_dir: Path, model: Path, files: list[Path], as_json: bool) -> bool:
+    """Print a result for each file, and return whether every file could be scanned."""
     from hearthgate.config import usable_cores
     from hearthgate.scan.files import scan_files
     from hearthgate.scan.scanner import Scanner
     from hearthgate.store.learning.trainings import load_categories_in_force
 
     workers = min(usable_cores(), len(files))
-    scanner, all_scanned = (
-        Scanner(model, workers, private=state_dir, custom_categories=load_categories_in_force(state_dir)),
-        True,
-    )
+    categories = load_categories_in_force(state_dir)
+    scanner = Scanner(model, workers, private=state_dir, custom_categories=categories)
+    all_scanned = True
     await scanner.start()
     try:
         # Results that go to a terminal show the progress themselves, and would break up a bar.
         hidden = sys.stdout.isatty() or not sys.stderr.isatty()
         with click.progressbar(length=len(files), show_pos=True, file=sys.stderr, hidden=hidden) as progress:
-            async for path, result in scan_files(scanner, files, ahead=4 * workers):
+            async for path, result in scan_files(scanner, files, ahead=FILES_AHEAD_A_WORKER * workers):
                 report = {"path": click.format_filename(path), **_report(result, scanner.manifest.thresholds)}
-                all_scanned &= "error" not in report
+                if "error" in report:
+                    all_scanned = False
                 click.echo(json.dumps(report) if as_json else printable(_line(report)))
                 progress.update(1)
     finally:
@@ -64,6 +70,7 @@ async def _scan_all(state_dir: Path, model: Path, files: list[Path], as_json: bo
 def _report(result: "Scan", thresholds: Mapping[str, float]) -> dict[str, Any]:
     from hearthgate.policy.custom_categories import apply_allow_categories, apply_block_categories
     from hearthgate.policy.decisions import Action
+    from hearthgate.policy.grades import Grade
     from hearthgate.policy.pictures import judge_scan
     from hearthgate.policy.scans import Tiny, Unscanned
     from hearthgate.policy.zones import Zone
@@ -71,8 +78,10 @@ def _report(result: "Scan", thresholds: Mapping[str, float]) -> dict[str, Any]:
     if isinstance(result, Unscanned):
         return {"error": result.why}
     if isinstance(result, Tiny):
-        return {"score": 0.0, "grade": "safe", "blocked_in": [], "note": "too small to show anything"}
-    result = apply_block_categories(apply_allow_categories(result, "", thresholds))  # a file is on no site
+        return {"score": 0.0, "grade": Grade.SAFE, "blocked_in": [], "note": "too small to show anything"}
+    # A file is on no site, so only the categories that act everywhere apply to it.
+    result = apply_allow_categories(result, "", thresholds)
+    result = apply_block_categories(result)
     zones = [zone for zone in Zone if judge_scan(result, zone, thresholds).action is Action.REPLACE]
     return {"score": result.score, "grade": result.grade, "blocked_in": zones, "classes": result.classes}
 
@@ -80,5 +89,10 @@ def _report(result: "Scan", thresholds: Mapping[str, float]) -> dict[str, Any]:
 def _line(report: Mapping[str, Any]) -> str:
     if "error" in report:
         return f"{report['path']}: not scanned: {report['error']}"
-    verdict = f"blocked in {', '.join(report['blocked_in'])}" if report["blocked_in"] else "passes"
-    return f"{report['path']}: {report['score']:.3f} {report['grade']}, {report.get('note', verdict)}"
+    if "note" in report:
+        outcome = report["note"]
+    elif report["blocked_in"]:
+        outcome = f"blocked in {', '.join(report['blocked_in'])}"
+    else:
+        outcome = "passes"
+    return f"{report['path']}: {report['score']:.3f} {report['grade']}, {outcome}"

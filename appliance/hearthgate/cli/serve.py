@@ -1,11 +1,15 @@
+"""`hearthgate serve`: turning the options into a `Config`, and running the services."""
+
 import ipaddress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from hearthgate.cli.common import gateway_folder_option
-from hearthgate.config import Config, parse_upstream, usable_cores
+
+if TYPE_CHECKING:
+    from hearthgate.config import Upstream
 
 PORT = click.IntRange(0, 65535)
 
@@ -16,6 +20,12 @@ def _address(text: str) -> str:
 
 def _network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
     return ipaddress.ip_network(text, strict=False)
+
+
+def _upstream(text: str) -> "Upstream":
+    from hearthgate.config import parse_upstream
+
+    return parse_upstream(text)
 
 
 def _coral(text: str) -> str:
@@ -45,7 +55,7 @@ def _coral(text: str) -> str:
 @click.option("--offline", is_flag=True, help="Download no lists.")
 @click.option(
     "--upstream-dns",
-    type=parse_upstream,
+    type=_upstream,
     multiple=True,
     metavar="SERVER",
     help="Ask this server, whatever the upstream-dns setting says.",
@@ -80,6 +90,9 @@ def serve(state_dir: Path, /, workers: int | None, **options: Any) -> None:
     import uvloop
 
     from hearthgate import service
+    from hearthgate.config import Config, usable_cores
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    uvloop.run(service.serve(Config(state_dir, workers=workers or usable_cores(), **options), click.echo))
+    # Each option's name is that of a field of `Config`.
+    config = Config(state_dir, workers=workers or usable_cores(), **options)
+    uvloop.run(service.serve(config, click.echo))

@@ -1,3 +1,5 @@
+"""`hearthgate service`: blocking and exempting the services in the catalogue."""
+
 import click
 
 from hearthgate.cli.common import choice, json_option, print_rows, profile_option, settings
@@ -41,11 +43,11 @@ def list_services(profile: str | None, as_json: bool) -> None:
     rows = [
         {
             "name": name,
-            "title": each.title,
+            "title": known.title,
             "treatment": treatments.get(name, "allow"),
-            "blocked_in_homework": each.distraction,
-            "domains": each.domains,
+            "blocked_in_homework": known.distraction,
+            "domains": known.domains,
         }
-        for name, each in SERVICES.items()
+        for name, known in SERVICES.items()
     ]
     print_rows(rows, ("name", "title", "treatment", "blocked_in_homework"), as_json, "")

@@ -1,3 +1,5 @@
+"""`hearthgate setting`: the settings of the whole household."""
+
 import click
 
 from hearthgate.cli.common import json_option, print_rows, settings

@@ -1,3 +1,5 @@
+"""`hearthgate site`: listing and forgetting site scores."""
+
 from pathlib import Path
 
 import click
@@ -50,4 +52,5 @@ def forget(address: str) -> None:
     """
     from hearthgate.operations.sites import forget_site
 
-    click.echo(f"Forgot {forget_site(settings(), address)}.")
+    forgotten = forget_site(settings(), address)
+    click.echo(f"Forgot {forgotten}.")

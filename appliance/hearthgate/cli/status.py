@@ -1,3 +1,5 @@
+"""`hearthgate status` and `doctor`: a quick check of the box's health, and a thorough one."""
+
 import json
 from collections.abc import Iterable
 from pathlib import Path
@@ -27,7 +29,7 @@ def status(as_json: bool) -> None:
         click.echo(json.dumps(health.report(), indent=2))
     else:
         click.echo("The box is protecting." if health.protecting else "The box is not fully protecting.")
-        _print(health.notices)
+        _print_notices(health.notices)
 
 
 @click.command()
@@ -41,15 +43,18 @@ def doctor(state_dir: Path, as_json: bool) -> None:
     from hearthgate.maintenance.doctor import examine
 
     notices = list(examine(state_dir))
-    faulty = any(each.is_fault for each in notices)
+    faulty = any(notice.is_fault for notice in notices)
     if as_json:
-        click.echo(json.dumps([each._asdict() for each in notices], indent=2))
+        click.echo(json.dumps([notice._asdict() for notice in notices], indent=2))
     else:
         click.echo("Something is wrong." if faulty else "No fault found.")
-        _print(notices)
-    raise SystemExit(faulty)
+        _print_notices(notices)
+    if faulty:
+        raise SystemExit(1)
 
 
-def _print(notices: Iterable["Notice"]) -> None:
-    for each in notices:
-        click.echo(f"{'FAULT' if each.is_fault else 'note '}  {printable(each.problem)}\n       {each.fix}")
+def _print_notices(notices: Iterable["Notice"]) -> None:
+    for notice in notices:
+        severity = "FAULT" if notice.is_fault else "note"
+        click.echo(f"{severity:5}  {printable(notice.problem)}")
+        click.echo(f"       {notice.fix}")

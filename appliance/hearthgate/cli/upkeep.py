@@ -1,3 +1,5 @@
+"""`hearthgate upkeep`: the daily clean-up."""
+
 from contextlib import closing
 from pathlib import Path
 
@@ -17,4 +19,5 @@ def upkeep(state_dir: Path) -> None:
     from hearthgate.store.database import open_activity
 
     with closing(open_activity(state_dir)) as activity:
-        click.echo(f"Forgot {tidy(settings(), activity)} devices.")
+        forgotten = tidy(settings(), activity)
+    click.echo(f"Forgot {forgotten} devices.")
