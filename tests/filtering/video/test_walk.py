@@ -159,6 +159,12 @@ async def test_an_index_with_no_key_frame_does_not_clear_the_file():
     assert isinstance(outcome.error, DamagedContainer)
 
 
+async def test_noise_that_looks_like_a_huge_box_does_not_clear_what_follows():
+    file = FRAGMENTED_HEADER + b"some noise" + fragment(FRAME)
+    outcome = await walk_range("mp4", Recorder(file), spans_of(file, FRAME))
+    assert isinstance(outcome.error, DamagedContainer)
+
+
 @pytest.mark.parametrize("header", [FTYP, FRAGMENTED_HEADER])
 async def test_bytes_that_are_not_a_box_do_not_clear_what_follows(header):
     file = header + box(b"\0\0\0\0") + FRAGMENTED_HEADER + fragment(FRAME)

@@ -43,6 +43,7 @@ from hearthgate.scan.video import Layout, UnreadableVideo, VideoReader
 # The search for an MP4's index reads this far ahead in the response. Further on, each box costs a fetch.
 MAX_LOOKAHEAD_BYTES = 2**20
 MAX_FETCHED_BOXES = 16
+MAX_UNKNOWN_BOX_BYTES = 2**16
 # A search of the origin's file for a unit's start fetches this much first, and more at each further step.
 HEADER_STEP_BYTES = 2**16
 STEP_GROWTH = 4
@@ -58,6 +59,7 @@ TS_OVERLAP_BYTES = 2**20
 # A range this short can end before the first frame. The reader would take it for damaged.
 TS_TABLES_BYTES = 8 * TS_PACKET_BYTES
 
+_KNOWN_BOXES = b"ftyp styp moov mdat sidx ssix emsg prft pssh mfra meta udta uuid free skip wide".split()
 _EMPTY_CLUSTER = CLUSTER + b"\x83\xe7\x81\0"
 
 ReadAt = Callable[[int, int], Awaitable[bytes]]
@@ -147,6 +149,8 @@ class VideoWalk:
                     raise DamagedContainer
             elif box.type == b"mdat" and self.layout is None:
                 raise UnreadableVideo("its index is missing")
+            elif box.type not in _KNOWN_BOXES and box.size > MAX_UNKNOWN_BOX_BYTES:
+                break  # the middle of a frame can look like the header of a huge box
             yield source.position + box.size
         # More fragments may follow bytes that are not a box, and nothing says where.
         has_more = len(source.held) >= LONG_BOX_HEADER_BYTES
