@@ -23,15 +23,16 @@ HERE = "127.0.0.1"
 
 @pytest.fixture
 async def port(tmp_path, own_upstream):
-    neighbours, resolver = Neighbours(), Resolver(lambda: [parse_upstream(own_upstream.address)])
+    neighbours = Neighbours()
+    resolver = Resolver(lambda: [parse_upstream(own_upstream.address)])
     household = LiveHousehold(tmp_path, neighbours)
-    names = DnsFilter(household, resolver, ActivityLog(tmp_path, lambda: 7))
+    dns_filter = DnsFilter(household, resolver, ActivityLog(tmp_path, lambda: 7))
     with (
         listening_socket(HERE, 0) as tcp,
         listening_socket(*tcp.getsockname(), socket.SOCK_DGRAM) as udp,
     ):
         tcp.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
-        task = asyncio.create_task(server.DnsServer(names, household, HomeNetwork()).run(udp, tcp))
+        task = asyncio.create_task(server.DnsServer(dns_filter, household, HomeNetwork()).run(udp, tcp))
         yield tcp.getsockname()[1]
         task.cancel()
         await asyncio.wait([task])

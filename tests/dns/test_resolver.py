@@ -61,7 +61,8 @@ async def test_negative_answers_are_kept_for_the_soas_minimum(own_upstream, reso
 
 
 async def test_identical_lookups_are_merged(own_upstream, resolver_for):
-    resolver, own_upstream.delay = resolver_for(own_upstream.address), 0.1
+    resolver = resolver_for(own_upstream.address)
+    own_upstream.delay = 0.1
     assert all(await asyncio.gather(*(resolver.lookup(key("a.test")) for _ in range(50))))
     assert own_upstream.asked["a.test"] == 1
 
@@ -98,7 +99,7 @@ async def test_connections_that_died_in_silence_cost_one_try(own_upstream, resol
     resolver = resolver_for(f"tcp://{own_upstream.address}")
     await asyncio.gather(*(resolver.lookup(key(f"{number}.test")) for number in range(3)))
     old = own_upstream.connections
-    own_upstream.tamper = lambda reply: [reply] * (own_upstream.connections > old)
+    own_upstream.tamper = lambda reply: [reply] if own_upstream.connections > old else []
     assert await resolver.lookup(key("a.test"))
 
 
@@ -120,7 +121,7 @@ async def test_replies_that_do_not_match_never_enter_the_cache(own_upstream, res
     assert resolver.cache.get(key("a.test")) is None
 
 
-async def test_records_about_other_names_are_dropped(own_upstream, resolver_for):
+async def test_records_about_other_domains_are_dropped(own_upstream, resolver_for):
     def add_stowaway(reply):
         reply.answer.append(dns.rrset.from_text("bank.test.", 300, "IN", "A", "10.6.6.6"))
         return [reply]
@@ -148,7 +149,7 @@ async def test_dns_over_tls_is_verified_and_keeps_its_connection(internet_ca, re
     internet_ca.issue_cert("dns.test").configure_cert(context)
     with DnsUpstream(context) as upstream:
         resolver = resolver_for(f"tls://{upstream.address}#{name}")
-        assert [bool(await resolver.lookup(key(each))) for each in ("a.test", "b.test")] == [believed] * 2
+        assert [bool(await resolver.lookup(key(host))) for host in ("a.test", "b.test")] == [believed] * 2
         assert upstream.connections == 1 or not believed
 
 

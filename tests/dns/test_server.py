@@ -13,7 +13,8 @@ import pytest
 from tests.support.client import Client
 from tests.support.system import needs
 
-BLOCKED, FOUND = ["0.0.0.0"], ["127.0.0.1"]
+BLOCKED = ["0.0.0.0"]
+FOUND = ["127.0.0.1"]
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +27,7 @@ def box(new_box, tmp_path_factory):
 
 
 @pytest.mark.parametrize("over", [dns.query.udp, dns.query.tcp])
-def test_names_resolve_and_keep_their_capitals(client, over):
+def test_domains_resolve_and_keep_their_capitals(client, over):
     reply = client.ask("wWw.Example.TEST", over=over)
     assert (str(reply.question[0].name), str(reply.answer[0][0])) == ("wWw.Example.TEST.", "127.0.0.1")
     assert client.logged(kind="name", host="www.example.test")["action"] == "pass"
@@ -41,7 +42,7 @@ def test_a_large_answer_is_truncated_to_what_the_client_takes(client, upstream):
     assert len(client.ask("big9.test", "TXT", over=dns.query.tcp).answer[0]) == 9
 
 
-def test_a_listed_name_and_its_subdomains_are_blocked_with_the_reason(client, upstream):
+def test_a_listed_domain_and_its_subdomains_are_blocked_with_the_reason(client, upstream):
     assert [client.resolve(name) for name in ("adult.test", "A.B.Adult.test")] == [BLOCKED] * 2
     assert (client.resolve("adult.test", "AAAA"), client.resolve("adult.test", "HTTPS")) == (["::"], [])
     assert [client.resolve(name) for name in ("health.adult.test", "notadult.test")] == [FOUND] * 2
@@ -57,7 +58,7 @@ def test_blocking_sits_above_a_cache_that_everyone_shares(box, client, upstream)
     assert upstream.asked["shared.adult.test"] == 1
 
 
-def test_blocking_follows_cnames_unless_the_name_is_allowed(box, client, upstream):
+def test_blocking_follows_cnames_unless_the_domain_is_allowed(box, client, upstream):
     upstream.add("cloak.test", "CNAME", "step.test.")
     upstream.add("step.test", "CNAME", "cdn.adult.test.")
     assert [client.resolve("cloak.test") for _ in range(2)] == [BLOCKED] * 2
@@ -73,7 +74,7 @@ def test_safe_search_gives_the_cname_and_only_the_safe_servers_records(box, clie
     upstream.add("forcesafesearch.google.com", "AAAA", "::2")
     for name in ("WWW.Google.COM", "www.google.co.uk"):
         for kind, rest in (("A", ["127.0.0.2"]), ("AAAA", ["::2"]), ("HTTPS", [])):
-            assert [each.lower() for each in client.resolve(name, kind)] == [
+            assert [record.lower() for record in client.resolve(name, kind)] == [
                 "forcesafesearch.google.com.",
                 *rest,
             ]
@@ -109,7 +110,7 @@ def test_ech_and_http3_offers_are_stripped_for_filtered_devices(box, client, ups
 @pytest.mark.parametrize(
     "name", ["use-application-dns.net", "mask.icloud.com", "mask-h2.icloud.com", "dns.google"]
 )
-def test_side_doors_do_not_exist_even_under_an_allowed_domain(box, client, upstream, name):
+def test_filter_bypasses_do_not_exist_even_under_an_allowed_domain(box, client, upstream, name):
     upstream.add(name, "A", "127.0.0.1")
     box.run("rule", "add", "never-intercept", "icloud.com")
     box.change("rule", "add", "allow", "icloud.com")

@@ -1,9 +1,19 @@
-"""The DNS filter.
+"""The DNS filter. A query passes down through the first four modules until one can answer it.
 
-    server    UDP and TCP, for the home network only
-    filter    identifies the device, decides, and follows CNAMEs; it sits above the cache
-    resolver  a bounded cache of wire answers, shared by everyone, with merged and stale lookups
-    upstream  plain, TLS and HTTPS servers, with failover
+    server    listens on UDP and TCP, for the home network only, and identifies the device
+    filter    applies the policy to the domain and to its CNAMEs; it sits above the cache
+    resolver  looks in the cache, merges identical lookups, and falls back on stale answers
+    upstream  asks other servers over UDP, TCP, TLS (DoT) or HTTPS (DoH), with failover
+
+    wire      reads a query and assembles a reply, as bytes
+    cache     holds answers for every device, up to a fixed size
+    answers   checks an upstream's reply, and turns it into a cache entry
+    system    reads the operating system's name servers and hosts file
+
+An *upstream* is a DNS server that the box asks. An *answer* is a cache entry, *records* are the part of a
+reply that does not depend on who asked, and a *reply* is the whole message. An answer is *stale* once its
+TTL has run out. A *filter bypass* is a way round the proxy, such as the ECH keys and HTTP/3 offers that
+HTTPS records carry.
 
 Building a message with dnspython costs ten times a whole cached query, so `wire` reads questions and
 assembles replies by hand. Everything that comes from upstream goes through dnspython.

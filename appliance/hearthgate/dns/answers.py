@@ -1,4 +1,4 @@
-"""Turning an upstream's reply into the form that is cached."""
+"""Making the queries that go upstream, and turning their replies into cache entries."""
 
 import secrets
 from collections.abc import Sequence
@@ -9,20 +9,33 @@ import dns.name
 import dns.rrset
 from dns.rdatatype import RdataType
 from dns.rdtypes.svcbbase import ALPNParam, MandatoryParam, ParamKey, SVCBBase
+from dns.rrset import RRset
 
 from hearthgate.dns.cache import Answer, Template
-from hearthgate.dns.wire import AUTHENTIC, CHECKING_DISABLED, DNSSEC_OK, HEADER_BYTES, MAX_UDP_BYTES
+from hearthgate.dns.wire import (
+    AUTHENTIC,
+    CHECKING_DISABLED,
+    DNSSEC_OK,
+    HEADER_BYTES,
+    MAX_TCP_BYTES,
+    MAX_UDP_BYTES,
+    TYPE_AND_CLASS_BYTES,
+)
 
 MAX_TTL = 86400
 MAX_NEGATIVE_TTL = 3600
+# Only these are kept from the authority section. They show that a domain or a record does not exist.
 _PROOFS = (RdataType.SOA, RdataType.NSEC, RdataType.NSEC3, RdataType.RRSIG)
+_ANSWER_AND_AUTHORITY_COUNTS = slice(6, 10)
 
 
-def make_query(name: bytes | str, kind: int, options: int) -> dns.message.Message:
-    """A query of our own, so nothing of the device's goes upstream: no id, cookie or subnet."""
-    flags = dns.flags.RD | dns.flags.AD | (dns.flags.CD if options & CHECKING_DISABLED else 0)
+def make_query(domain: bytes | str, kind: int, options: int) -> dns.message.Message:
+    """A query of the box's own, so that nothing of the device's goes upstream: no id, cookie or subnet."""
+    flags = dns.flags.RD | dns.flags.AD
+    if options & CHECKING_DISABLED:
+        flags |= dns.flags.CD
     return dns.message.make_query(
-        _name(name),
+        _parse_domain(domain),
         RdataType.make(kind),
         use_edns=0,
         want_dnssec=bool(options & DNSSEC_OK),
@@ -32,89 +45,115 @@ def make_query(name: bytes | str, kind: int, options: int) -> dns.message.Messag
 
 
 def to_cache_entry(reply: dns.message.Message, now: float, asked_as: bytes | None = None) -> Answer:
-    """`asked_as` is a name to answer for, by a CNAME to the one that was looked up.
+    """Keep what a reply says about its question, ready to be sent.
 
-    Raises `DNSException` for a reply that contradicts itself.
+    With `asked_as`, the entry answers for that domain instead, by a CNAME to the one that was looked up.
+    This is how SafeSearch is forced. Raises `DNSException` for a reply that contradicts itself.
     """
     assert isinstance(reply, dns.message.QueryMessage)
-    question, chain = reply.question[0], reply.resolve_chaining()
-    names = [question.name, *(cname[0].target for cname in chain.cnames)]
-    # Records about other names are how a cache gets poisoned.
-    answer = [
-        rrset
-        for rrset in reply.answer
-        if rrset.name in names
-        or (
-            RdataType.DNAME in (rrset.rdtype, rrset.covers) and any(n.is_subdomain(rrset.name) for n in names)
-        )
-    ]
+    question = reply.question[0]
+    chain = reply.resolve_chaining()
+    aliases = [cname[0].target for cname in chain.cnames]
+    # Records about other domains are dropped, because they are how a cache gets poisoned.
+    answer = [rrset for rrset in reply.answer if _is_about(rrset, [question.name, *aliases])]
     authority = [rrset for rrset in reply.authority if rrset.rdtype in _PROOFS]
-    ttl = min((rrset.ttl for rrset in (*answer, *authority)), default=0)
-    if chain.answer is None and not (question.rdtype == RdataType.ANY and answer):
-        soa = next((rrset[0] for rrset in authority if rrset.rdtype == RdataType.SOA), None)
-        ttl = min(ttl, soa.minimum if soa else 0, MAX_NEGATIVE_TTL)  # RFC 2308, 5
-    name, flags = question.name, reply.flags & AUTHENTIC
+
+    ttl = min((rrset.ttl for rrset in answer + authority), default=0)
+    is_negative = chain.answer is None and not (question.rdtype == RdataType.ANY and answer)
+    if is_negative:
+        ttl = min(ttl, _negative_ttl(authority))
+
+    domain = question.name
+    flags = reply.flags & AUTHENTIC
     if asked_as:
-        name, flags = _name(asked_as), 0
-        answer.insert(0, dns.rrset.from_text(name, ttl, "IN", "CNAME", question.name.to_text()))
+        domain = _parse_domain(asked_as)
+        flags = 0  # nobody has signed the CNAME
+        aliases = []
+        answer.insert(0, dns.rrset.from_text(domain, ttl, "IN", "CNAME", question.name.to_text()))
 
-    def template(rrsets: Sequence[dns.rrset.RRset], flags: int) -> Template:
-        return _template(name, question.rdtype, reply.rcode(), rrsets, authority, flags)
-
-    plain = filtered = template(answer, flags)
+    plain = _template(domain, question.rdtype, reply.rcode(), answer, authority, flags)
+    filtered = plain
     if any(isinstance(rrset[0], SVCBBase) for rrset in answer):
-        filtered = template([_without_bypasses(each) for each in answer if each.rdtype != RdataType.RRSIG], 0)
-    is_address = question.rdtype in (RdataType.A, RdataType.AAAA)
+        # A changed record no longer matches its signature, so the signatures and the flag go too.
+        stripped = [_without_bypasses(rrset) for rrset in answer if rrset.rdtype != RdataType.RRSIG]
+        filtered = _template(domain, question.rdtype, reply.rcode(), stripped, authority, 0)
+
+    addresses = []
+    if chain.answer and question.rdtype in (RdataType.A, RdataType.AAAA):
+        addresses = [record.address for record in chain.answer]
     return Answer(
         expires=now + min(ttl, MAX_TTL),
         plain=plain,
         filtered=filtered,
-        aliases=() if asked_as else tuple(each.to_text(omit_final_dot=True).lower() for each in names[1:]),
-        addresses=tuple(record.address for record in chain.answer or ()) if is_address else (),
+        aliases=tuple(alias.to_text(omit_final_dot=True).lower() for alias in aliases),
+        addresses=tuple(addresses),
     )
 
 
-def _name(name: bytes | str) -> dns.name.Name:
-    return dns.name.from_text(name) if isinstance(name, str) else dns.name.from_wire(name, 0)[0]
+def _parse_domain(domain: bytes | str) -> dns.name.Name:
+    """Bytes are in wire format."""
+    return dns.name.from_text(domain) if isinstance(domain, str) else dns.name.from_wire(domain, 0)[0]
+
+
+def _is_about(rrset: RRset, domains: Sequence[dns.name.Name]) -> bool:
+    if rrset.name in domains:
+        return True
+    is_dname = RdataType.DNAME in (rrset.rdtype, rrset.covers)  # a DNAME speaks for its subdomains
+    return is_dname and any(domain.is_subdomain(rrset.name) for domain in domains)
+
+
+def _negative_ttl(authority: Sequence[RRset]) -> int:
+    """A negative answer lasts for its SOA's minimum, and without an SOA it is not cached (RFC 2308, 5)."""
+    for rrset in authority:
+        if rrset.rdtype == RdataType.SOA:
+            return min(int(rrset[0].minimum), MAX_NEGATIVE_TTL)
+    return 0
 
 
 def _template(
-    name: dns.name.Name,
+    domain: dns.name.Name,
     kind: RdataType,
     rcode: int,
-    answer: Sequence[dns.rrset.RRset],
-    authority: Sequence[dns.rrset.RRset],
+    answer: list[RRset],
+    authority: list[RRset],
     flags: int,
 ) -> Template:
-    """Written with a random TTL, which then shows where to cut."""
-    message = dns.message.make_query(name, kind, use_edns=False)
-    message.answer, message.authority = list(answer), list(authority)
+    """Write the records with a random TTL, and cut the bytes wherever that number appears.
+
+    If the number also appears inside a record, there are too many pieces, and another is tried.
+    """
+    message = dns.message.make_query(domain, kind, use_edns=False)
+    message.answer = list(answer)
+    message.authority = list(authority)
+    rrsets = answer + authority
+    question_end = HEADER_BYTES + len(domain.to_wire() or b"") + TYPE_AND_CLASS_BYTES
     while True:
         marker = 2**30 + secrets.randbits(30)
-        for rrset in (*answer, *authority):
+        for rrset in rrsets:
             rrset.ttl = marker
-        wire = message.to_wire(max_size=65535, want_shuffle=False)
-        pieces = wire[HEADER_BYTES + len(name.to_wire() or b"") + 4 :].split(marker.to_bytes(4))
-        if len(pieces) == 1 + sum(map(len, (*answer, *authority))):
-            # Plain integers: arithmetic on dnspython's enumerations would slow every cached query.
-            return Template(int(rcode), wire[6:10], pieces, int(flags))
+        wire = message.to_wire(max_size=MAX_TCP_BYTES, want_shuffle=False)
+        pieces = wire[question_end:].split(marker.to_bytes(4))
+        if len(pieces) == 1 + sum(map(len, rrsets)):
+            # These are made plain integers, since dnspython's enumerations would slow every cached query.
+            return Template(int(rcode), wire[_ANSWER_AND_AUTHORITY_COUNTS], pieces, int(flags))
 
 
-def _without_bypasses(rrset: dns.rrset.RRset) -> dns.rrset.RRset:
-    """ECH would hide the site's name from the proxy, and HTTP/3 would go round it."""
+def _without_bypasses(rrset: RRset) -> RRset:
+    """Take ECH and HTTP/3 out of HTTPS records. ECH would hide the SNI, and HTTP/3 would avoid the proxy."""
     if not isinstance(rrset[0], SVCBBase):
         return rrset
     records = []
     for record in rrset:
         params = {key: value for key, value in record.params.items() if key != ParamKey.ECH}
         if alpn := params.pop(ParamKey.ALPN, None):
-            if kept := [each for each in alpn.ids if not each.startswith((b"h3", b"quic"))]:
+            if kept := [protocol for protocol in alpn.ids if not protocol.startswith((b"h3", b"quic"))]:
                 params[ParamKey.ALPN] = ALPNParam(kept)  # type: ignore[no-untyped-call]
             else:
                 params.pop(ParamKey.NO_DEFAULT_ALPN, None)
-        if (mandatory := params.pop(ParamKey.MANDATORY, None)) and (
-            keys := [k for k in mandatory.keys if k in params]
-        ):
-            params[ParamKey.MANDATORY] = MandatoryParam(keys)  # type: ignore[no-untyped-call]
+        # A record is invalid if it lacks a key that it calls mandatory (RFC 9460, 8).
+        mandatory = params.pop(ParamKey.MANDATORY, None)
+        still_mandatory = [key for key in mandatory.keys if key in params] if mandatory else []
+        if still_mandatory:
+            params[ParamKey.MANDATORY] = MandatoryParam(still_mandatory)  # type: ignore[no-untyped-call]
         records.append(record.replace(params=params))
     return dns.rrset.from_rdata_list(rrset.name, rrset.ttl, records)

@@ -1,10 +1,9 @@
-"""Lookups through the cache: identical ones are merged, and old answers stand in when upstreams fail."""
+"""Lookups through the cache: identical ones are merged, and stale answers stand in when upstreams fail."""
 
 import asyncio
 import math
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,47 +21,62 @@ PATIENCE_SECONDS = 1.8
 
 
 class Resolver:
+    """Looks up domains for the DNS filter and for the proxy. It knows nothing of devices or of the policy.
+
+    `servers` is called for every lookup that goes upstream, so that a change of setting needs no restart.
+    """
+
     def __init__(
         self,
         servers: Callable[[], Sequence[Upstream]],
         extra_roots: Path | None = None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self.cache, self.clock = Cache(), clock
-        self._servers, self._extra_roots = servers, extra_roots
+        self.cache = Cache()
+        self.clock = clock
+        self._servers = servers
+        self._extra_roots = extra_roots
         self._upstreams: Upstreams | None = None
         self._lookups: dict[Key, asyncio.Task[Answer | None]] = {}
-        self._down_until, self._answered = 0.0, -math.inf
+        # After a lookup fails, stale answers are served without a wait until this time.
+        self._down_until = 0.0
+        self._last_answered = -math.inf
 
     @property
     def is_down(self) -> bool:
-        """No upstream has answered anything lately, and not for want of asking."""
-        return self.clock() < self._down_until and self.clock() - self._answered > STALE_TTL
+        """True if a lookup has failed lately, and none has been answered."""
+        return self.clock() < self._down_until and self.clock() - self._last_answered > STALE_TTL
 
     async def lookup(self, key: Key) -> Answer | None:
-        """None if no upstream answers and nothing is remembered."""
-        old, now = self.cache.get(key), self.clock()
-        if old and now < old.expires:
-            return old
-        stale = old if old and now < old.expires + MAX_STALE_SECONDS else None
+        """A fresh answer if one can be had in time, or else a stale one, or else None."""
+        cached = self.cache.get(key)
+        now = self.clock()
+        if cached and now < cached.expires:
+            return cached
+        stale = cached if cached and now < cached.expires + MAX_STALE_SECONDS else None
         task = self._lookups.get(key)
         if task is None:
             if len(self._lookups) >= MAX_LOOKUPS:
                 return stale
-            task = self._lookups[key] = asyncio.create_task(self._fetch(key))
+            task = asyncio.create_task(self._fetch(key))
+            self._lookups[key] = task
             task.add_done_callback(lambda _: self._lookups.pop(key))
+        # The task outlives a wait that times out, so that its answer still reaches the cache.
         patience = 0 if now < self._down_until else PATIENCE_SECONDS
         await asyncio.wait([task], timeout=patience if stale else None)
-        return (task.done() and task.result()) or stale
+        fresh = task.result() if task.done() else None
+        return stale if fresh is None else fresh
 
-    async def addresses(self, name: str) -> tuple[list[str], list[str]]:
-        """A name's addresses, and the aliases that led to them."""
-        if listed := hosts_file().get("localhost" if name.endswith(".localhost") else name):
+    async def addresses(self, host: str) -> tuple[list[str], list[str]]:
+        """A host's addresses, and the aliases that led to them. The hosts file comes first."""
+        if listed := hosts_file().get("localhost" if host.endswith(".localhost") else host):
             return listed, []
-        wire = b"".join(b"%c%s" % (len(label), label) for label in name.encode().split(b".")) + b"\0"
+        wire = b"".join(b"%c%s" % (len(label), label) for label in host.encode().split(b".")) + b"\0"
         answers = await asyncio.gather(*(self.lookup(Key(wire, kind, 0, None)) for kind in (A, AAAA)))
         found = [answer for answer in answers if answer]
-        return [a for each in found for a in each.addresses], [a for each in found for a in each.aliases]
+        addresses = [address for answer in found for address in answer.addresses]
+        aliases = [alias for answer in found for alias in answer.aliases]
+        return addresses, aliases
 
     async def close(self) -> None:
         for task in self._lookups.values():
@@ -77,18 +91,22 @@ class Resolver:
         from hearthgate.dns.answers import make_query, to_cache_entry
         from hearthgate.dns.upstream import Upstreams
 
-        self._upstreams = self._upstreams or Upstreams(self._extra_roots)
-        reply = await self._upstreams.ask(
-            self._servers(), make_query(key.server or key.name, key.type, key.options)
-        )
-        self._down_until = 0 if reply else self.clock() + STALE_TTL
-        if reply:
-            self._answered = now = self.clock()
-            with suppress(DNSException):
-                answer = to_cache_entry(reply, now, key.name if key.server else None)
-                if answer.expires > now:
-                    self.cache.put(key, answer)
-                else:  # a TTL of zero is for this query alone, not even to be served stale (RFC 8767, 7)
-                    self.cache.forget(key)
-                return answer
-        return None
+        if self._upstreams is None:
+            self._upstreams = Upstreams(self._extra_roots)
+        query = make_query(key.server or key.name, key.type, key.options)
+        reply = await self._upstreams.ask(self._servers(), query)
+        now = self.clock()
+        if reply is None:
+            self._down_until = now + STALE_TTL
+            return None
+        self._down_until = 0
+        self._last_answered = now
+        try:
+            answer = to_cache_entry(reply, now, asked_as=key.name if key.server else None)
+        except DNSException:
+            return None
+        if answer.expires > now:
+            self.cache.put(key, answer)
+        else:  # a TTL of zero is for this query alone, and may not even be served stale (RFC 8767, 7)
+            self.cache.forget(key)
+        return answer

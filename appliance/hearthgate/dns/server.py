@@ -17,35 +17,54 @@ from hearthgate.system.lan import HomeNetwork
 
 MAX_QUERY_BYTES = 1500
 RECEIVE_BUFFER_BYTES = 2**22
-# Queries read in one go, before the rest of the process gets a turn.
+# This many queries are read in one go, before the rest of the process gets a turn.
 BATCH = 64
 # Above this many queries a second, averaged over LOAD_SECONDS, the server rests between batches.
 BUSY_RATE = 3000
 LOAD_SECONDS = 0.1
 REST_SECONDS = 0.002
+# Past this many queries that wait for a lookup, the next gets SERVFAIL.
 MAX_WAITING = 8192
 TCP_IDLE_SECONDS = 10.0
 MAX_TCP_PER_DEVICE = 32
-# A device can take any number of addresses.
+# Connections are limited in all too, since a device can take any number of addresses.
 MAX_TCP = 256
-# Lookups at once for one connection. Each may end in 64 KB that the client never reads.
+# One connection may have this many lookups under way. Each may end in 64 KB that the client never reads.
 MAX_PIPELINED = 8
 
 _IP_PKTINFO = 8  # linux/in.h; the socket module has it from Python 3.12
+# The kernel says which address a datagram was sent to in an `in_pktinfo` or an `in6_pktinfo`.
+_CONTROL_BYTES = 64
+_IN_PKTINFO_BYTES = 12
+_IN_PKTINFO_ADDRESS = slice(4, 8)
+_IN6_PKTINFO_ADDRESS = slice(0, 16)
 
 
 class DnsServer:
-    def __init__(self, names: DnsFilter, household: LiveHousehold, home: HomeNetwork) -> None:
-        self._names, self._household, self._home = names, household, home
+    """Takes queries from a UDP socket and a TCP socket, and sends back what the filter answers.
+
+    A query that is blocked or cached is answered as it is read, with no task. Only one that has to wait,
+    for an upstream or for its device to be identified, gets a task.
+    """
+
+    def __init__(self, dns_filter: DnsFilter, household: LiveHousehold, home: HomeNetwork) -> None:
+        self._filter = dns_filter
+        self._household = household
+        self._home = home
         self._waiting: set[asyncio.Task[None]] = set()
-        self._load, self._last_read = 0.0, 0.0
+        self._load = 0.0
+        """Roughly how many queries were read in the last `LOAD_SECONDS`."""
+        self._last_read = 0.0
         self._rest: asyncio.TimerHandle | None = None
         self._streams: Counter[str] = Counter()
 
     async def run(self, udp: socket.socket, tcp: socket.socket) -> None:
-        loop, bound = asyncio.get_running_loop(), udp.getsockname()[0]
+        """Serve until cancelled."""
+        loop = asyncio.get_running_loop()
+        bound = udp.getsockname()[0]
         udp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER_BYTES)
-        # A reply must leave from the address that was asked, which a wildcard socket has to be told.
+        # A reply must leave from the address that was asked. On a wildcard socket, the kernel reports that
+        # address in a control message, and the same message is passed back with the reply.
         if bound == "::":
             udp.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO, 1)
         elif bound == "0.0.0.0" and sys.platform == "linux":
@@ -63,23 +82,27 @@ class DnsServer:
                 task.cancel()
 
     def _read_datagrams(self, udp: socket.socket, bound: str) -> None:
-        receive, send, handle = udp.recvmsg, udp.sendmsg, self._handle
+        receive = udp.recvmsg
+        send = udp.sendmsg
+        handle = self._handle
         for count in range(BATCH):
             try:
-                packet, control, _, peer = receive(MAX_QUERY_BYTES, 64)
-                reply = handle(packet, peer[0], _asked_address(control[0][2]) if control else bound, False)
+                packet, control, _, peer = receive(MAX_QUERY_BYTES, _CONTROL_BYTES)
+                local = _asked_address(control[0][2]) if control else bound
+                reply = handle(packet, peer[0], local, False)
                 if isinstance(reply, bytes):
                     send((reply,), control, 0, peer)
                 elif reply:
                     self._send_later(reply, partial(_send_datagram, udp, control, peer))
-            except OSError:  # nothing more to read, or no room to send; a client asks again
+            except OSError:  # there is nothing more to read, or no room to send and the client will retry
                 self._rest_if_busy(udp, bound, count)
                 return
 
     def _rest_if_busy(self, udp: socket.socket, bound: str, answered: int) -> None:
-        """Waking for each query costs twice what answering it does, so a flood is taken in batches."""
+        """Let a flood gather into batches, since waking for a query costs twice what answering it does."""
         now = time.monotonic()
-        self._load = self._load * max(0, 1 - (now - self._last_read) / LOAD_SECONDS) + answered
+        still_recent = max(0, 1 - (now - self._last_read) / LOAD_SECONDS)
+        self._load = self._load * still_recent + answered
         self._last_read = now
         if answered and self._load > BUSY_RATE * LOAD_SECONDS:
             loop = asyncio.get_running_loop()
@@ -90,13 +113,13 @@ class DnsServer:
         asyncio.get_running_loop().add_reader(udp.fileno(), self._read_datagrams, udp, bound)
 
     async def _serve_stream(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        peer = writer.get_extra_info("peername")  # None after a reset
-        client = peer and self._home.member(peer[0])
+        peer = writer.get_extra_info("peername")  # it is None after a reset
+        client = self._home.member(peer[0]) if peer else None
         if client and self._streams[client] < MAX_TCP_PER_DEVICE and self._streams.total() < MAX_TCP:
             self._streams[client] += 1
             with suppress(OSError, asyncio.CancelledError):
                 await self._answer_stream(reader, writer, client)
-            self._streams -= Counter([client])
+            self._streams -= Counter([client])  # subtracting a Counter also drops a count of zero
         writer.transport.abort()  # closing would wait for ever on a client that does not read
 
     async def _answer_stream(
@@ -114,12 +137,14 @@ class DnsServer:
                     await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
                 async with asyncio.timeout(TCP_IDLE_SECONDS):
                     await writer.drain()
-                    packet = await reader.readexactly(int.from_bytes(await reader.readexactly(2)))
-                reply = self._handle(packet, client, local, True)
+                    length = int.from_bytes(await reader.readexactly(2))
+                    packet = await reader.readexactly(length)
+                reply = self._handle(packet, client, local, over_tcp=True)
                 if isinstance(reply, bytes):
                     send(reply)
                 elif reply:  # answers may overtake each other (RFC 7766, 6.2.1.1)
-                    pending.add(task := self._send_later(reply, send))
+                    task = self._send_later(reply, send)
+                    pending.add(task)
                     task.add_done_callback(pending.discard)
         if pending:
             await asyncio.wait(pending)
@@ -129,6 +154,7 @@ class DnsServer:
     def _handle(
         self, packet: bytes, peer: str, local: str, over_tcp: bool
     ) -> bytes | Awaitable[bytes] | None:
+        """The reply if it is at hand, an awaitable if it takes a wait, or None if none is to be sent."""
         client = self._home.member(peer)
         if client is None:
             return None  # even a refusal could be aimed at a forged address
@@ -137,16 +163,17 @@ class DnsServer:
         except QueryError as error:
             return error.reply
         device = self._household.recognise(client)
-        records = device and self._names.answer(query, device, local)
-        if isinstance(records, Records):
-            return reply_to(query, records, over_tcp)
+        if device:
+            records = self._filter.answer(query, device, local)
+            if isinstance(records, Records):
+                return reply_to(query, records, over_tcp)
         if len(self._waiting) >= MAX_WAITING:
             return reply_to(query, Records(SERVFAIL), over_tcp)
-        return self._finish(query, client, local, over_tcp)
+        return self._look_up(query, client, local, over_tcp)
 
-    async def _finish(self, query: Query, client: str, local: str, over_tcp: bool) -> bytes:
+    async def _look_up(self, query: Query, client: str, local: str, over_tcp: bool) -> bytes:
         device = await self._household.identify(client)
-        return reply_to(query, await self._names.look_up(query, device, local), over_tcp)
+        return reply_to(query, await self._filter.look_up(query, device, local), over_tcp)
 
     def _send_later(self, reply: Awaitable[bytes], send: Callable[[bytes], None]) -> asyncio.Task[None]:
         async def wait_and_send() -> None:
@@ -167,7 +194,6 @@ def _send_datagram(
 
 @lru_cache(maxsize=64)
 def _asked_address(packet_info: bytes) -> str:
-    """From an `in6_pktinfo` or an `in_pktinfo`."""
-    if len(packet_info) > 12:
-        return socket.inet_ntop(socket.AF_INET6, packet_info[:16])
-    return socket.inet_ntoa(packet_info[4:8])
+    if len(packet_info) > _IN_PKTINFO_BYTES:
+        return socket.inet_ntop(socket.AF_INET6, packet_info[_IN6_PKTINFO_ADDRESS])
+    return socket.inet_ntoa(packet_info[_IN_PKTINFO_ADDRESS])

@@ -1,4 +1,4 @@
-"""What the operating system says about names."""
+"""What the operating system says about DNS: its name servers and its hosts file."""
 
 from collections import defaultdict
 
@@ -9,20 +9,25 @@ from hearthgate.policy.domains import canonical_ip
 from hearthgate.system.lan import own_addresses, read_words, system_nameservers
 
 RECHECK_SECONDS = 10
+DNS_PORT = 53
 
 
 @ttl_cache(ttl=RECHECK_SECONDS)
 def system_upstreams(own_port: int, listen: str) -> list[Upstream]:
-    """The system's servers, less the box's own, which would only ask itself."""
+    """The system's name servers, leaving out this service, which would only be asking itself."""
     ours = {"127.0.0.1", "::1", *own_addresses()} if listen in ("0.0.0.0", "::") else {listen}
-    servers = system_nameservers()
-    return [Upstream("udp", each, 53) for each in servers if own_port != 53 or canonical_ip(each) not in ours]
+    return [
+        Upstream("udp", server, DNS_PORT)
+        for server in system_nameservers()
+        if own_port != DNS_PORT or canonical_ip(server) not in ours
+    ]
 
 
 @ttl_cache(ttl=RECHECK_SECONDS)
 def hosts_file() -> dict[str, list[str]]:
+    """The addresses of each host in /etc/hosts. `localhost` is always among them."""
     hosts = defaultdict(list)
-    for address, *names in read_words("/etc/hosts"):
-        for name in names:
-            hosts[name.lower()].append(address)
+    for address, *aliases in read_words("/etc/hosts"):
+        for host in aliases:
+            hosts[host.lower()].append(address)
     return {"localhost": ["127.0.0.1", "::1"]} | hosts

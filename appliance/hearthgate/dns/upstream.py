@@ -25,9 +25,12 @@ if TYPE_CHECKING:
     import aiohttp
 
 ANSWER_SECONDS = 2.0
+# A lookup goes through the list of servers this many times.
 ROUNDS = 2
+# A server that has failed is asked last for this long, so that it delays one query and not all.
 SHUN_SECONDS = 30.0
-# To each server. A handshake for every query of a burst would starve them all (RFC 7766, 6.2.2).
+# This many connections may be open to each server. If every query of a burst made its own, the
+# handshakes would make all of them time out (RFC 7766, 6.2.2).
 MAX_STREAMS = 32
 _MEDIA_TYPE = "application/dns-message"
 
@@ -37,18 +40,19 @@ log = logging.getLogger(__name__)
 
 
 class Upstreams:
+    """Holds the connections to upstream servers, and remembers which servers have failed lately."""
+
     def __init__(self, extra_roots: Path | None) -> None:
         self._extra_roots = extra_roots
-        self._failed: dict[Upstream, float] = {}
+        self._shunned_until: dict[Upstream, float] = {}
         self._idle: defaultdict[Upstream, list[_Stream]] = defaultdict(list)
-        self._turns = defaultdict[Upstream, asyncio.Semaphore](lambda: asyncio.Semaphore(MAX_STREAMS))
+        self._stream_slots = defaultdict[Upstream, asyncio.Semaphore](lambda: asyncio.Semaphore(MAX_STREAMS))
         self._session: aiohttp.ClientSession | None = None
 
     async def ask(self, servers: Sequence[Upstream], query: Message) -> Message | None:
-        """A reply that matches the query and settles it, or None."""
-        now, declined = time.monotonic(), set()
-        # A server that has just failed goes last, so that it delays one query and not all.
-        for server in ROUNDS * sorted(servers, key=lambda each: now < self._failed.get(each, 0)):
+        """The first reply that matches the query and is NOERROR or NXDOMAIN. None if no server gives one."""
+        declined = set()  # a server that answers with an error is not asked again
+        for server in ROUNDS * sorted(servers, key=self._is_shunned):
             if server in declined:
                 continue
             try:
@@ -56,13 +60,13 @@ class Upstreams:
                     reply = await self._exchange(server, query)
                 if not query.is_response(reply):
                     raise dns.query.BadResponse
-            # A ValueError is for a mistyped address or name, as resolv.conf may hold.
+            # A ValueError comes from a mistyped address or host, which resolv.conf may hold.
             except (OSError, EOFError, ValueError, dns.exception.DNSException) as error:
-                if time.monotonic() > self._failed.get(server, 0):
+                if not self._is_shunned(server):
                     log.warning("The DNS server %s failed: %s", server.host, str(error) or "no answer")
-                    self._failed[server] = time.monotonic() + SHUN_SECONDS
+                    self._shunned_until[server] = time.monotonic() + SHUN_SECONDS
                 continue
-            self._failed.pop(server, None)
+            self._shunned_until.pop(server, None)
             if reply.rcode() in (dns.rcode.NOERROR, dns.rcode.NXDOMAIN):
                 return reply
             declined.add(server)
@@ -74,12 +78,15 @@ class Upstreams:
         if self._session:
             await self._session.close()
 
+    def _is_shunned(self, server: Upstream) -> bool:
+        return time.monotonic() < self._shunned_until.get(server, 0)
+
     async def _exchange(self, server: Upstream, query: Message) -> Message:
         if server.scheme == "https":
             return await self._over_https(server, query)
         if server.scheme == "udp":
             try:
-                # A new socket gives each query a random port. Replies that do not match are waited out.
+                # A new socket gives each query a random port. Replies that do not match are ignored.
                 return await dns.asyncquery.udp(
                     query,
                     server.host,
@@ -89,8 +96,8 @@ class Upstreams:
                     ignore_errors=True,
                 )
             except dns.message.Truncated:
-                pass
-        async with self._turns[server]:
+                pass  # the query is sent again over TCP
+        async with self._stream_slots[server]:
             return await self._over_stream(server, query)
 
     async def _over_stream(self, server: Upstream, query: Message) -> Message:
@@ -98,7 +105,7 @@ class Upstreams:
             try:
                 return await self._ask_on(idle.pop(), server, query)
             except (ConnectionError, EOFError):
-                pass  # the server has closed it since
+                pass  # the server closed the connection while it was idle
         tls = self._tls if server.scheme == "tls" else None
         stream = await asyncio.open_connection(
             server.host, server.port, ssl=tls, server_hostname=server.name if tls else None
@@ -111,14 +118,14 @@ class Upstreams:
             if writer.is_closing():
                 raise EOFError
             writer.write(query.to_wire(prepend_length=True))
-            reply = dns.message.from_wire(
-                await reader.readexactly(int.from_bytes(await reader.readexactly(2)))
-            )
+            length = int.from_bytes(await reader.readexactly(2))
+            reply = dns.message.from_wire(await reader.readexactly(length))
             if not query.is_response(reply):
                 raise dns.query.BadResponse
         except BaseException:
             writer.close()
-            self._close_idle(server)  # whatever ended this one, such as a new uplink, has ended them too
+            # Whatever ended this connection, such as a new uplink, has likely ended the idle ones too.
+            self._close_idle(server)
             raise
         self._idle[server].append(stream)
         return reply
@@ -128,9 +135,10 @@ class Upstreams:
             writer.close()
 
     async def _over_https(self, server: Upstream, query: Message) -> Message:
-        import aiohttp
+        import aiohttp  # it is slow to import, and only DoH needs it
 
-        self._session = self._session or aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar())
+        if self._session is None:
+            self._session = aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar())
         headers = {"Content-Type": _MEDIA_TYPE, "Accept": _MEDIA_TYPE}
         try:
             async with self._session.post(
@@ -143,7 +151,8 @@ class Upstreams:
             ) as response:
                 body = b""
                 async for piece in response.content.iter_any():
-                    if len(body := body + piece) > MAX_TCP_BYTES:
+                    body += piece
+                    if len(body) > MAX_TCP_BYTES:
                         raise dns.query.BadResponse
                 return dns.message.from_wire(body)
         except aiohttp.ClientError as error:
@@ -152,6 +161,7 @@ class Upstreams:
     @cached_property
     def _tls(self) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        for file in filter(None, (Path(certifi.where()), self._extra_roots)):
-            context.load_verify_locations(file)
+        context.load_verify_locations(certifi.where())
+        if self._extra_roots:
+            context.load_verify_locations(self._extra_roots)
         return context
