@@ -14,7 +14,8 @@ TEXT = bytes(random.Random(1).choices(b"ab \n", k=3000)) * 300
 @given(st.sampled_from(sorted(CODINGS)), st.sampled_from([0, 9, 3000, len(TEXT)]), st.integers(1, 5000))
 def test_any_chunking_unpacks_whole_and_in_bounded_pieces(coding, length, size):
     name, compress = CODINGS[coding]
-    packed, decoder = compress(TEXT[:length]), Decoder(name)
+    packed = compress(TEXT[:length])
+    decoder = Decoder(name)
     pieces = [piece for at in range(0, len(packed), size) for piece in decoder.feed(packed[at : at + size])]
     assert b"".join(pieces) == TEXT[:length]
     assert max(map(len, pieces), default=0) <= 2 * PIECE_BYTES

@@ -19,11 +19,12 @@ PLACEHOLDER = data_url(b"<svg/>", "image/svg+xml")
 
 def divide(chunks):
     """Plain bytes and URLs, with neighbouring plain bytes joined."""
-    finder, parts = DataUrlFinder(), [b""]
+    finder = DataUrlFinder()
+    parts = [b""]
     for number, chunk in enumerate(chunks, 1):
         for part in finder.feed(chunk, last=number == len(chunks)):
             if isinstance(part, DataUrl):
-                parts += part, b""
+                parts += [part, b""]
             else:
                 parts[-1] += part
     return parts
@@ -65,7 +66,14 @@ FRAGMENTS = [
     data_url(FONT, "font/woff2").encode(),
     f"data:image/png,{quote(UNSAFE, safe='')}".encode(),
     *b"d data data: data%3A data:image/png ; base64 , ;base64, iVBORw0KGgo AAAA = \\ \\x % & &#4".split(),
-    *(b'"', b" ", b"\n", b"\r\n", b" 2x", b")", b"\x80\xff", b"A" * 1100),
+    b'"',
+    b" ",
+    b"\n",
+    b"\r\n",
+    b" 2x",
+    b")",
+    b"\x80\xff",
+    b"A" * 1100,
 ]
 
 
@@ -74,7 +82,8 @@ FRAGMENTS = [
     st.lists(st.integers(1, 1500), min_size=1, max_size=9),
 )
 def test_any_chunking_gives_the_same_output_and_loses_no_byte(text, sizes):
-    chunks, rest = [], text
+    chunks = []
+    rest = text
     while rest:
         size = sizes[len(chunks) % len(sizes)]
         chunks.append(rest[:size])

@@ -1,1 +1,20 @@
-"""What is inside a body: recognising pictures, undoing content codings and making placeholders."""
+"""What is inside a body. Nothing here touches the network, decodes a picture or makes a decision.
+
+    sniff         tells pictures, video and text apart by their first bytes
+    codings       undoes gzip, deflate, Brotli and Zstandard, with a guard against bombs
+    data_urls     finds the data URLs in a stream of text
+    escapes       has the patterns for the ways in which a page can spell a character
+    inline        replaces the blocked pictures that text holds as data URLs
+    multipart     divides a camera's stream into its frames
+    containers    finds the headers and fragments of MP4, WebM and MPEG-TS
+    page_text     scores a page by its words, with the weights in `phrases.toml`
+    placeholders  draws what is shown in place of a picture
+    pieces        cuts a body into pieces
+
+A body streams through as *pieces* of bounded size. Code that has to gather pieces reports how much it has
+through a *hold*, which waits until the memory budget has room. A data URL's *head* runs up to its comma,
+and its *payload* is what the rest decodes to.
+
+All of these bytes may be hostile, and they are read outside the sandbox. Every buffer therefore has a
+limit, and no input may take more than linear time.
+"""

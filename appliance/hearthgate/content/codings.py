@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
 import brotli
-from zlib_ng import zlib_ng as zlib  # twice as fast as the standard library
+from zlib_ng import zlib_ng as zlib  # it is twice as fast as the standard library
 
 from hearthgate.content.pieces import PIECE_BYTES
 
@@ -15,27 +15,41 @@ else:
     from backports import zstd
 
 MAX_LAYERS = 3
-# Endless compressed streams are real, so the cap grows with the input; a bomb outruns it.
+# A body may unpack to the free amount plus this many times its own size. The cap grows with the input
+# because some compressed streams never end, but a bomb outruns it.
 FREE_OUTPUT_BYTES = 128 * 2**20
 MAX_RATIO = 100
-ZSTD_WINDOW_LOG = 25  # four times what RFC 9659 lets a server use
+ZSTD_WINDOW_LOG = 25  # this is four times the window that RFC 9659 lets a server use
 MAX_GZIP_HEADER_BYTES = 2**17
 
 _GZIP_MAGIC = b"\x1f\x8b\x08"
+_GZIP_FIXED_HEADER_BYTES = 10
 _GZIP_TRAILER_BYTES = 8
-_HAS_CHECKSUM, _HAS_EXTRA, _HAS_NAME, _HAS_COMMENT = 2, 4, 8, 16
+# These flags say which optional fields a gzip header has (RFC 1952, 2.3.1).
+_GZIP_FLAGS = slice(3, 4)
+_HAS_CHECKSUM = 2
+_HAS_EXTRA = 4
+_HAS_NAME = 8
+_HAS_COMMENT = 16
+# A zlib header names its method in the low bits, and its two bytes are a multiple of 31 (RFC 1950, 2.2).
+_ZLIB_METHOD = 0x0F
+_ZLIB_CHECK = 31
 _DAMAGED = "the compressed data is damaged"
 
 
 class CodingError(Exception):
-    pass
+    """A body cannot be unpacked. The message says why, in words for a parent."""
 
 
 class _Layer(Protocol):
+    """Undoes one coding, and yields the output in pieces of about `PIECE_BYTES` at most."""
+
     def feed(self, data: bytes) -> Iterator[bytes]: ...
 
 
 class _Zlib:
+    """Reads one deflate stream. Negative `window_bits` mean that it has no wrapper."""
+
     def __init__(self, window_bits: int) -> None:
         self.stream = zlib.decompressobj(window_bits)
 
@@ -49,11 +63,13 @@ class _Zlib:
 
 
 class _Gzip:
-    """The wrapper is skipped here, since zlib would insist on checksums that browsers never look at."""
+    """Skips gzip's headers and trailers itself, since zlib would insist on checksums that browsers ignore."""
 
     def __init__(self) -> None:
         self._member: _Zlib | None = None
-        self._wrapper, self._trailer_bytes = b"", 0
+        self._wrapper = b""
+        """What has arrived of the last member's trailer and of the next member's header."""
+        self._trailer_bytes = 0
         self._ended = False
 
     def feed(self, data: bytes) -> Iterator[bytes]:
@@ -64,37 +80,47 @@ class _Gzip:
             yield from self._member.feed(data)
             if not self._member.stream.eof:
                 return
-            data, self._member = self._member.stream.unused_data, None
+            data = self._member.stream.unused_data
+            self._member = None
             self._trailer_bytes = _GZIP_TRAILER_BYTES
 
     def _unwrap(self, data: bytes) -> bytes:
+        """Take bytes from between members. Once a header is whole, start its member and return the rest."""
         self._wrapper += data
         header = self._wrapper[self._trailer_bytes :]
         if not _GZIP_MAGIC.startswith(header[: len(_GZIP_MAGIC)]):
             if not self._trailer_bytes:
                 raise CodingError(_DAMAGED)
-            self._ended = True  # only another member may follow one (RFC 1952, 2.2); browsers ignore the rest
-        elif (length := _gzip_header_length(header)) <= len(header):
-            self._member, self._wrapper = _Zlib(-zlib.MAX_WBITS), b""
+            # Only another member may follow a member (RFC 1952, 2.2). Browsers ignore anything else.
+            self._ended = True
+            return b""
+        length = _gzip_header_length(header)
+        if length <= len(header):
+            self._member = _Zlib(-zlib.MAX_WBITS)
+            self._wrapper = b""
             return header[length:]
-        elif length > MAX_GZIP_HEADER_BYTES:
+        if length > MAX_GZIP_HEADER_BYTES:
             raise CodingError(_DAMAGED)
         return b""
 
 
 def _gzip_header_length(start: bytes) -> int:
-    """More than there is, if it has not all arrived (RFC 1952, 2.3)."""
-    flags, length = int.from_bytes(start[3:4]), 10
+    """The length of a gzip header. If the header has not all arrived, the result exceeds `len(start)`."""
+    flags = int.from_bytes(start[_GZIP_FLAGS])
+    length = _GZIP_FIXED_HEADER_BYTES
     if flags & _HAS_EXTRA:
-        length += 2 + int.from_bytes(start[10:12], "little")
+        length += 2 + int.from_bytes(start[length : length + 2], "little")
     for text in (_HAS_NAME, _HAS_COMMENT):
         if flags & text:
-            length = start.find(b"\0", length) + 1 or len(start) + 1
-    return length + 2 * bool(flags & _HAS_CHECKSUM)
+            terminator = start.find(b"\0", length)
+            length = (terminator if terminator >= 0 else len(start)) + 1
+    if flags & _HAS_CHECKSUM:
+        length += 2
+    return length
 
 
 class _Deflate:
-    """Servers send it with and without the zlib wrapper (RFC 9110, 8.4.1.2)."""
+    """Reads deflate with or without the zlib wrapper, since servers send both (RFC 9110, 8.4.1.2)."""
 
     def __init__(self) -> None:
         self._start = b""
@@ -102,10 +128,11 @@ class _Deflate:
 
     def feed(self, data: bytes) -> Iterator[bytes]:
         if self._inner is None:
-            self._start = data = self._start + data
+            self._start += data
+            data = self._start
             if len(data) < 2:
                 return
-            wrapped = data[0] & 0x0F == 8 and int.from_bytes(data[:2]) % 31 == 0
+            wrapped = data[0] & _ZLIB_METHOD == zlib.DEFLATED and int.from_bytes(data[:2]) % _ZLIB_CHECK == 0
             self._inner = _Zlib(zlib.MAX_WBITS if wrapped else -zlib.MAX_WBITS)
         yield from self._inner.feed(data)
 
@@ -124,6 +151,8 @@ class _Brotli:
 
 
 class _Zstd:
+    """Reads any number of Zstandard frames, one after another."""
+
     def __init__(self) -> None:
         self._frame = self._new_frame()
 
@@ -136,7 +165,8 @@ class _Zstd:
             yield self._frame.decompress(data, PIECE_BYTES)
             data = b""
             if self._frame.eof:
-                data, self._frame = self._frame.unused_data, self._new_frame()
+                data = self._frame.unused_data
+                self._frame = self._new_frame()
 
 
 _LAYERS: dict[str, Callable[[], _Layer]] = {
@@ -146,18 +176,25 @@ _LAYERS: dict[str, Callable[[], _Layer]] = {
     "br": _Brotli,
     "zstd": _Zstd,
 }
-# Browsers decode these with a dictionary that the proxy does not have. They ignore names unknown to them.
+# These codings are refused, because browsers decode them with a dictionary that the proxy does not have.
+# Any other unknown coding is ignored, as browsers ignore it.
 _UNREADABLE = {"dcb", "dcz", "sdch"}
+_READABLE = {*_LAYERS, "identity"}
 
 
 def readable_offers(accept_encoding: str) -> str:
     """An Accept-Encoding value without the codings that could not be undone."""
     offers = accept_encoding.split(",")
-    readable = [o for o in offers if o.partition(";")[0].strip().lower() in (*_LAYERS, "identity")]
+    readable = [offer for offer in offers if offer.partition(";")[0].strip().lower() in _READABLE]
     return ",".join(readable).strip() or "identity"
 
 
 class Decoder:
+    """Undoes the codings that a Content-Encoding header lists, as a body arrives.
+
+    Raises `CodingError` for a coding that it cannot read, for damaged data, and for a bomb.
+    """
+
     def __init__(self, content_encoding: str) -> None:
         names = [name.strip().lower() for name in content_encoding.split(",")]
         if _UNREADABLE.intersection(names) or len(names) > MAX_LAYERS:

@@ -56,11 +56,15 @@ class ContainerError(Exception):
 
 
 class UnitTooLarge(ContainerError):
+    """A unit, a header or a frame would take more than `MAX_UNIT_BYTES` to hold."""
+
     def __init__(self) -> None:
         super().__init__(f"a part of it is over {MAX_UNIT_BYTES >> 20} MB")
 
 
 class DamagedContainer(ContainerError):
+    """The structure of a file does not show where its frames are."""
+
     def __init__(self) -> None:
         super().__init__("it is damaged or encrypted")
 

@@ -13,21 +13,22 @@ _AMPERSAND = rf"(?:&|{_BACKSLASH}(?:u00|x)26)(?:amp;){{0,2}}"
 
 def escaped(characters: str) -> str:
     """A pattern for an escape of any of these characters. It is to be matched without regard to case."""
-    hexadecimal = "(?:" + "|".join(f"{ord(each):02x}" for each in characters) + ")"
-    decimal = "(?:" + "|".join(str(ord(each)) for each in characters) + ")"
-    short = "".join(_LETTERS.get(each, each) for each in characters if not (each.isalnum() or each == " "))
+    hexadecimal = "(?:" + "|".join(f"{ord(char):02x}" for char in characters) + ")"
+    decimal = "(?:" + "|".join(str(ord(char)) for char in characters) + ")"
+    short = "".join(_LETTERS.get(char, char) for char in characters if not (char.isalnum() or char == " "))
     # No text matches in two ways, so a run of escapes cannot make the matcher backtrack without end.
     after_backslash = [
-        rf"(?:x|u00){hexadecimal}",
-        rf"u\{{0{{0,4}}{hexadecimal}\}}",
-        rf"0000{hexadecimal}(?: |(?! ))",
-        rf"0{{0,3}}{hexadecimal}(?: |(?=[^0-9a-f ]))",
-        *([f"[{re.escape(short)}]"] if short else []),
+        rf"(?:x|u00){hexadecimal}",  # JavaScript and JSON
+        rf"u\{{0{{0,4}}{hexadecimal}\}}",  # JavaScript, with braces
+        rf"0000{hexadecimal}(?: |(?! ))",  # CSS, with all six digits
+        rf"0{{0,3}}{hexadecimal}(?: |(?=[^0-9a-f ]))",  # CSS, ended by a space or by what is not a digit
     ]
+    if short:
+        after_backslash.append(f"[{re.escape(short)}]")
     after_ampersand = [
         rf"#0{{0,4}}{decimal}",
         rf"#x0{{0,4}}{hexadecimal}",
-        *(_ENTITIES[each] for each in characters if each in _ENTITIES),
+        *(_ENTITIES[char] for char in characters if char in _ENTITIES),
     ]
     return (
         rf"(?:%(?:25){{0,2}}{hexadecimal}"
@@ -38,7 +39,7 @@ def escaped(characters: str) -> str:
 
 @lru_cache(maxsize=1024)
 def unescape(escape: bytes) -> bytes:
-    """The character that a match of `escaped` stands for."""
+    """The character that a match of `escaped` stands for. Named white space all reads as a line break."""
     text = escape.decode().lower()
     if text.endswith(";"):
         name = re.sub(f"^{_AMPERSAND}", "", text)

@@ -10,13 +10,16 @@ _END_OF_HEADERS = re.compile(rb"\n\r?\n")
 
 
 class PartError(Exception):
-    pass
+    """One part of the stream is too large to hold."""
 
 
 def delimiter_of(content_type: str) -> bytes | None:
-    # Cameras disagree on whether the declared boundary includes its dashes.
+    """The bytes that separate the parts, or None if the type is not that of such a stream."""
     found = _BOUNDARY.search(content_type)
-    return found and b"--" + found[1].encode(errors="surrogateescape")
+    if not found:
+        return None
+    # Cameras disagree on whether the declared boundary includes its dashes, so the pattern leaves them out.
+    return b"--" + found[1].encode(errors="surrogateescape")
 
 
 async def parts(
@@ -27,19 +30,22 @@ async def parts(
     async for piece in pieces:
         searched = max(0, len(held) - len(delimiter))
         held += piece
-        while (end := held.find(delimiter, searched, max_part_bytes)) >= 0:
+        end = held.find(delimiter, searched, max_part_bytes)
+        while end >= 0:
             yield *_take_part(held, end), delimiter
             del held[: len(delimiter)]
-            searched = 0
+            end = held.find(delimiter, 0, max_part_bytes)
         if len(held) > max_part_bytes:
             raise PartError(f"a frame of it is over {max_part_bytes >> 20} MB")
-        await hold(2 * len(held))  # it is copied as it is taken
+        await hold(2 * len(held))  # a part is copied as it is taken
     yield *_take_part(held, len(held)), b""
 
 
 def _take_part(held: bytearray, end: int) -> tuple[bytes, bytes]:
+    """Remove the first `end` bytes, and return them as headers and a body."""
     blank = _END_OF_HEADERS.search(held, 0, end)
     start = blank.end() if blank else 0
-    part = bytes(held[:start]), bytes(memoryview(held)[start:end])
+    headers = bytes(held[:start])
+    body = bytes(memoryview(held)[start:end])
     del held[:end]
-    return part
+    return headers, body

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 PIECE_BYTES = 2**18
 
 Hold = Callable[[int], Awaitable[None]]
-"""Told how many bytes are now held. It waits for room, or raises."""
+"""Is told how many bytes its caller holds in all. It waits until the budget has room for them, or raises."""
 
 
 def sliced(data: bytes | memoryview) -> Iterator[bytes]:

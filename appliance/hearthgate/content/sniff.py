@@ -6,14 +6,16 @@ from enum import Enum, auto
 from hearthgate.content.containers import TS_PACKET_BYTES, container_of
 
 SNIFF_BYTES = 512
-# Enough for every signature below, including an AVIF's list of brands.
+# This is enough for every signature below, including an AVIF's list of brands.
 SIGNATURE_BYTES = 64
 
 
 class Content(Enum):
+    """What a body is, judged by its first bytes."""
+
     PICTURE = auto()
     VIDEO = auto()
-    """Or audio in one of its containers."""
+    """A container that can hold video. It may turn out to hold only audio."""
     TEXT = auto()
     OTHER = auto()
 
@@ -34,6 +36,7 @@ _PICTURE = re.compile(
 # Bare JPEG XL has a two-byte signature, which one encrypted download in 65,536 shares, and cameras'
 # raw files are TIFFs. These count only where a picture is declared or asked for.
 _PICTURE_IF_EXPECTED = re.compile(rb"\xff\x0a|II\*\0|MM\0\*|\0\0\0\x0cjP  ")
+# A body that opens with one of these, or with the start of one, may be a picture or a video.
 _OPENINGS = (
     b"\xff\xd8\xff",
     b"\xff\x0a",
@@ -46,8 +49,10 @@ _OPENINGS = (
     b"\x1a\x45",
     b"\x1f\x43",
 )
+# The same goes for the start of an ISO media box, with which AVIF, HEIC, JPEG XL and MP4 open.
 _BOXED = re.compile(rb"\0\0(?:.{0,5}\Z|..(?:ftyp|JXL|jP))|\0\Z", re.DOTALL)
 
+# These are ZIP, PDF and gzip.
 _DOWNLOAD = re.compile(rb"PK\x03\x04|%PDF-|\x1f\x8b")
 # https://mimesniff.spec.whatwg.org/#binary-data-byte
 _BINARY_BYTE = re.compile(rb"[\0-\x08\x0b\x0e-\x1a\x1c-\x1f]")
@@ -56,7 +61,7 @@ _TEXT_TYPE = re.compile(r"text/|javascript|ecmascript|json|[/+]xml")
 
 
 def too_short_to_tell(start: bytes) -> bool:
-    """True while more bytes could still turn these into a picture's signature."""
+    """True while more bytes could still turn these into the signature of a picture or a video."""
     if start[:3] in (b"G@", b"G@\0", b"G@\x11"):  # a transport stream opens with one of two tables
         return len(start) < TS_PACKET_BYTES
     if len(start) >= SIGNATURE_BYTES or _PICTURE.match(start):
@@ -67,6 +72,7 @@ def too_short_to_tell(start: bytes) -> bool:
 
 
 def sniff(start: bytes, declared_type: str = "", picture_expected: bool = False) -> Content:
+    """Judge a body by its first bytes. A declared type can make it text, but cannot hide a picture."""
     if _PICTURE.match(start) or (picture_expected and _PICTURE_IF_EXPECTED.match(start)):
         return Content.PICTURE
     if container_of(start):
