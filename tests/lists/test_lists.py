@@ -100,14 +100,15 @@ def test_an_endless_word_is_skipped_and_not_remembered():
 @pytest.mark.parametrize(
     ("limit", "at_limit", "one_more", "cause"),
     [
-        ("MAX_NAMES", 3, "c.test", "over 3 names"),
+        ("MAX_DOMAINS", 3, "c.test", "over 3 names"),
         ("MAX_EXCEPTIONS", 1, "@@||c.test^", "over 1 exceptions"),
         ("MAX_LIST_BYTES", 26, "#", " MB"),
     ],
 )
 def test_a_list_past_a_limit_is_refused(tmp_path, monkeypatch, limit, at_limit, one_more, cause):
     monkeypatch.setattr(update, limit, at_limit)
-    text, path = "a.test\na.test\n@@||b.test^\n", tmp_path / "list"
+    text = "a.test\na.test\n@@||b.test^\n"
+    path = tmp_path / "list"
     path.write_text(text)
     assert "took 1 names and 1 exceptions" in invoke(tmp_path, "list", "add", path).stdout
     path.write_text(text + one_more)

@@ -1,3 +1,5 @@
+"""`hearthgate list`: subscribing to blocklists, and updating them."""
+
 import time
 from pathlib import Path
 
@@ -31,7 +33,8 @@ def add(state_dir: Path, source: str, title: str | None, never_intercept: bool) 
     from hearthgate.store.database import change
     from hearthgate.store.household.lists import canonical_source, record_success, subscribe
 
-    db, source = settings(), canonical_source(source)
+    db = settings()
+    source = canonical_source(source)
     try:
         loaded = compile_list(source, state_dir)
     except UserError as error:
@@ -54,17 +57,22 @@ def update(state_dir: Path, references: tuple[str, ...], due: bool) -> None:
     from hearthgate.lists.update import update_list
     from hearthgate.store.household.lists import all_subscriptions, find_subscription
 
-    db, failed = settings(), False
-    for each in [find_subscription(db, reference) for reference in references] or all_subscriptions(db):
-        if due and not each.is_due(time.time()):
+    db = settings()
+    if references:
+        subscriptions = [find_subscription(db, reference) for reference in references]
+    else:
+        subscriptions = all_subscriptions(db)
+    exit_code = 0
+    for subscription in subscriptions:
+        if due and not subscription.is_due(time.time()):
             continue
         try:
-            click.echo(f"{each.title}: {update_list(db, state_dir, each)}")
+            click.echo(f"{subscription.title}: {update_list(db, state_dir, subscription)}")
         except UserError as error:
-            failed = True
-            kept = "The last good copy stays in force." if each.loaded else "It has never loaded."
-            click.echo(printable(f"{each.title}: {error}. {kept}"), err=True)
-    raise SystemExit(failed)
+            exit_code = 1
+            kept = "The last good copy stays in force." if subscription.loaded else "It has never loaded."
+            click.echo(printable(f"{subscription.title}: {error}. {kept}"), err=True)
+    raise SystemExit(exit_code)
 
 
 @lists.command()
@@ -106,15 +114,15 @@ def show(as_json: bool) -> None:
 
     rows = [
         {
-            "id": each.id,
-            "title": each.title,
-            "kind": each.kind,
-            "source": each.source,
-            "names": each.loaded.names if each.loaded else 0,
-            "skipped": each.loaded.skipped if each.loaded else {},
-            "updated": timestamp(each.updated),
-            "state": each.error or ("loaded" if each.loaded else "not loaded yet"),
+            "id": subscription.id,
+            "title": subscription.title,
+            "kind": subscription.kind,
+            "source": subscription.source,
+            "names": subscription.loaded.names if subscription.loaded else 0,
+            "skipped": subscription.loaded.skipped if subscription.loaded else {},
+            "updated": timestamp(subscription.updated),
+            "state": subscription.error or ("loaded" if subscription.loaded else "not loaded yet"),
         }
-        for each in all_subscriptions(settings())
+        for subscription in all_subscriptions(settings())
     ]
     print_rows(rows, ("id", "title", "kind", "names", "updated", "state"), as_json, "There are no lists.")

@@ -1,1 +1,10 @@
-"""Subscribed lists of domains: reading them as people save them, and keeping them up to date."""
+"""Subscribed lists of domains: blocklists, and lists of domains that are never intercepted.
+
+    refresher  runs in the DNS service, and starts an update of each list when it is due
+    update     fetches one list, writes its index, and records the outcome
+    syntax     reads the lines of a list, in any of the usual formats
+
+A list's *source* is a URL or a local file. Its *index* is the file of sorted hashes that the services
+search (`store.household.domain_index`). An *exception* is a line that takes a domain back out of its own
+list, as Adblock's `@@` does. The subscriptions themselves are kept by `store.household.lists`.
+"""

@@ -27,15 +27,20 @@ from hearthgate_models.files import atomic_write
 
 MAX_LIST_BYTES = 256 * 2**20
 MAX_LINE_LENGTH = 2**20
-# Sorting takes 17 bytes a name, and must fit beside the DNS service under its memory cap.
-MAX_NAMES = 10_000_000
-# Every service holds these in memory, at about 70 bytes each.
+# Sorting takes 17 bytes a domain, and must fit beside the DNS service under their shared memory cap.
+MAX_DOMAINS = 10_000_000
+# Every service holds the exceptions in memory, at about 70 bytes each.
 MAX_EXCEPTIONS = 100_000
 DOWNLOAD_SECONDS = 300
+CONNECT_SECONDS = 20
 _PIECE_BYTES = 2**16
+_FILE_NAME_DIGITS = 32
+# An index marks an exception by its top bit.
+_LOWEST_EXCEPTION = 1 << 63
 
 
 def update_list(db: Database, state_dir: Path, subscription: Subscription) -> Loaded:
+    """Load a list again, and record the outcome. Raises `UserError` after recording a failure."""
     try:
         loaded = compile_list(subscription.source, state_dir)
     except UserError as error:
@@ -46,19 +51,22 @@ def update_list(db: Database, state_dir: Path, subscription: Subscription) -> Lo
 
 
 def compile_list(source: str, state_dir: Path) -> Loaded:
-    """Write the list's index, named by its content so that none in use is overwritten."""
+    """Read a list and write its index, or raise `UserError` with the reason.
+
+    The file is named after its contents, so that an index which is in use is never changed.
+    """
     skipped = Counter[Skip]()
     try:
         with _opened(source) as file:
             entries = _entries(read_list(_lines(file), skipped))
         index = _sorted_once_each(entries)
-        path = lists.index_folder(state_dir) / hashlib.sha256(index.data).hexdigest()[:32]
+        path = lists.index_folder(state_dir) / hashlib.sha256(index.data).hexdigest()[:_FILE_NAME_DIGITS]
         atomic_write(path, index.data)
     except (aiohttp.ClientError, TimeoutError) as error:
         raise UserError(f"it could not be downloaded: {str(error) or 'timed out'}") from error
     except OSError as error:
         raise UserError(str(error.strerror).lower()) from error
-    listed = int(np.count_nonzero(index < 1 << 63))
+    listed = int(np.count_nonzero(index < _LOWEST_EXCEPTION))
     return Loaded(path.name, listed, len(index) - listed, dict(skipped.items()))
 
 
@@ -79,12 +87,13 @@ def _opened(source: str) -> Iterator[BinaryIO]:
 
 
 def _lines(file: BinaryIO) -> Iterator[str]:
+    """The lines of a file in UTF-8, or in whichever encoding its byte order mark names."""
     pieces, _ = webencodings.iter_decode(iter(lambda: file.read(_PIECE_BYTES), b""), "utf-8")
     rest = ""
     for piece in pieces:
         if "\0" in piece:  # the noise in an archive or a picture can pass for a few domains
             raise UserError("it is not a text file")
-        # The dot keeps an unfinished last line apart from a finished one.
+        # The added dot makes the last item the unfinished line, even when the piece ends in a line break.
         *lines, rest = f"{rest}{piece}.".splitlines()
         rest = rest[:-1]
         if len(lines[0] if lines else rest) > MAX_LINE_LENGTH:
@@ -94,12 +103,14 @@ def _lines(file: BinaryIO) -> Iterator[str]:
 
 
 def _entries(domains: Iterable[tuple[str, bool]]) -> NDArray[np.uint64]:
-    entries, exceptions = array("Q"), 0
+    entries = array("Q")
+    exceptions = 0
     for domain, is_exception in domains:
         entries.append(index_entry(domain, is_exception))
-        exceptions += is_exception
-        if len(entries) > MAX_NAMES:
-            raise UserError(f"it has over {MAX_NAMES:,} names")
+        if is_exception:
+            exceptions += 1
+        if len(entries) > MAX_DOMAINS:
+            raise UserError(f"it has over {MAX_DOMAINS:,} names")
         if exceptions > MAX_EXCEPTIONS:
             raise UserError(f"it has over {MAX_EXCEPTIONS:,} exceptions")
     if len(entries) == exceptions:
@@ -108,7 +119,7 @@ def _entries(domains: Iterable[tuple[str, bool]]) -> NDArray[np.uint64]:
 
 
 def _sorted_once_each(entries: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """`np.unique` would build a hash table of several times the size."""
+    """Sort in place and drop repeats. `np.unique` would build a hash table of several times the size."""
     entries.sort()
     is_first: NDArray[np.bool_] = np.append(True, entries[1:] != entries[:-1])
     return entries[is_first]
@@ -117,7 +128,7 @@ def _sorted_once_each(entries: NDArray[np.uint64]) -> NDArray[np.uint64]:
 async def _download(url: str, file: BinaryIO) -> None:
     context = ssl.create_default_context()
     context.load_verify_locations(certifi.where())
-    timeout = aiohttp.ClientTimeout(total=DOWNLOAD_SECONDS, sock_connect=20)
+    timeout = aiohttp.ClientTimeout(total=DOWNLOAD_SECONDS, sock_connect=CONNECT_SECONDS)
     async with aiohttp.ClientSession(timeout=timeout) as session, session.get(url, ssl=context) as response:
         if response.status != 200:
             raise UserError(f"the server answered {response.status} {response.reason}")

@@ -1,7 +1,6 @@
 """Which addresses are the home network, and which are the box's own."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import lru_cache
 from ipaddress import (
     IPv4Address,
@@ -21,24 +20,34 @@ from cachetools.func import ttl_cache
 IPNetwork = IPv4Network | IPv6Network
 
 _PRIVATE: tuple[IPNetwork, ...] = (
-    *map(IPv4Network, ("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16")),
-    *map(IPv6Network, ("::1/128", "fc00::/7", "fe80::/10")),
+    IPv4Network("127.0.0.0/8"),
+    IPv4Network("10.0.0.0/8"),
+    IPv4Network("172.16.0.0/12"),
+    IPv4Network("192.168.0.0/16"),
+    IPv4Network("169.254.0.0/16"),
+    IPv6Network("::1/128"),
+    IPv6Network("fc00::/7"),
+    IPv6Network("fe80::/10"),
 )
 MAX_REMEMBERED = 4096
+INTERFACE_RECHECK_SECONDS = 5
 
 
 class HomeNetwork:
+    """The addresses that the services answer. Members are remembered, since every DNS query asks."""
+
     def __init__(self, extra: Iterable[IPNetwork] = ()) -> None:
         self._networks = (*_PRIVATE, *extra)
         self._members: dict[str, str] = {}
 
     def member(self, peer: str) -> str | None:
-        """A socket's peer in its canonical spelling, if it is in the home network."""
+        """A socket's peer in its canonical spelling, or None if it is outside the home network."""
         if known := self._members.get(peer):
             return known
         ip = _plain(peer)
+        is_listed = any(ip in network for network in self._networks)
         # Homes number their own devices with public IPv6 addresses, from the prefix that the box is in.
-        if not (any(ip in network for network in self._networks) or (ip.version == 6 and _shares_a_link(ip))):
+        if not (is_listed or (ip.version == 6 and _shares_a_link(ip))):
             return None
         if len(self._members) >= MAX_REMEMBERED:
             self._members.clear()
@@ -47,31 +56,33 @@ class HomeNetwork:
 
 
 def _plain(address: str) -> IPv4Address | IPv6Address:
+    """An address without its scope, and as IPv4 if it is an IPv4 address that is mapped into IPv6."""
     ip = ip_address(address.partition("%")[0])
-    return getattr(ip, "ipv4_mapped", None) or ip
+    if isinstance(ip, IPv6Address) and ip.ipv4_mapped:
+        return ip.ipv4_mapped
+    return ip
 
 
-@ttl_cache(ttl=5)
+@ttl_cache(ttl=INTERFACE_RECHECK_SECONDS)
 def _interfaces() -> dict[str, list[IPv4Interface | IPv6Interface]]:
-    return {
-        adapter.name: [
-            ip_interface((each.ip if isinstance(each.ip, str) else each.ip[0], each.network_prefix))
-            for each in adapter.ips
-        ]
-        for adapter in ifaddr.get_adapters()
-    }
+    return {adapter.name: [_with_prefix(ip) for ip in adapter.ips] for adapter in ifaddr.get_adapters()}
+
+
+def _with_prefix(found: ifaddr.IP) -> IPv4Interface | IPv6Interface:
+    address = found.ip if isinstance(found.ip, str) else found.ip[0]  # IPv6 comes with its flow and scope
+    return ip_interface((address, found.network_prefix))
 
 
 def own_addresses() -> list[str]:
-    return [str(each.ip) for addresses in _interfaces().values() for each in addresses]
+    return [str(own.ip) for addresses in _interfaces().values() for own in addresses]
 
 
 def addresses_beside(address: str) -> list[str]:
-    """The box's addresses on the interface that has this one."""
+    """The box's addresses on the interface that has this one, leaving out link-local ones."""
     ip = _plain(address)
     for addresses in _interfaces().values():
-        if any(each.ip == ip for each in addresses):
-            return [str(each.ip) for each in addresses if not each.is_link_local]
+        if any(own.ip == ip for own in addresses):
+            return [str(own.ip) for own in addresses if not own.is_link_local]
     return [str(ip)]
 
 
@@ -82,7 +93,7 @@ def is_on_link(address: str) -> bool:
 
 
 def _shares_a_link(ip: IPv4Address | IPv6Address) -> bool:
-    return any(ip in each.network for addresses in _interfaces().values() for each in addresses)
+    return any(ip in own.network for addresses in _interfaces().values() for own in addresses)
 
 
 @lru_cache(maxsize=4096)
@@ -91,16 +102,15 @@ def is_loopback(address: str) -> bool:
 
 
 def is_box_only(address: str) -> bool:
-    """True for addresses that mean something else, and something private, when the box dials them."""
+    """True for an address that would lead to the box itself or its own link, if the proxy dialled it."""
     ip = ip_address(address)
     return ip.is_loopback or ip.is_link_local or ip.is_unspecified or ip.is_multicast
 
 
 def has_ipv6_router(interface: str) -> bool:
     """True if a router on that link has advertised a default route."""
-    return any(
-        words[-1] == interface and int(words[1], 16) == 0 for words in read_words("/proc/net/ipv6_route")
-    )
+    routes = read_words("/proc/net/ipv6_route")
+    return any(name == interface and int(prefix_length, 16) == 0 for _, prefix_length, *_, name in routes)
 
 
 def system_nameservers() -> list[str]:
@@ -108,8 +118,10 @@ def system_nameservers() -> list[str]:
 
 
 def read_words(path: str) -> list[list[str]]:
-    """The lines of a system file, less comments and blank ones. A missing file has none."""
-    with suppress(OSError):
-        lines = Path(path).read_text(errors="replace").splitlines()
-        return [words for line in lines if (words := line.partition("#")[0].split())]
-    return []
+    """The words on each line of a system file, without comments or blank lines. A missing file has none."""
+    try:
+        text = Path(path).read_text(errors="replace")
+    except OSError:
+        return []
+    lines = (line.partition("#")[0].split() for line in text.splitlines())
+    return [words for words in lines if words]

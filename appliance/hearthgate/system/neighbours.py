@@ -12,15 +12,30 @@ from hearthgate.system.lan import is_on_link
 MAX_ENTRIES = 2**14
 SOLICIT_SECONDS = 0.25
 _DISCARD_PORT = 9
+_MAX_MESSAGE_BYTES = 2**16
+_MAC_BYTES = 6
 
-# linux/netlink.h, linux/rtnetlink.h and linux/neighbour.h
-_HEADER, _NEIGHBOUR, _ATTRIBUTE = struct.Struct("=IHHII"), struct.Struct("=BxxxiHBB"), struct.Struct("=HH")
-_RTMGRP_NEIGH, _RTM_NEWNEIGH, _RTM_GETNEIGH, _REQUEST_DUMP = 4, 28, 30, 0x301
-_NDA_DST, _NDA_LLADDR, _NUD_NOARP = 1, 2, 0x40
+# These come from linux/netlink.h, linux/rtnetlink.h and linux/neighbour.h.
+_HEADER = struct.Struct("=IHHII")  # nlmsghdr
+_NEIGHBOUR = struct.Struct("=BxxxiHBB")  # ndmsg
+_ATTRIBUTE = struct.Struct("=HH")  # rtattr
+_ALIGNMENT = 4
+_RTMGRP_NEIGH = 4
+_RTM_NEWNEIGH = 28
+_RTM_GETNEIGH = 30
+_NLM_F_REQUEST = 0x1
+_NLM_F_DUMP = 0x300
+_NDA_DST = 1
+_NDA_LLADDR = 2
+_NUD_NOARP = 0x40
 
 
 class Neighbours:
-    """An entry that the kernel ages out stays here: whoever takes the address next makes a new one."""
+    """Keeps `macs`, which maps each address on the local links to its MAC. It is empty except on Linux.
+
+    An entry stays after the kernel ages it out. That is safe, because the kernel reports the next machine
+    that takes the address, and the entry is then replaced.
+    """
 
     def __init__(self) -> None:
         self.macs: dict[str, str] = {}
@@ -34,7 +49,10 @@ class Neighbours:
             self._read()
 
     async def find(self, address: str) -> str | None:
-        """A lone UDP query leaves no entry, so the kernel is made to look for its sender."""
+        """The MAC behind an address, or None if it is not on a local link or does not answer in time.
+
+        Receiving a UDP query makes no entry. Sending an empty datagram back makes the kernel look for one.
+        """
         if self._sock and address not in self.macs and is_on_link(address):
             family = socket.AF_INET6 if ":" in address else socket.AF_INET
             with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
@@ -53,20 +71,21 @@ class Neighbours:
     def _ask_for_all(self) -> None:
         assert self._sock
         size = _HEADER.size + _NEIGHBOUR.size
-        self._sock.send(_HEADER.pack(size, _RTM_GETNEIGH, _REQUEST_DUMP, 0, 0) + bytes(_NEIGHBOUR.size))
+        header = _HEADER.pack(size, _RTM_GETNEIGH, _NLM_F_REQUEST | _NLM_F_DUMP, 0, 0)
+        self._sock.send(header + bytes(_NEIGHBOUR.size))
 
     def _read(self) -> None:
         assert self._sock
         while True:
             try:
-                data = self._sock.recv(2**16)
+                data = self._sock.recv(_MAX_MESSAGE_BYTES)
             except BlockingIOError:
                 break
-            except OSError:  # the kernel had no room for some changes
+            except OSError:  # the kernel had no room for some changes, and dropped them
                 self._ask_for_all()
                 continue
             for address, mac in _entries(data):
-                self.macs.pop(address, None)
+                self.macs.pop(address, None)  # this moves it to the end, so the oldest is evicted first
                 self.macs[address] = mac
                 if len(self.macs) > MAX_ENTRIES:
                     del self.macs[next(iter(self.macs))]
@@ -74,19 +93,22 @@ class Neighbours:
 
 
 def _entries(data: bytes) -> Iterator[tuple[str, str]]:
+    """Each address and its MAC that a batch of netlink messages announces."""
     for kind, message in _records(data, _HEADER):
         if kind == _RTM_NEWNEIGH:
             family, _, state, _, _ = _NEIGHBOUR.unpack_from(message)
             attributes = dict(_records(message[_NEIGHBOUR.size :], _ATTRIBUTE))
             mac = attributes.get(_NDA_LLADDR, b"")
-            if family in (socket.AF_INET, socket.AF_INET6) and len(mac) == 6 and not state & _NUD_NOARP:
+            is_ip = family in (socket.AF_INET, socket.AF_INET6)
+            if is_ip and len(mac) == _MAC_BYTES and not state & _NUD_NOARP:
                 yield socket.inet_ntop(family, attributes[_NDA_DST]), mac.hex(":")
 
 
 def _records(data: bytes, header: struct.Struct) -> Iterator[tuple[int, bytes]]:
-    """Messages and attributes are laid out alike: a length and a type, then a body padded to four bytes."""
+    """The type and body of each message or attribute. Both open with a length and a type, and are padded."""
     position = 0
     while position + header.size <= len(data):
         length, kind = header.unpack_from(data, position)[:2]
         yield kind, data[position + header.size : position + length]
-        position += max(header.size, (length + 3) & ~3)
+        padding = -length % _ALIGNMENT
+        position += max(header.size, length + padding)

@@ -8,8 +8,11 @@ WATCHDOG_SECONDS = 1.0
 
 
 def notify(state: str) -> None:
-    if address := os.environ.get("NOTIFY_SOCKET"):
-        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sock:
-            sock.sendto(
-                state.encode(), socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address
-            )
+    """Send a state such as `READY=1`. This never blocks or raises, and does nothing without systemd."""
+    address = os.environ.get("NOTIFY_SOCKET")
+    if not address:
+        return
+    if address.startswith("@"):  # it is in the abstract namespace
+        address = "\0" + address[1:]
+    with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sock:
+        sock.sendto(state.encode(), socket.MSG_DONTWAIT, address)
