@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: fetch-libedgetpu.sh bookworm|trixie FOLDER
-# Downloads the Coral's runtime for arm64 as FOLDER/libedgetpu.deb. Google's own crashes current LiteRT.
+# Downloads the Coral's runtime for arm64 as FOLDER/libedgetpu.deb. Google's own build crashes current LiteRT.
 set -euo pipefail
 suite=$1 package=$2/libedgetpu.deb
 declare -A sha256=(

@@ -1,4 +1,4 @@
-"""`make image-test`: one box's life, in order, from a fresh card. Its name keeps it out of `make test`."""
+"""`make image-test`: one box's life, in order, from a fresh SD card. Its name keeps it out of `make test`."""
 
 import itertools
 import json
@@ -17,8 +17,8 @@ import pytest
 from cryptography import x509
 
 from tests.appliance.machine import (
-    CARD_BYTES,
     FAMILY_SIDE,
+    SD_CARD_BYTES,
     SERVER,
     SITE,
     TAKE_LEASE,
@@ -32,14 +32,14 @@ from tests.support.pictures import CARD, PHOTO, fresh
 from tests.support.system import needs
 
 pytestmark = needs(
-    *("qemu-system-aarch64", "mcopy", "sfdisk", "debugfs", "dnsmasq", "busybox", "ssh", "dig", "curl"),
-    root=True,
+    "qemu-system-aarch64", "mcopy", "sfdisk", "debugfs", "dnsmasq", "busybox", "ssh", "dig", "curl", root=True
 )
 REPOSITORY = Path(__file__).parents[2]
 IMAGE = REPOSITORY / "dist/hearthgate-pi4.img.xz"
 BROWSING_SECONDS = 60 * float(os.environ.get("BROWSING_MINUTES", 5))
 PARTS = "hearthgate-dns hearthgate-proxy hearthgate-admin"
-WIFI_NAME, WIFI_PASSPHRASE = "Zoë's #1 house", "three = plain words"
+WIFI_NAME = "Zoë's #1 house"
+WIFI_PASSPHRASE = "three = plain words"
 PYTHON = "sudo -u hearthgate /opt/hearthgate/venv/bin/python -u"
 OPEN_SETTINGS = """
 import itertools, pathlib
@@ -60,26 +60,24 @@ def box(tmp_path_factory, internet_ca):
 
 
 def fill_in(box, values):
-    """As Notepad would save it."""
-    text = box.card.read("hearthgate.txt").decode("utf-8-sig").replace("\r\n", "\n")
+    """Fill in the boot file, and save it as Notepad would."""
+    text = box.sd_card.read("hearthgate.txt").decode("utf-8-sig").replace("\r\n", "\n")
     for name, value in values.items():
         text = text.replace(f"\n{name} =\n", f"\n{name} = {value}\n")
-    box.card.write("hearthgate.txt", text.replace("\n", "\r\n").encode("utf-8-sig"))
+    box.sd_card.write("hearthgate.txt", text.replace("\n", "\r\n").encode("utf-8-sig"))
 
 
 def wait_for_units(box):
     box.succeeds("systemctl is-system-running --wait")
-    failed = {each["unit"] for each in json.loads(box.ssh("systemctl --failed --output=json"))}
+    failed = {unit["unit"] for unit in json.loads(box.ssh("systemctl --failed --output=json"))}
     assert not failed, box.ssh("journalctl -p warning -n 60")
     assert box.ssh(f"systemctl is-active {PARTS}").split() == ["active"] * 3
 
 
 def fetch(box, path):
-    return box.client.run(
-        *("curl", "-sS", "--max-time", 50, "--cacert", box.folder / "ca.pem"),
-        *("--resolve", f"{SITE}:443:{SERVER}", f"https://{SITE}{path}"),
-        check=False,
-    ).stdout
+    curl = ["curl", "-sS", "--max-time", 50, "--cacert", box.folder / "ca.pem"]
+    site = ["--resolve", f"{SITE}:443:{SERVER}", f"https://{SITE}{path}"]
+    return box.client.run(*curl, *site, check=False).stdout
 
 
 def is_judged_explicit(body):
@@ -88,16 +86,16 @@ def is_judged_explicit(body):
 
 
 def test_the_image_holds_no_key_password_or_machine_id(box):
-    assert "Size: 0\n" in box.card.in_root("stat /etc/machine-id")
-    ssh_files = box.card.in_root("ls /etc/ssh")
+    assert "Size: 0\n" in box.sd_card.in_root("stat /etc/machine-id")
+    ssh_files = box.sd_card.in_root("ls /etc/ssh")
     assert "sshd_config" in ssh_files and "ssh_host" not in ssh_files
-    assert "ca.pem" not in box.card.in_root("ls /var/lib/hearthgate")
-    assert "Size: 0\n" in box.card.in_root("stat /var/lib/hearthgate/settings.db")
-    assert {line.split(":")[1].strip("!*") for line in box.card.in_root("cat /etc/shadow").split()} == {""}
-    assert {"start4.elf", "bcm2711-rpi-4-b.dtb", "hearthgate.txt"} <= set(box.card.boot_files())
+    assert "ca.pem" not in box.sd_card.in_root("ls /var/lib/hearthgate")
+    assert "Size: 0\n" in box.sd_card.in_root("stat /var/lib/hearthgate/settings.db")
+    assert {line.split(":")[1].strip("!*") for line in box.sd_card.in_root("cat /etc/shadow").split()} == {""}
+    assert {"start4.elf", "bcm2711-rpi-4-b.dtb", "hearthgate.txt"} <= set(box.sd_card.boot_files())
 
 
-def test_the_authority_is_made_only_once_the_clock_is_set(box, internet_root):
+def test_the_ca_is_made_only_once_the_clock_is_set(box, internet_root):
     fill_in(box, {"ssh-key": box.public_key})
     box.power_on()
     patiently(lambda: box.succeeds("systemctl is-active hearthgate-dns"))
@@ -113,29 +111,28 @@ def test_the_authority_is_made_only_once_the_clock_is_set(box, internet_root):
     assert x509.load_pem_x509_certificate(pem).not_valid_before_utc > datetime.now(UTC) - timedelta(days=3)
 
 
-def test_every_unit_is_up_and_the_root_fills_the_card(box):
+def test_every_unit_is_up_and_the_root_fills_the_sd_card(box):
     wait_for_units(box)
-    assert int(box.ssh("findmnt --bytes --noheadings --output SIZE /")) > 0.85 * CARD_BYTES
+    assert int(box.ssh("findmnt --bytes --noheadings --output SIZE /")) > 0.85 * SD_CARD_BYTES
     box.ssh("sudo systemd-analyze verify --man=no /etc/systemd/system/hearthgate-*.[spt]*[^d]")
 
 
-def test_the_box_is_announced_and_claimed_over_ethernet_with_the_code_on_the_card(box):
+def test_the_box_is_announced_and_claimed_over_ethernet_with_the_code_on_the_sd_card(box):
     answer = box.internet.run("dig", "+short", "-p", 5353, f"@{UPLINK}", "hearthgate.local", text=True)
     assert answer.stdout.split() == [UPLINK]
-    code = box.card.read("hearthgate-code.txt").decode().split()[0]
+    code = box.sd_card.read("hearthgate-code.txt").decode().split()[0]
     form = {"code": code, "password": PASSWORD, "again": PASSWORD, "time-zone": "Europe/London"}
-    reply = box.internet.run(
-        *("curl", "-sSi", "--cacert", box.folder / "ca.pem", "--resolve", f"hearthgate.local:443:{UPLINK}"),
-        *(f for name, value in form.items() for f in ("--data-urlencode", f"{name}={value}")),
-        "https://hearthgate.local/start",
-        text=True,
-    )
+    curl = ["curl", "-sSi", "--cacert", box.folder / "ca.pem", "--resolve", f"hearthgate.local:443:{UPLINK}"]
+    for name, value in form.items():
+        curl += ["--data-urlencode", f"{name}={value}"]
+    reply = box.internet.run(*curl, "https://hearthgate.local/start", text=True)
     assert "Location: /welcome" in reply.stdout
 
 
-def test_a_client_gets_a_lease_and_sees_a_card_blocked_over_https(box):
+def test_a_client_gets_a_lease_and_sees_a_test_card_blocked_over_https(box):
     box.ssh("hearthgate network set inline --no-rollback")
-    (script := box.folder / "take-lease").write_text(TAKE_LEASE)
+    script = box.folder / "take-lease"
+    script.write_text(TAKE_LEASE)
     script.chmod(0o755)
     dhcp = ("busybox", "udhcpc", "-nqf", "-i", "eth0", "-s", script, "-x", "hostname:tablet")
     address, router, dns = patiently(
@@ -158,7 +155,7 @@ def test_the_timers_jobs_run_and_root_owns_none_of_the_state(box):
     assert box.ssh("sudo find /var/lib/hearthgate /var/cache/hearthgate ! -user hearthgate") == ""
 
 
-def test_browsing_is_sparing_of_the_card(box):
+def test_browsing_is_sparing_of_the_sd_card(box):
     """A page of ten new pictures every ten seconds, or as fast as the emulated box can scan them."""
 
     def bytes_written():
@@ -177,14 +174,16 @@ def test_browsing_is_sparing_of_the_card(box):
         connection.close()
 
     box.ssh("sync")
-    before, start = bytes_written(), time.monotonic()
+    before = bytes_written()
+    start = time.monotonic()
     for pages in itertools.count(1):
         load_page(pages)
         time.sleep(max(0, start + 10 * pages - time.monotonic()))
         if time.monotonic() - start >= BROWSING_SECONDS:
             break
     box.ssh("sync")
-    written, seconds = bytes_written() - before, time.monotonic() - start
+    written = bytes_written() - before
+    seconds = time.monotonic() - start
     hourly = written / seconds * 3600
     print(f"\n{pages} pages in {seconds:.0f} s wrote {written} bytes: {hourly / 1e6:.0f} MB an hour")
     assert written > 0
@@ -225,13 +224,13 @@ for name in ("first-half", "second-half"):
     integrity, first, second = box.ssh(f"{PYTHON} -", (OPEN_SETTINGS + reading).encode()).split()
     assert integrity == "ok"
     assert int(first) == int(second) >= committed
-    devices = {each["name"]: each for each in json.loads(box.ssh("hearthgate device list --json"))}
+    devices = {device["name"]: device for device in json.loads(box.ssh("hearthgate device list --json"))}
     assert (devices["tablet"]["mode"], devices["tablet"]["zone"]) == ("pictures", "neutral")
     assert box.output("hearthgate ca export") == (box.folder / "ca.pem").read_bytes()
-    assert "hearthgate-code.txt" not in box.card.boot_files()
+    assert "hearthgate-code.txt" not in box.sd_card.boot_files()
 
 
-def test_a_phone_joins_the_hotspot_from_the_boot_file_and_sees_a_card_blocked(box):
+def test_a_phone_joins_the_hotspot_from_the_boot_file_and_sees_a_test_card_blocked(box):
     """The second simulated radio is the phone's, in a namespace inside the box."""
     patiently(lambda: box.succeeds("systemctl is-active hearthgate-hotspot"), 120)
     phone = "sudo ip netns exec phone"

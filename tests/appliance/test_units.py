@@ -18,7 +18,7 @@ MAX_EXPOSURE = 2.5
 
 @pytest.fixture(scope="module")
 def units(tmp_path_factory):
-    """As they are laid out on the image, but running this environment's Hearthgate."""
+    """The units as they are laid out on the image, but running this environment's Hearthgate."""
     folder = tmp_path_factory.mktemp("units")
     for source in ("systemd/units", "image_build/overlay/etc/systemd/system"):
         shutil.copytree(REPOSITORY / source, folder, dirs_exist_ok=True)
