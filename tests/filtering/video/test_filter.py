@@ -101,6 +101,18 @@ def test_segments_are_matched_with_their_headers_and_stay_blocked(client, origin
     assert statuses == [200] * 2 + [403] * 3
 
 
+def test_a_fragment_whose_frames_lie_beyond_it_is_not_cleared(client, origin, tmp_path):
+    film = bytearray(clip(tmp_path, story(0, 2), "mp4", **FRAGMENTED))
+    empty_mdat = b"\0\0\0\x08mdat"
+    data_offset = slice(film.index(b"trun") + 12, film.index(b"trun") + 16)
+    film[data_offset] = (int.from_bytes(film[data_offset]) + len(empty_mdat)).to_bytes(4)
+    start = film.index(b"mdat") - 4
+    film[start:start] = empty_mdat
+    assert card_frames(film, tmp_path) > 0
+    assert card_frames(received(client, origin.serve(bytes(film))), tmp_path) == 0
+    client.box.logged(client.address, reason="outside its fragment")
+
+
 def test_a_segment_whose_header_was_never_seen_is_refused(client, origin, tmp_path):
     reply = client.get(stream(origin, tmp_path, story(4), "fmp4")[1][0])
     assert reply.status == 403 and b"initialisation segment" in reply.body

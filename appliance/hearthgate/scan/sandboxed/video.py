@@ -88,6 +88,8 @@ def score_unit(classifier: Classifier, job: ScoreVideoUnit, data: bytes) -> Iter
         streams = _video_streams(opened)
         demuxed = _demux(opened, streams)
         for stream in streams:
+            if job.container == "mp4":
+                _check_key_frames_inside(stream, len(data))
             found = demuxed[stream.index]
             packets = found.key_packets
             if job.is_cut and packets and packets[-1] is found.last_packet:
@@ -126,6 +128,13 @@ def _demux(opened: InputContainer, streams: list[VideoStream]) -> dict[int, _Dem
             if packet.is_keyframe:
                 track.key_packets.append(packet)
     return demuxed
+
+
+def _check_key_frames_inside(stream: VideoStream, unit_bytes: int) -> None:
+    """A fragment may list frames that lie beyond it. The demuxer skips those, but a player shows them."""
+    for entry in stream.index_entries:
+        if entry.is_keyframe and not 0 <= entry.pos <= unit_bytes - entry.size:
+            raise _Unreadable("a key frame lies outside its fragment")
 
 
 def _index(container: str, header: bytes) -> VideoIndex:
