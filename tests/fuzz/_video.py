@@ -75,11 +75,11 @@ class Recorder:
         self.handed.append(bytes(packet))
         return [Sample(key.time, key.seconds, 0.0, "safe")]
 
-    async def unit(self, container, parts, after, *, cut=False, strict=False):
+    async def unit(self, container, parts, after, *, is_cut=False, header_is_guess=False):
         unit = b"".join(parts)
-        if cut and container == "mpegts":  # the real reader leaves out the last frame of a unit that is cut
+        if is_cut and container == "mpegts":  # The real reader leaves out the last frame of such a unit.
             unit = unit[: max((found.start() for found in PES_START.finditer(unit)), default=None)]
-        elif cut:
+        elif is_cut:
             unit = unit[:-1]
         self.handed.append(unit)
         return []

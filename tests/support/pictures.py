@@ -6,7 +6,7 @@ import itertools
 
 from PIL import Image
 
-from hearthgate.demo import landscape
+from hearthgate.content.landscape import landscape
 from hearthgate_models.cards import card
 from hearthgate_models.classifier import Classifier
 from hearthgate_models.manifest import load_manifest

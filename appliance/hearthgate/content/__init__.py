@@ -9,6 +9,7 @@
     containers    finds the headers and fragments of MP4, WebM and MPEG-TS
     page_text     scores a page by its words, with the weights in `phrases.toml`
     placeholders  draws what is shown in place of a picture
+    landscape     draws an ordinary picture, for the demo and the set-up page
     pieces        cuts a body into pieces
 
 A body streams through as *pieces* of bounded size. Code that has to gather pieces reports how much it has

@@ -6,6 +6,7 @@ Allow categories are applied first and block categories second, so a picture tha
 from collections.abc import Mapping
 from dataclasses import replace
 
+from hearthgate.policy.grades import Grade
 from hearthgate.policy.scans import Scored
 from hearthgate.policy.zones import Zone
 
@@ -22,7 +23,7 @@ def apply_allow_categories(scan: Scored, site: str, thresholds: Mapping[str, flo
     if not scores:
         return scan
     score = min(scores)
-    grade = "safe" if score < thresholds[Zone.UNTRUSTED] else scan.grade
+    grade = Grade.SAFE if score < thresholds[Zone.UNTRUSTED] else scan.grade
     return replace(scan, score=score, grade=grade)
 
 

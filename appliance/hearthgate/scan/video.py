@@ -59,10 +59,16 @@ class VideoReader:
         return (await self._ask(job, [packet], VideoSamples)).samples
 
     async def unit(
-        self, container: str, parts: Parts, after: float | None, *, cut: bool = False, strict: bool = False
+        self,
+        container: str,
+        parts: Parts,
+        after: float | None,
+        *,
+        is_cut: bool = False,
+        header_is_guess: bool = False,
     ) -> list[Sample]:
         """Score the unit that the parts make when joined. `ScoreVideoUnit` explains the arguments."""
-        job = ScoreVideoUnit(container, after, cut, strict)
+        job = ScoreVideoUnit(container, after, is_cut, header_is_guess)
         return (await self._ask(job, parts, VideoSamples)).samples
 
     async def _ask(self, job: VideoJob, parts: Parts, expected: type[_Expected]) -> _Expected:

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from collections import deque
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import NamedTuple
@@ -195,7 +196,7 @@ class VideoFilter:
         reader = VideoReader(self._context.scanners.scanner, self._device.id)
         cleared = self._cleared_pieces(VideoWalk(container, buffer, read_at, reader, self, layout), buffer)
 
-        opening: list[bytes] = []
+        opening: deque[bytes] = deque()
         async for piece in cleared:
             opening.append(piece)
             await self._hold_opening(buffer.position - first)
@@ -230,9 +231,9 @@ class VideoFilter:
         async for piece in buffer.flow():
             yield piece
 
-    async def _release(self, opening: list[bytes], rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    async def _release(self, opening: deque[bytes], rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         while opening:
-            yield opening.pop(0)
+            yield opening.popleft()
         await self._hold_opening(0)
         async for piece in rest:
             yield piece

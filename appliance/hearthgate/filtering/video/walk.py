@@ -269,10 +269,12 @@ class VideoWalk:
         while await source.peek(1):
             size = await self._gather_stretch(overlap)
             stretch = overlap + source.held
-            cut = not source.ended
+            is_cut = not source.ended
             only_tables = len(stretch) <= TS_TABLES_BYTES and not TS_FRAME_START.search(stretch)
             if not (only_tables and source.is_part):
-                self._see(await self.reader.unit("mpegts", [stretch], self._latest_sample_time, cut=cut))
+                self._see(
+                    await self.reader.unit("mpegts", [stretch], self._latest_sample_time, is_cut=is_cut)
+                )
             self.watcher.heard_audio()
             cleared_end = len(overlap) + size
             overlap = stretch[max(0, cleared_end - TS_OVERLAP_BYTES) : cleared_end]
@@ -405,7 +407,7 @@ class VideoWalk:
             parts = moved_fragment(unit, len(header) - position) if self.container == "mp4" else [unit]
             try:
                 samples = await self.reader.unit(
-                    self.container, [header, *parts], self._latest_sample_time, strict=is_guess
+                    self.container, [header, *parts], self._latest_sample_time, header_is_guess=is_guess
                 )
             except UnreadableVideo as error:
                 why = str(error)
