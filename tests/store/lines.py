@@ -1,3 +1,5 @@
+"""Putting lines into the activity log without a running service."""
+
 import time
 from contextlib import closing
 

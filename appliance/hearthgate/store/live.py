@@ -23,96 +23,122 @@ from hearthgate.store.household.snapshot import load_policy
 from hearthgate.store.household.zone_states import load_zone_states, save_zone_states
 from hearthgate.system.neighbours import Neighbours
 
-STRANGER_SECONDS = 2
-MAX_STRANGERS = 4096
-_FRESH = ZoneState()
+# An address that could not be recorded is not tried again for this long, so that a full disk or a full
+# table of devices does not cost a write for every query.
+RETRY_RECORDING_SECONDS = 2
+MAX_UNRECORDED = 4096
+_INITIAL_ZONE_STATE = ZoneState()
 
 log = logging.getLogger(__name__)
 
 
 class LiveHousehold:
+    """A service's view of the household: the current `Policy`, who is at each address, and their zones.
+
+    Requests read it from memory. After construction its SQL runs on one thread of its own, off the event
+    loop. If that SQL fails, the failure is logged and filtering carries on with what is in memory.
+    """
+
     def __init__(self, state_dir: Path, neighbours: Neighbours) -> None:
-        self._neighbours, self._macs = neighbours, neighbours.macs
-        self._strangers: TTLCache[str, bool] = TTLCache(MAX_STRANGERS, STRANGER_SECONDS)
+        self._neighbours = neighbours
+        self._macs = neighbours.macs
+        self._unrecorded: TTLCache[str, bool] = TTLCache(MAX_UNRECORDED, RETRY_RECORDING_SECONDS)
         self._db = open_settings(state_dir)
         self._thread = ThreadPoolExecutor(1, "settings")
         self.policy = load_policy(self._db)
         self._zone_states = load_zone_states(self._db)
-        self._unsaved: set[int] = set()
+        self._unsaved_ids: set[int] = set()
         self._zone_moved = False
-        self._registering = asyncio.Lock()
+        self._recording = asyncio.Lock()
 
     def recognise(self, address: str) -> Device | None:
-        """The device at an address, unless something about it has yet to be recorded."""
+        """Return the device at an IP address, or None if `identify` has something to record first.
+
+        A device that has a MAC must show that MAC, because an IP address alone proves nothing.
+        """
         policy = self.policy
         device_id = policy.device_ids.get(address)
         if device_id is None:
             return None
-        device, mac = policy.devices[device_id], self._macs.get(address)
-        # A device that has a MAC must show it: an IP address alone proves nothing.
-        if policy.device_ids.get(mac) == device_id if mac else not device.has_mac:
-            return device
-        return None
+        device = policy.devices[device_id]
+        mac = self._macs.get(address)
+        if mac:
+            return device if policy.device_ids.get(mac) == device_id else None
+        return None if device.has_mac else device
 
     async def identify(self, address: str) -> Device:
-        """The device at an address, which is recorded if it is new."""
+        """Return the device at an IP address, recording the device or the address if either is new.
+
+        A device that cannot be recorded gets a stand-in, which is filtered.
+        """
         if device := self.recognise(address):
             return device
-        if address in self._strangers:
+        if address in self._unrecorded:
             return unrecorded_device(self.policy)
         mac = await self._neighbours.find(address)
-        async with self._registering:
-            if not (self.recognise(address) or address in self._strangers):
+        async with self._recording:
+            # Another request from this address may have held the lock first.
+            if not (self.recognise(address) or address in self._unrecorded):
                 await self._attempt(f"record {address}", lambda: observe_device(self._db, address, mac))
                 await self.refresh()
-            # If that failed, a known MAC still says who it is.
-            device = self.recognise(address) or self.policy.devices.get(
-                self.policy.device_ids.get(mac or "", 0)
-            )
-            if device is None:
-                self._strangers[address] = True
-            return device or unrecorded_device(self.policy)
+            if device := self.recognise(address):
+                return device
+            # The address could not be recorded, but a known MAC still says whose it is.
+            policy = self.policy
+            if mac and mac in policy.device_ids:
+                return policy.devices[policy.device_ids[mac]]
+            self._unrecorded[address] = True
+            return unrecorded_device(policy)
 
     def zone(self, device: Device) -> Zone:
-        return device.zone(self._zone_states.get(device.id, _FRESH))
+        return device.zone(self._zone_states.get(device.id, _INITIAL_ZONE_STATE))
 
     def count_picture(self, device: Device, picture: CountedPicture, *, revise: bool = False) -> None:
         """Count a picture towards an automatic zone. With `revise`, it replaces its own earlier count."""
         if device.fixed_zone:
             return
-        before = self._zone_states.get(device.id, _FRESH)
+        before = self._zone_states.get(device.id, _INITIAL_ZONE_STATE)
         if revise:
             before = before.without(picture.fingerprint)
         after = observe(before, picture, device.floor, time.time())
         if after is not before:
             self._zone_states[device.id] = after
-            self._unsaved.add(device.id)
+            self._unsaved_ids.add(device.id)
             if after.since != before.since:
                 self._zone_moved = True
                 log.info("%s is now %s: %s", device.name, after.zone, after.why)
 
     async def judge_site(self, site: str, verdict: SiteVerdict) -> None:
+        """Enforce a verdict in this process at once, and then store it for the other services."""
+
         def enforce() -> None:
             self.policy = replace(self.policy, sites={**self.policy.sites, site: verdict})
 
         def save() -> None:
-            enforce()  # again, since a reload that was under way has not seen it
+            # A reload that was already under way may have swapped in a policy without the verdict.
+            enforce()
             save_verdict(self._db, site, verdict)
 
         enforce()
         await self._attempt("save a site's verdict", save)
 
     async def refresh(self) -> None:
-        """Pick up changed settings, and save a zone that has moved."""
+        """Pick up changed settings, and save the zones if a device has moved to another."""
         await self._attempt("read the settings", self._reload)
         if self._zone_moved:
             await self.save_zones()
 
     async def save_zones(self) -> None:
-        states = {each: state for each, state in self._zone_states.items() if each in self._unsaved}
-        self._unsaved, self._zone_moved = set(), False
+        """Store the zone states that have changed. If that fails, the next call tries them again."""
+        states = {
+            device_id: state
+            for device_id, state in self._zone_states.items()
+            if device_id in self._unsaved_ids
+        }
+        self._unsaved_ids = set()
+        self._zone_moved = False
         if states and not await self._attempt("save the zones", lambda: save_zone_states(self._db, states)):
-            self._unsaved.update(states)
+            self._unsaved_ids.update(states)
 
     def _reload(self) -> None:
         if revision(self._db) != self.policy.revision:
@@ -122,6 +148,7 @@ class LiveHousehold:
             self.policy = policy
 
     async def _attempt(self, purpose: str, work: Callable[[], object]) -> bool:
+        """Run `work` on the database's thread, and return whether it succeeded."""
         try:
             await asyncio.get_running_loop().run_in_executor(self._thread, work)
         except (sqlite3.Error, OSError, UserError) as error:

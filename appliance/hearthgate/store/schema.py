@@ -1,4 +1,17 @@
-"""Both schemas, as migrations. A released migration is never edited; add another."""
+"""The tables of both databases, as migrations. A released migration is never edited: add another.
+
+Some stored names therefore differ from the words that the code uses:
+
+    wishes               access requests
+    overlays             trainings, each with the custom categories that it put in force
+    categories.unwanted  true for a block category, and false for an allow category
+    clusters.likeness    a picture's similarity to the centre of its cluster
+    embeddings.text      the rating that the words of the picture's site gave that site
+    activity.rule        the label of a decision, whatever kind of setting caused it
+    activity.kind        'name' is a DNS lookup, and 'breakage' a TLS interception failure
+
+The name of each migration's function is stored too, as the record that it has been applied.
+"""
 
 from sqlite_utils import Database, Migrations
 
@@ -7,7 +20,7 @@ activity_migrations = Migrations("activity")
 
 
 def _run(db: Database, script: str) -> None:
-    # `executescript` would commit the migration's transaction.
+    """Run the statements one at a time, since `executescript` would commit the migration's transaction."""
     for statement in script.split(";"):
         db.execute(statement)
 

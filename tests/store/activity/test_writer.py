@@ -67,7 +67,8 @@ def test_a_damaged_log_can_be_cleared(tmp_path):
 async def test_clearing_the_history_makes_room_on_a_full_disk(tmp_path):
     with small_disk(tmp_path, 4):
         add_lines(tmp_path, *(f"{number}.test" for number in range(20_000)))
-        await log_hosts(activity := ActivityLog(tmp_path, lambda: 7), "before.test")
+        activity = ActivityLog(tmp_path, lambda: 7)
+        await log_hosts(activity, "before.test")
         with suppress(OSError):
             (tmp_path / "filler").write_bytes(bytes(5 * 2**20))
         queries.delete_history(tmp_path)

@@ -1,4 +1,4 @@
-"""Reading the activity log, and clearing it."""
+"""Searching, exporting and clearing the activity log."""
 
 import csv
 import io
@@ -11,80 +11,95 @@ from typing import Any, NamedTuple
 
 from sqlite_utils import Database
 
+from hearthgate.policy.decisions import Action
 from hearthgate.store.database import discard_activity, open_activity, write_transaction
 
 Row = dict[str, Any]
 
-# A search reads this many rows at a go, so that a rare word never makes a page slow.
+# One call searches at most this many lines, so that a rare word never makes a page slow.
 SEARCH_STRIDE = 250_000
 BATCH_ROWS = 1000
 CSV_COLUMNS = ("time", "device", "kind", "host", "action", "count", "score", "reason", "rule")
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class Search(NamedTuple):
+    """Which lines are wanted. The defaults match them all."""
+
     text: str = ""
+    """A part of the host."""
     device_id: int | None = None
     only_blocked: bool = False
 
 
-class Found(NamedTuple):
+class SearchPage(NamedTuple):
+    """One stretch of a search's results. It can be empty although there is more to search."""
+
     rows: list[Row]
     """Newest first."""
     older: int | None
-    """Where to carry on from, if there is more to search."""
+    """The `before` that continues the search, or None if the search has reached the oldest line."""
 
 
 class Seen(NamedTuple):
+    """When a device last used the box."""
+
     time: float
     intercepted: float | None
     """When it last accepted the box's certificate."""
 
 
-def search_activity(db: Database, search: Search, limit: int, before: int | None = None) -> Found:
-    oldest, newest = db.execute(
-        "SELECT (SELECT min(id) FROM activity), (SELECT max(id) FROM activity)"
-    ).fetchone()
+def search_activity(db: Database, search: Search, limit: int, before: int | None = None) -> SearchPage:
+    """Return up to `limit` matches, from the `SEARCH_STRIDE` lines whose ids are just below `before`."""
+    query = "SELECT (SELECT min(id) FROM activity), (SELECT max(id) FROM activity)"
+    oldest, newest = db.execute(query).fetchone()
     if newest is None:
-        return Found([], None)
-    before = min(before or newest + 1, newest + 1)
-    floor = before - SEARCH_STRIDE
-    query, values = _matching(search, floor, before)
-    rows = list(db.query(f"SELECT * {query} ORDER BY id DESC LIMIT {limit:d}", values))
-    stop = rows[-1]["id"] if len(rows) == limit else floor
-    return Found(rows, stop if stop > oldest else None)
+        return SearchPage([], None)
+    if not before or before > newest:
+        before = newest + 1
+    first = before - SEARCH_STRIDE
+    matching, values = _matching(search, first, before)
+    rows = list(db.query(f"SELECT * {matching} ORDER BY id DESC LIMIT {limit:d}", values))
+    searched_to = rows[-1]["id"] if len(rows) == limit else first
+    return SearchPage(rows, searched_to if searched_to > oldest else None)
 
 
 def all_activity(db: Database, search: Search) -> Iterator[Row]:
-    """Newest first."""
-    found = search_activity(db, search, BATCH_ROWS)
-    yield from found.rows
-    while found.older:
-        found = search_activity(db, search, BATCH_ROWS, found.older)
-        yield from found.rows
+    """Yield every line that matches, newest first."""
+    page = search_activity(db, search, BATCH_ROWS)
+    yield from page.rows
+    while page.older:
+        page = search_activity(db, search, BATCH_ROWS, page.older)
+        yield from page.rows
 
 
 def latest_activity(db: Database, search: Search, count: int, after: int, up_to: int) -> Iterator[list[Row]]:
-    """The last `count` lines between two ids, oldest first. No lock is held between batches."""
-    query, values = _matching(search, after + 1, up_to + 1)
-    (values["floor"],) = db.execute(
-        f"SELECT min(id) FROM (SELECT id {query} ORDER BY id DESC LIMIT {count:d})", values
-    ).fetchone()
-    while values["floor"] and (
-        rows := list(db.query(f"SELECT * {query} ORDER BY id LIMIT {BATCH_ROWS}", values))
-    ):
+    """Yield the last `count` matches with `after < id <= up_to`, oldest first.
+
+    They come in batches, and no lock is held between batches.
+    """
+    matching, values = _matching(search, after + 1, up_to + 1)
+    query = f"SELECT min(id) FROM (SELECT id {matching} ORDER BY id DESC LIMIT {count:d})"
+    (first,) = db.execute(query, values).fetchone()
+    if first is None:
+        return
+    query = f"SELECT * {matching} ORDER BY id LIMIT {BATCH_ROWS}"
+    while rows := list(db.query(query, values | {"first": first})):
         yield rows
-        values["floor"] = rows[-1]["id"] + 1
+        first = rows[-1]["id"] + 1
 
 
-def _matching(search: Search, floor: int, before: int) -> tuple[str, dict[str, Any]]:
-    conditions = [
-        "id >= :floor AND id < :before",
-        *(["instr(host, :text)"] if search.text else []),
-        *(["device_id = :device"] if search.device_id is not None else []),
-        *(["action IN ('refuse', 'replace')"] if search.only_blocked else []),
-    ]
+def _matching(search: Search, first: int, before: int) -> tuple[str, dict[str, Any]]:
+    """Return the FROM and WHERE clauses of a search among `first <= id < before`, and their parameters."""
+    conditions = ["id >= :first AND id < :before"]
+    if search.text:
+        conditions.append("instr(host, :text)")
+    if search.device_id is not None:
+        conditions.append("device_id = :device")
+    if search.only_blocked:
+        conditions.append(f"action IN ('{Action.REFUSE}', '{Action.REPLACE}')")
     values = {
-        "floor": floor,
+        "first": first,
         "before": before,
         "text": search.text.strip().lower(),
         "device": search.device_id,
@@ -92,26 +107,32 @@ def _matching(search: Search, floor: int, before: int) -> tuple[str, dict[str, A
     return f"FROM activity WHERE {' AND '.join(conditions)}", values
 
 
-def readable(row: Row, names: Mapping[int, str], zone: tzinfo | None = None) -> Row:
-    moment = datetime.fromtimestamp(row["time"]).astimezone(zone).isoformat(timespec="seconds")
+def readable(row: Row, names: Mapping[int, str], time_zone: tzinfo | None = None) -> Row:
+    """Return a row with its time in ISO 8601, and its device's name added."""
+    moment = datetime.fromtimestamp(row["time"]).astimezone(time_zone).isoformat(timespec="seconds")
     return row | {"time": moment, "device": names.get(row["device_id"], "unknown device")}
 
 
 def as_csv(rows: Iterable[Row], header: bool = True) -> str:
+    """Format rows from `readable` as CSV that is safe to open in a spreadsheet."""
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows([CSV_COLUMNS] * header)
-    writer.writerows([_inert(row[column]) for column in CSV_COLUMNS] for row in rows)
+    if header:
+        writer.writerow(CSV_COLUMNS)
+    for row in rows:
+        writer.writerow([_escape_formula(row[column]) for column in CSV_COLUMNS])
     return text.getvalue()
 
 
-def _inert(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip()[:1] in tuple("=+-@") else value
+def _escape_formula(value: object) -> object:
+    """Put an apostrophe before text that starts like a formula, which a spreadsheet would run."""
+    if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
+        return f"'{value}"
+    return value
 
 
 def hourly_totals(db: Database, since: float) -> list[tuple[int, str, int, int]]:
-    """The start of each hour, the kind, how many were seen and how many of those were blocked."""
+    """Return rows of an hour's start, a `Kind`'s value, how many were seen, and how many were blocked."""
     return db.execute("SELECT hour, kind, seen, blocked FROM totals WHERE hour >= ?", [since]).fetchall()
 
 
@@ -124,7 +145,7 @@ def newest_id(db: Database) -> int:
 
 
 def reassign_history(state_dir: Path, new_ids: Mapping[int, int]) -> None:
-    """Move the lines of some devices to other ids."""
+    """Give some devices' lines to other ids, and forget when the old ids were seen. The keys are old ids."""
     with closing(open_activity(state_dir)) as db, write_transaction(db):
         db.conn.create_function("new_id", 1, new_ids.get)
         db.execute("UPDATE activity SET device_id = new_id(device_id) WHERE new_id(device_id) IS NOT NULL")
@@ -132,6 +153,7 @@ def reassign_history(state_dir: Path, new_ids: Mapping[int, int]) -> None:
 
 
 def delete_history(state_dir: Path) -> None:
+    """Delete the log, the totals, the evidence about sites and the embeddings, leaving no trace in files."""
     try:
         with closing(open_activity(state_dir)) as db:
             with write_transaction(db):
@@ -140,5 +162,6 @@ def delete_history(state_dir: Path) -> None:
             # Deleted rows would otherwise stay readable in the files.
             db.vacuum()
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    except sqlite3.DatabaseError:  # deleting rows takes a sound file and free space
+    except sqlite3.DatabaseError:
+        # Deleting rows takes a sound file and free space. Deleting the file takes neither.
         discard_activity(state_dir)

@@ -18,97 +18,126 @@ from hearthgate.store.database import DAMAGED_LOG, discard_activity, open_activi
 
 MAX_ROWS = 1_000_000
 PRUNE_SECONDS = 600
+TOTALS_KEPT_SECONDS = 8 * 86400
+
+_HOUR_SECONDS = 3600
+_DAY_SECONDS = 86400
+# SQLite's extended result codes hold the primary code in their low byte.
+_PRIMARY_CODE_MASK = 0xFF
 
 log = logging.getLogger(__name__)
 
 
 class Kind(StrEnum):
+    """What a line is about. The values are stored in the log, and printed."""
+
     NAME = "name"
+    """A DNS lookup."""
     CONNECTION = "connection"
     REQUEST = "request"
     PICTURE = "picture"
     VIDEO = "video"
     BREAKAGE = "breakage"
+    """A TLS interception failure."""
 
 
 _Batch = dict[tuple[int, Kind, Decision, float | None], dict[str, int]]
-"""For each device, kind, decision and score: how often each host came up."""
+"""For each device id, kind, decision and score: how often each host came up."""
 
 
 class ActivityLog:
-    """Lines that are alike within one flush become one row with a count, which spares the card."""
+    """Counts decisions in memory, and writes them out at each flush.
+
+    Decisions that are alike within one flush become one line with a count, which spares the SD card.
+    A failure to write never reaches the caller: it shows in `problem`, and lines may be lost meanwhile.
+    """
 
     def __init__(
         self, state_dir: Path, retention_days: Callable[[], float], max_rows: int = MAX_ROWS
     ) -> None:
-        self._state_dir, self._retention_days, self._max_rows = state_dir, retention_days, max_rows
+        self._state_dir = state_dir
+        self._retention_days = retention_days
+        self._max_rows = max_rows
         self._db: Database | None = None
         self._inode = 0
         self._writing = threading.Lock()
         self._pending: _Batch = {}
-        self._unwritten: _Batch = {}
-        self._pruned: tuple[float, float] | None = None
+        self._failed_batch: _Batch = {}
+        self._pruned_for: tuple[float, float] | None = None
         self.intercepted: set[int] = set()
-        """Devices that have accepted the box's certificate since the last flush."""
+        """The ids of the devices that have accepted the box's certificate since the last flush."""
         self.problem: str | None = None
+        """Why the last write failed, if it did."""
         self.counts: Counter[tuple[str, str]] = Counter()
-        """Since this process started, by kind and action."""
+        """How many decisions have been flushed since this process started, by kind and action."""
 
     def record(
         self, device_id: int, kind: Kind, host: str, decision: Decision, score: float | None = None
     ) -> None:
+        """Count one decision. This runs for every lookup and request, so it touches only memory."""
         hosts = self._pending.get((device_id, kind, decision, score))
         if hosts is None:
-            hosts = self._pending[device_id, kind, decision, score] = {}
+            hosts = {}
+            self._pending[device_id, kind, decision, score] = hosts
         hosts[host] = hosts.get(host, 0) + 1
 
     async def flush(self) -> None:
-        batch, intercepted, self._pending, self.intercepted = self._pending, self.intercepted, {}, set()
+        """Write what has been recorded, and drop the lines that are past their retention if that is due."""
+        batch = self._pending
+        intercepted = self.intercepted
+        self._pending = {}
+        self.intercepted = set()
         for (_, kind, decision, _), hosts in batch.items():
-            self.counts[kind, _columns(kind, decision)[0]] += sum(hosts.values())
-        prune = (time.time() // PRUNE_SECONDS, self._retention_days())
-        batch = batch or self._unwritten  # so that a quiet box learns when the trouble is over
-        if not batch and prune == self._pruned:
+            action, _, _ = _decision_columns(kind, decision)
+            self.counts[kind, action] += sum(hosts.values())
+        if not batch:
+            # The failed batch is tried again, so that even a quiet box learns when the trouble is over.
+            batch = self._failed_batch
+        # Pruning is due once in each period, and at once when the retention changes.
+        period_and_retention = (time.time() // PRUNE_SECONDS, self._retention_days())
+        prune = period_and_retention != self._pruned_for
+        if not (batch or prune):
             return
         try:
-            await asyncio.to_thread(self._write, batch, intercepted, prune != self._pruned)
+            await asyncio.to_thread(self._write, batch, intercepted, prune)
         except (sqlite3.Error, OSError) as error:
             if not self.problem:
                 log.warning("The activity log could not be written; filtering carries on: %s", error)
-            self.problem, self._unwritten = str(error), batch
+            self.problem = str(error)
+            self._failed_batch = batch
         else:
-            self.problem, self._unwritten, self._pruned = None, {}, prune
+            self.problem = None
+            self._failed_batch = {}
+            self._pruned_for = period_and_retention
 
     def _write(self, batch: _Batch, intercepted: set[int], prune: bool) -> None:
-        now, kept_seconds = time.time(), self._retention_days() * 86400
+        """Write a batch in one transaction. A damaged file is discarded, so that the next write succeeds."""
+        now = time.time()
+        kept_seconds = self._retention_days() * _DAY_SECONDS
         with self._writing:
             try:
                 db = self._open()
                 with write_transaction(db):
-                    _add_totals(db, batch, intercepted, now)
+                    _add_totals(db, batch, now)
+                    _note_seen(db, batch, intercepted, now)
                     if kept_seconds:
-                        _add_rows(db, batch, now)
-                    db.execute(
-                        "DELETE FROM activity WHERE id <= (SELECT max(id) FROM activity) - ?",
-                        [self._max_rows],
-                    )
+                        _add_lines(db, batch, now)
+                    _keep_newest(db, self._max_rows)
                     if prune:
                         _prune(db, now, kept_seconds)
             except sqlite3.DatabaseError as error:
-                if getattr(error, "sqlite_errorcode", 0) & 0xFF in (
-                    sqlite3.SQLITE_CORRUPT,
-                    sqlite3.SQLITE_NOTADB,
-                ):
+                if _is_damage(error):
                     self._close()
                     discard_activity(self._state_dir)
                     (self._state_dir / DAMAGED_LOG).touch()
                 raise
 
     def _open(self) -> Database:
-        """Another service may have discarded the file that this one has open."""
+        """Return the connection, opening another if some other process has discarded its file."""
         path = self._state_dir / "activity.db"
         if not (self._db and path.exists() and path.stat().st_ino == self._inode):
-            self._close()  # first, since it holds the space that the new one needs
+            # The old file is closed first, since on a full disk it holds the space that the new one needs.
+            self._close()
             self._db = open_activity(self._state_dir)
             self._inode = path.stat().st_ino
         return self._db
@@ -119,51 +148,67 @@ class ActivityLog:
             self._db = None
 
 
-def _add_rows(db: Database, batch: _Batch, now: float) -> None:
+def _is_damage(error: sqlite3.DatabaseError) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & _PRIMARY_CODE_MASK
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def _add_lines(db: Database, batch: _Batch, now: float) -> None:
+    # One statement inserts many hosts. A statement for each would fight the event loop for the GIL.
     db.conn.executemany(
-        # One statement for many hosts: one a row would fight the event loop for the interpreter lock.
         "INSERT INTO activity SELECT NULL, ?, ?, ?, key, ?, ?, ?, ?, value FROM json_each(?)",
         (
-            (now, device_id, kind, *_columns(kind, decision), score, json.dumps(hosts))
+            (now, device_id, kind, *_decision_columns(kind, decision), score, json.dumps(hosts))
             for (device_id, kind, decision, score), hosts in batch.items()
         ),
     )
 
 
-def _add_totals(db: Database, batch: _Batch, intercepted: set[int], now: float) -> None:
-    seen, blocked = Counter[Kind](), Counter[Kind]()
+def _add_totals(db: Database, batch: _Batch, now: float) -> None:
+    seen = Counter[Kind]()
+    blocked = Counter[Kind]()
     for (_, kind, decision, _), hosts in batch.items():
-        seen[kind] += (count := sum(hosts.values()))
-        blocked[kind] += count * (decision.action in (Action.REFUSE, Action.REPLACE))
+        count = sum(hosts.values())
+        seen[kind] += count
+        if decision.action in (Action.REFUSE, Action.REPLACE):
+            blocked[kind] += count
+    hour = int(now // _HOUR_SECONDS * _HOUR_SECONDS)
     db.conn.executemany(
         """INSERT INTO totals VALUES (?1, ?2, ?3, ?4)
         ON CONFLICT DO UPDATE SET seen = seen + ?3, blocked = blocked + ?4""",
-        ((int(now // 3600 * 3600), kind, count, blocked[kind]) for kind, count in seen.items()),
+        ((hour, kind, count, blocked[kind]) for kind, count in seen.items()),
     )
+
+
+def _note_seen(db: Database, batch: _Batch, intercepted: set[int], now: float) -> None:
+    device_ids = {device_id for device_id, _, _, _ in batch} | intercepted
     db.conn.executemany(
         """INSERT INTO seen VALUES (?1, ?2, ?3)
         ON CONFLICT DO UPDATE SET time = ?2, intercepted = coalesce(?3, intercepted)""",
-        (
-            (each, now, now if each in intercepted else None)
-            for each in {key[0] for key in batch} | intercepted
-        ),
+        ((device_id, now, now if device_id in intercepted else None) for device_id in device_ids),
     )
 
 
+def _keep_newest(db: Database, count: int) -> None:
+    db.execute("DELETE FROM activity WHERE id <= (SELECT max(id) FROM activity) - ?", [count])
+
+
 def _prune(db: Database, now: float, kept_seconds: float) -> None:
-    # Rows are in order of time, so this reads only as far as the first one to keep.
-    first_kept = db.execute(
-        "SELECT id FROM activity WHERE time >= ? LIMIT 1", [now - kept_seconds]
-    ).fetchone()
-    db.execute("DELETE FROM activity WHERE id < ?", first_kept or [2**62])
-    db.execute("DELETE FROM totals WHERE hour < ?", [now - 8 * 86400])
+    # Lines are in order of time, so this reads only as far as the first one to keep.
+    query = "SELECT id FROM activity WHERE time >= ? LIMIT 1"
+    first_kept = db.execute(query, [now - kept_seconds]).fetchone()
+    if first_kept:
+        db.execute("DELETE FROM activity WHERE id < ?", first_kept)
+    else:
+        db.execute("DELETE FROM activity")
+    db.execute("DELETE FROM totals WHERE hour < ?", [now - TOTALS_KEPT_SECONDS])
 
 
-def _columns(kind: Kind, decision: Decision) -> tuple[str, str, str]:
+def _decision_columns(kind: Kind, decision: Decision) -> tuple[Action, str, str]:
+    """Return the values of the `action`, `reason` and `rule` columns."""
     if kind is Kind.NAME and decision.action in (Action.INTERCEPT, Action.TUNNEL):
-        return (
-            Action.PASS,
-            "allowed",
-            decision.label,
-        )  # how the connection will be treated is not DNS's affair
-    return decision.action, decision.reason.encode(errors="replace").decode(), decision.label
+        # A lookup is simply allowed. How a later connection would be treated is the proxy's business.
+        return Action.PASS, "allowed", decision.label
+    # A reason may quote bytes from the network as lone surrogates, which SQLite cannot store.
+    reason = decision.reason.encode(errors="replace").decode()
+    return decision.action, reason, decision.label

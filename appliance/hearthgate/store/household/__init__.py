@@ -1,0 +1,24 @@
+"""What the parents have set, in settings.db. `policy` defines profiles, devices, modes, zones and rules.
+
+    snapshot         reads all of it into a `Policy`
+
+    settings         the settings of the whole household
+    profiles         profiles, with their schedules, services and lists
+    devices          devices and their addresses
+    rules            rules about domains
+    pauses           pauses and extra time
+    access_requests  what children have asked a parent for
+    lists            subscriptions to blocklists, and to lists of hosts that are never intercepted
+    domain_index     the file that holds one list's domains
+    network          the topology, and the rollback of a choice that nobody confirms
+    credentials      the set-up code, the password, sessions and API tokens
+
+The box itself writes two more, which must outlast a restart and the clearing of the history:
+
+    zone_states      where each device's automatic zone stands
+    site_verdicts    which sites are doubtful or adult
+
+A *reference* is whatever a person may type to pick one thing, such as a device's name, IP address or MAC.
+A *scope* is whom a rule or a service's treatment is for: one profile's id, or None for everyone.
+A *preset* is the settings that a new profile starts with.
+"""

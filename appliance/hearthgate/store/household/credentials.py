@@ -1,4 +1,8 @@
-"""The set-up code, the password, sessions and API tokens. Only the code is stored as it is."""
+"""The set-up code, the password, sessions and API tokens.
+
+The first parent *claims* the box by giving its set-up code and choosing a password. The code is stored in
+the clear, since the box must be able to show it. Everything else is stored as a hash.
+"""
 
 import hashlib
 import hmac
@@ -18,10 +22,13 @@ from hearthgate.store.database import write_transaction
 
 MIN_PASSWORD_LENGTH = 10
 SESSION_SECONDS = 12 * 3600
+# A session survives the clock being set back by this much.
+_CLOCK_SLACK_SECONDS = 60
 MIN_CODE_LENGTH = 8
-_CODE_LETTERS = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # none that look alike
+# Letters and digits that look alike are left out.
+_CODE_LETTERS = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"
 
-# OWASP's smallest Argon2id setting, which a 1 GB Pi can spare.
+# This is OWASP's minimum for Argon2id, whose 19 MiB a 1 GB Pi can spare.
 _hasher = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
 
 
@@ -30,7 +37,7 @@ def is_claimed(db: Database) -> bool:
 
 
 def setup_code(db: Database) -> str | None:
-    """The code that claims the box, made on first use. None once the box is claimed."""
+    """Return the code that claims the box, making it on first use. Return None once the box is claimed."""
     with write_transaction(db):
         if not is_claimed(db) and not _secret(db, "setup-code"):
             letters = "".join(secrets.choice(_CODE_LETTERS) for _ in range(MIN_CODE_LENGTH))
@@ -50,7 +57,7 @@ def is_setup_code(db: Database, attempt: str) -> bool:
 
 
 def set_password(db: Database, password: str) -> None:
-    """Ends every session, and spends the set-up code."""
+    """Set the password, end every session, and delete the set-up code."""
     if len(password) < MIN_PASSWORD_LENGTH:
         raise UserError(f"A password needs at least {MIN_PASSWORD_LENGTH} characters. Three words work well.")
     hashed = _hasher.hash(unicodedata.normalize("NFKC", password))
@@ -68,7 +75,9 @@ def is_password(db: Database, attempt: str) -> bool:
 
 
 def start_session(db: Database) -> str:
-    token, now = secrets.token_urlsafe(), time.time()
+    """Return the token of a new session, and drop the sessions that have expired."""
+    token = secrets.token_urlsafe()
+    now = time.time()
     with write_transaction(db):
         db.execute("DELETE FROM sessions WHERE expires < ?", [now])
         db.execute("INSERT INTO sessions VALUES (?, ?)", [_digest(token), now + SESSION_SECONDS])
@@ -76,8 +85,10 @@ def start_session(db: Database) -> str:
 
 
 def is_session(db: Database, token: str) -> bool:
+    """Whether a session is live. One that ends too far ahead is not, since a wrong clock dated it."""
+    longest = SESSION_SECONDS + _CLOCK_SLACK_SECONDS
     query = "SELECT 1 FROM sessions WHERE digest = ? AND expires - ? BETWEEN 0 AND ?"
-    return bool(db.execute(query, [_digest(token), time.time(), SESSION_SECONDS + 60]).fetchone())
+    return bool(db.execute(query, [_digest(token), time.time(), longest]).fetchone())
 
 
 def end_session(db: Database, token: str) -> None:
@@ -85,7 +96,7 @@ def end_session(db: Database, token: str) -> None:
 
 
 def create_token(db: Database, name: str) -> str:
-    """Replaces any token of the same name."""
+    """Return a new API token, which replaces any token of the same name."""
     token = secrets.token_urlsafe()
     db.execute("REPLACE INTO tokens VALUES (?, ?, ?)", [checked_name(name), _digest(token), time.time()])
     return token
@@ -97,6 +108,7 @@ def revoke_token(db: Database, name: str) -> None:
 
 
 def all_tokens(db: Database) -> list[tuple[str, float]]:
+    """Return each API token's name, and when it was made."""
     return db.execute("SELECT name, created FROM tokens ORDER BY name").fetchall()
 
 
@@ -114,4 +126,5 @@ def _digest(token: str) -> str:
 
 
 def _plain_code(code: str) -> bytes:
+    """Drop the case, spaces and punctuation, which a person may type differently."""
     return re.sub(r"\W", "", code).upper().encode()

@@ -1,4 +1,8 @@
-"""Devices and their addresses. A device is its MAC where one is known; IP addresses are only observations."""
+"""Devices and their addresses.
+
+A device is identified by its MAC wherever one is known. Its IP addresses only record where it has been seen.
+A new device is named after its address, until a DHCP lease or a parent gives it a better name.
+"""
 
 import sqlite3
 import time
@@ -10,20 +14,24 @@ from sqlite_utils import Database
 
 from hearthgate.errors import UserError
 from hearthgate.policy.domains import canonical_address, canonical_mac, checked_name
+from hearthgate.policy.household import Mode
 from hearthgate.policy.new_devices import NEW_DEVICES_PRESET, NEW_DEVICES_PROFILE, first_settings
 from hearthgate.store.database import change
 from hearthgate.store.household.network import load_network
-from hearthgate.store.household.profiles import add_profile, find_scope
+from hearthgate.store.household.profiles import add_profile, find_scope, profile_exists
 from hearthgate.store.household.settings import load_settings
 
 MAX_DEVICES = 2000
 MAX_REVIEW_MINUTES = 240
-# Phones take a new IPv6 address every day or so.
+# Only a device's latest IP addresses are kept, since phones take a new IPv6 address every day or so.
 MAX_IPS_PER_DEVICE = 12
+# A name that is taken is cut to this length, to leave room for the end of the MAC.
+_SHORTENED_NAME_LENGTH = 50
+_MAC_ENDING_LENGTH = len("aa:bb:cc")
 
 
 def find_device(db: Database, reference: str | int) -> int:
-    """The id of the device with this id, name, IP address or MAC."""
+    """Return the id of the device with this id, name, IP address or MAC, or raise `UserError`."""
     device_id = lookup_device(db, reference)
     if device_id is None:
         raise UserError(f"There is no device {reference!r}. `hearthgate device list` shows them all.")
@@ -35,18 +43,18 @@ def device_names(db: Database) -> dict[int, str]:
 
 
 def lookup_device(db: Database, reference: str | int) -> int | None:
-    reference = reference if isinstance(reference, int) else reference.strip()
+    """Like `find_device`, but return None if there is no such device."""
     if isinstance(reference, int):
         row = db.execute("SELECT id FROM devices WHERE id = ?", [reference]).fetchone()
-    elif address := canonical_address(reference):
+    elif address := canonical_address(reference.strip()):
         row = db.execute("SELECT device_id FROM addresses WHERE address = ?", [address]).fetchone()
     else:
-        row = db.execute("SELECT id FROM devices WHERE name = ?", [reference]).fetchone()
+        row = db.execute("SELECT id FROM devices WHERE name = ?", [reference.strip()]).fetchone()
     return int(row[0]) if row else None
 
 
 def observe_device(db: Database, ip: str, mac: str | None) -> None:
-    """Record that an address is in use, by this MAC if the neighbour table gave one."""
+    """Record that an IP address is in use, and by which MAC if that is known. This may add a device."""
     with change(db):
         device_id = lookup_device(db, mac) if mac else None
         if device_id is None:
@@ -56,8 +64,9 @@ def observe_device(db: Database, ip: str, mac: str | None) -> None:
             if device_id is None or _has_mac(db, device_id):
                 device_id = _add(db, mac or ip)
                 _apply_first_settings(db, device_id)
-        for address in filter(None, (mac, ip)):
-            _attach(db, device_id, address)
+        if mac:
+            _attach(db, device_id, mac)
+        _attach(db, device_id, ip)
         db.execute(
             """DELETE FROM addresses WHERE rowid IN (SELECT rowid FROM addresses
             WHERE device_id = ? AND NOT is_mac ORDER BY rowid DESC LIMIT -1 OFFSET ?)""",
@@ -66,7 +75,11 @@ def observe_device(db: Database, ip: str, mac: str | None) -> None:
 
 
 def update_device(db: Database, reference: str | int, values: Mapping[str, Any]) -> int:
-    """Set columns of a device, and its `profile` by name. An address not seen yet becomes a new device."""
+    """Set columns of a device, and return its id. The key `profile` takes a profile's name.
+
+    An address that has not been seen yet becomes a new device. Setting a profile, mode or zone admits a
+    device that was waiting.
+    """
     values = dict(values)
     if "name" in values:
         values["name"] = checked_name(values["name"])
@@ -88,33 +101,35 @@ def update_device(db: Database, reference: str | int, values: Mapping[str, Any])
 
 
 def name_from_lease(db: Database, ip: str, mac: str, name: str | None) -> None:
-    """What a device calls itself is only ever a label, and only until a parent gives it another."""
+    """Record a DHCP lease, and name the device by its host name if it is still named after an address.
+
+    Any device can claim any host name, so the name is only a label and never identifies a device.
+    """
     with suppress(UserError), change(db):
         observe_device(db, ip, mac)
         device = db.table("devices").get(find_device(db, mac))
-        if name and canonical_address(device["name"]):
-            # A stranger must not be able to appear under a trusted device's name, or a person's.
-            taken = (
-                lookup_device(db, name)
-                or db.execute("SELECT 1 FROM profiles WHERE name = ?", [name]).fetchone()
-            )
-            label = f"{name[:50]} ({mac[-8:]})" if taken else name
-            db.execute(
-                "UPDATE OR IGNORE devices SET name = ? WHERE id = ?", [checked_name(label), device["id"]]
-            )
+        if not (name and canonical_address(device["name"])):
+            return
+        # A stranger must not be able to appear under a trusted device's name, or a person's.
+        if lookup_device(db, name) or profile_exists(db, name):
+            name = f"{name[:_SHORTENED_NAME_LENGTH]} ({mac[-_MAC_ENDING_LENGTH:]})"
+        db.execute("UPDATE OR IGNORE devices SET name = ? WHERE id = ?", [checked_name(name), device["id"]])
 
 
 def enrol_device(db: Database, device_id: int) -> None:
-    """The device trusts the box. This is its own doing, so it can only become stricter."""
+    """Record that a device trusts the box's CA, and start filtering its pictures if it was names-only.
+
+    A device enrols itself, with no parent's password, so enrolling can only make its mode stricter.
+    """
     with change(db):
         db.execute(
-            "UPDATE devices SET enrolled = 1, mode = iif(mode = 'names-only', 'pictures', mode) WHERE id = ?",
-            [device_id],
+            "UPDATE devices SET enrolled = 1, mode = iif(mode = ?, ?, mode) WHERE id = ?",
+            [Mode.NAMES_ONLY, Mode.PICTURES, device_id],
         )
 
 
 def set_review_mode(db: Database, reference: str | int, minutes: float) -> float:
-    """Returns when it ends."""
+    """Put a device in review mode, and return when that ends. Zero minutes ends it at once."""
     if not 0 <= minutes <= MAX_REVIEW_MINUTES:
         raise UserError(f"Review mode lasts {MAX_REVIEW_MINUTES} minutes at most.")
     until = time.time() + 60 * minutes
@@ -123,9 +138,10 @@ def set_review_mode(db: Database, reference: str | int, minutes: float) -> float
 
 
 def merge_devices(db: Database, reference: str | int, into: str | int) -> None:
-    """Two records are one device, such as a laptop's cable and its Wi-Fi. The second's settings stay."""
+    """Join two records of one device, such as a laptop's cable and its Wi-Fi. `into` keeps its settings."""
     with change(db):
-        source, target = find_device(db, reference), find_device(db, into)
+        source = find_device(db, reference)
+        target = find_device(db, into)
         if source == target:
             raise UserError("Those are the same device already.")
         db.execute("UPDATE addresses SET device_id = ? WHERE device_id = ?", [target, source])
@@ -141,20 +157,24 @@ def _apply_first_settings(db: Database, device_id: int) -> None:
     first = first_settings(load_settings(db), load_network(db))
     values: dict[str, object] = {"mode": first.mode}
     if first.is_held:
-        if not db.execute("SELECT 1 FROM profiles WHERE name = ?", [NEW_DEVICES_PROFILE]).fetchone():
+        if not profile_exists(db, NEW_DEVICES_PROFILE):
             add_profile(db, NEW_DEVICES_PROFILE, NEW_DEVICES_PRESET)
         values["profile_id"] = find_scope(db, NEW_DEVICES_PROFILE)
     db.table("devices").update(device_id, values)
 
 
 def _drop_overrides_on_move(db: Database, device_id: int, profile_id: int | None) -> None:
-    """A handed-down tablet must not keep its last owner's zone. Names-only is about the device, and stays."""
+    """Clear a device's own settings if it is moving to another profile.
+
+    A tablet that is handed down must not keep its last owner's zone. A filtered mode stays if the new profile
+    is filtered too, because names-only says what the device can do and not who owns it.
+    """
     db.execute(
         """UPDATE devices SET zone = NULL, floor = NULL, style = NULL, extra_until = 0, mode = CASE
-            WHEN mode != 'unfiltered' AND coalesce((SELECT filtered FROM profiles WHERE id = ?1), 1)
+            WHEN mode != ?3 AND coalesce((SELECT filtered FROM profiles WHERE id = ?1), 1)
             THEN mode END
         WHERE id = ?2 AND profile_id IS NOT ?1""",
-        [profile_id, device_id],
+        [profile_id, device_id, Mode.UNFILTERED],
     )
 
 
@@ -163,12 +183,15 @@ def _has_mac(db: Database, device_id: int) -> bool:
 
 
 def _attach(db: Database, device_id: int, address: str) -> None:
-    db.execute("REPLACE INTO addresses VALUES (?, ?, ?)", [address, device_id, bool(canonical_mac(address))])
+    """Make an address a device's newest, taking it from any device that had it."""
+    is_mac = bool(canonical_mac(address))
+    db.execute("REPLACE INTO addresses VALUES (?, ?, ?)", [address, device_id, is_mac])
 
 
 def _add(db: Database, address: str) -> int:
+    """Add a device that is named after an address, and return its id."""
     if db.table("devices").count >= MAX_DEVICES:
         raise UserError(f"There are {MAX_DEVICES} devices already. Remove some with `device forget`.")
-    # An earlier holder of the address may still bear it as its name.
+    # Names are unique, and an earlier holder of the address may still be named after it.
     db.execute("UPDATE devices SET name = 'device ' || id WHERE name = ?", [address])
     return int(db.execute("INSERT INTO devices (name) VALUES (?) RETURNING id", [address]).fetchone()[0])

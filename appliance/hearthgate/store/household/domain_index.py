@@ -1,6 +1,8 @@
-"""A list of domains on disk: sorted 64-bit hashes, searched in place, so opening one costs nothing.
+"""One list's domains on disk: an array of sorted 64-bit hashes, mapped into memory and searched in place.
 
-The chance that a name is wrongly taken for one of five million is about 1 in 10^12.
+An entry is 63 bits of a domain's hash, under a top bit that marks an *exception*: a domain that the list
+leaves out although a superdomain is listed. Opening an index reads only its exceptions. The chance that a
+domain is wrongly taken for one of five million is about 1 in 10^12.
 """
 
 import mmap
@@ -10,28 +12,38 @@ from pathlib import Path
 
 from xxhash import xxh3_64_intdigest
 
+ENTRY_BYTES = 8
 # Exceptions have this bit set, so they sort last and a list without any pays nothing for them.
-_EXCEPTION = 1 << 63
-_HASH = _EXCEPTION - 1
+_EXCEPTION_BIT = 1 << 63
+_HASH_MASK = _EXCEPTION_BIT - 1
 
 
 def index_entry(domain: str, is_exception: bool) -> int:
-    return xxh3_64_intdigest(domain.encode()) & _HASH | _EXCEPTION * is_exception
+    entry = xxh3_64_intdigest(domain.encode()) & _HASH_MASK
+    return entry | _EXCEPTION_BIT if is_exception else entry
 
 
 class DomainIndex:
+    """An open index. Its file must list at least one domain, and must never change."""
+
     def __init__(self, path: Path) -> None:
         with path.open("rb") as file:
             entries = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)).cast("Q")
-        listed = bisect_left(entries, _EXCEPTION)
-        self._listed, self._last = entries[:listed], listed - 1
-        self._excepted = frozenset(entries[listed:])
+        listed_count = bisect_left(entries, _EXCEPTION_BIT)
+        self._listed = entries[:listed_count]
+        self._last = listed_count - 1
+        self._exceptions = frozenset(entries[listed_count:])
 
     def covers(self, domains: Sequence[str]) -> bool:
+        """Whether a host, given with its superdomains, is listed and not excepted."""
         listed = self._listed
-        for domain in domains[-2::-1]:  # lists mostly name whole sites, and never a top-level domain
-            wanted = xxh3_64_intdigest(domain.encode()) & _HASH
+        # The shortest comes first, since lists mostly name whole sites. They never name a top-level domain.
+        for domain in domains[-2::-1]:
+            # This is `index_entry`, inlined because it runs for every lookup.
+            wanted = xxh3_64_intdigest(domain.encode()) & _HASH_MASK
+            # The search stops at the last entry, so its result is always a valid position.
             if listed[bisect_left(listed, wanted, 0, self._last)] == wanted:
-                excepted = self._excepted
-                return not excepted or excepted.isdisjoint(index_entry(each, True) for each in domains)
+                if not self._exceptions:
+                    return True
+                return self._exceptions.isdisjoint(index_entry(candidate, True) for candidate in domains)
         return False

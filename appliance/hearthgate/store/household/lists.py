@@ -1,10 +1,14 @@
-"""The lists that the household subscribes to, and the state of each."""
+"""The lists that the household subscribes to, and the state of each.
+
+`hearthgate.lists` fetches a list and compiles it into an index, which is a file that `domain_index` reads.
+"""
 
 import json
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from enum import StrEnum
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -13,19 +17,32 @@ from sqlite_utils import Database
 from hearthgate.errors import UserError
 from hearthgate.policy.domains import checked_name
 from hearthgate.store.database import change, state_dir_of, write_transaction
+from hearthgate.store.household.domain_index import ENTRY_BYTES
 
 REFRESH_SECONDS = 24 * 3600
 RETRY_SECONDS = 600
-# An index that nothing names may belong to an update that is about to commit.
+# An index that no list uses is kept this long, since it may belong to an update that is about to commit.
 _ORPHAN_SECONDS = 3600
+
+
+class ListKind(StrEnum):
+    """What happens to the domains on a list. The values are stored, and printed."""
+
+    BLOCK = "block"
+    NEVER_INTERCEPT = "never-intercept"
 
 
 @dataclass(frozen=True, slots=True)
 class Loaded:
+    """The last good copy of a list. The names of its fields are stored, as the keys of its JSON."""
+
     file: str
+    """The name of its index, in `index_folder`."""
     names: int
+    """How many domains it lists."""
     exceptions: int
     skipped: Mapping[str, int]
+    """How many entries were left out, by reason."""
 
     def __str__(self) -> str:
         skipped = ", ".join(f"{count:,} {reason}" for reason, count in self.skipped.items())
@@ -34,17 +51,23 @@ class Loaded:
 
 @dataclass(frozen=True, slots=True)
 class Subscription:
+    """A list, and how its fetches have gone. A failed fetch leaves the last good copy in force."""
+
     id: int
     title: str
     source: str
-    kind: str
-    """`block`, or `never-intercept`."""
+    """A URL, or the absolute path of a file."""
+    kind: ListKind
     loaded: Loaded | None
     updated: float | None
+    """When a fetch last succeeded."""
     attempted: float | None
+    """When a fetch was last tried. None makes the list due."""
     error: str | None
+    """Why the last fetch failed, if it did."""
 
     def is_due(self, now: float) -> bool:
+        """Whether to fetch it. An attempt far in the future counts as old, since a wrong clock dated it."""
         wait = RETRY_SECONDS if self.error else REFRESH_SECONDS
         return self.attempted is None or abs(now - self.attempted) >= wait
 
@@ -58,51 +81,64 @@ def is_remote(source: str) -> bool:
 
 
 def canonical_source(text: str) -> str:
+    """Return a URL as it is, and a file as an absolute path."""
     text = text.strip()
-    return text if is_remote(text) else str(Path(text.removeprefix("file://")).expanduser().resolve())
+    if is_remote(text):
+        return text
+    return str(Path(text.removeprefix("file://")).expanduser().resolve())
 
 
 def all_subscriptions(db: Database) -> list[Subscription]:
-    """A list whose index is lost, as after a restore, counts as never loaded, and so is due."""
-    folder, found = index_folder(state_dir_of(db)), []
+    """Return every list. One whose index is missing or cut short counts as not loaded."""
+    folder = index_folder(state_dir_of(db))
+    subscriptions = []
     for row in db.query("SELECT * FROM lists"):
-        loaded = row["loaded"] and Loaded(**json.loads(row["loaded"]))
-        if loaded and not _is_whole(folder / loaded.file, loaded):
-            loaded, row["attempted"] = None, row["error"] and row["attempted"]
+        loaded = Loaded(**json.loads(row["loaded"])) if row["loaded"] else None
+        if loaded and not _is_intact(folder / loaded.file, loaded):
+            loaded = None
+            # The list is due at once, unless its last fetch failed and it is waiting to retry.
+            if not row["error"]:
+                row["attempted"] = None
+        row["kind"] = ListKind(row["kind"])
         row["loaded"] = loaded
-        found.append(Subscription(**row))
-    return found
+        subscriptions.append(Subscription(**row))
+    return subscriptions
 
 
 def find_subscription(db: Database, reference: str) -> Subscription:
-    subscriptions, wanted = all_subscriptions(db), reference.strip().lower()
-    # A number comes first, since a title can be anything.
-    found = [each for each in subscriptions if wanted == str(each.id)] or [
-        each
-        for each in subscriptions
-        if wanted == each.title.lower() or canonical_source(reference) == each.source
+    """Return the list with this number, title or source. A number wins, since a title can be anything."""
+    subscriptions = all_subscriptions(db)
+    wanted = reference.strip().lower()
+    for subscription in subscriptions:
+        if wanted == str(subscription.id):
+            return subscription
+    matches = [
+        subscription
+        for subscription in subscriptions
+        if wanted == subscription.title.lower() or canonical_source(reference) == subscription.source
     ]
-    if len(found) > 1:
+    if not matches:
+        raise UserError(f"There is no list {reference!r}. `hearthgate list show` shows them all.")
+    if len(matches) > 1:
         raise UserError(
             f"Several lists are called {reference!r}. Give its number, from `hearthgate list show`."
         )
-    if found:
-        return found[0]
-    raise UserError(f"There is no list {reference!r}. `hearthgate list show` shows them all.")
+    return matches[0]
 
 
-def subscribe(db: Database, source: str, kind: str, title: str | None = None) -> int:
-    """Subscribing again changes the kind and the title, and keeps what was loaded."""
+def subscribe(db: Database, source: str, kind: ListKind | str, title: str | None = None) -> int:
+    """Add a list, without fetching it, and return its id.
+
+    Subscribing to a source again changes its kind, and its title if one is given, but keeps what was loaded.
+    """
+    if title:
+        title = checked_name(title)
+    values = {"title": title, "guess": _title_for(source), "source": source, "kind": ListKind(kind)}
     with change(db):
         row = db.execute(
             """INSERT INTO lists (title, source, kind) VALUES (coalesce(:title, :guess), :source, :kind)
             ON CONFLICT (source) DO UPDATE SET kind = :kind, title = coalesce(:title, title) RETURNING id""",
-            {
-                "title": title and checked_name(title),
-                "guess": _title_for(source),
-                "source": source,
-                "kind": kind,
-            },
+            values,
         ).fetchone()
     return int(row[0])
 
@@ -119,13 +155,14 @@ def request_refresh(db: Database) -> None:
 
 
 def record_success(db: Database, state_dir: Path, list_id: int, loaded: Loaded) -> None:
+    """Put a fresh copy of a list in force, and delete the old indexes that no list uses."""
     now = time.time()
     with change(db):
         db.execute(
             "UPDATE lists SET loaded = ?, updated = ?, attempted = ?, error = NULL WHERE id = ?",
             [json.dumps(asdict(loaded)), now, now, list_id],
         )
-    in_use = {each.loaded.file for each in all_subscriptions(db) if each.loaded}
+    in_use = {subscription.loaded.file for subscription in all_subscriptions(db) if subscription.loaded}
     for path in index_folder(state_dir).iterdir():
         if path.name not in in_use and now - path.stat().st_mtime > _ORPHAN_SECONDS:
             path.unlink(missing_ok=True)
@@ -140,10 +177,11 @@ def _title_for(source: str) -> str:
     if not is_remote(source):
         return Path(source).name
     with suppress(ValueError):
-        if (parts := urlsplit(source)).hostname:
+        parts = urlsplit(source)
+        if parts.hostname:
             return f"{parts.hostname}: {Path(parts.path).name}"
     raise UserError(f"{source!r} is not a web address.")
 
 
-def _is_whole(index: Path, loaded: Loaded) -> bool:
-    return index.exists() and index.stat().st_size == 8 * (loaded.names + loaded.exceptions)
+def _is_intact(index: Path, loaded: Loaded) -> bool:
+    return index.exists() and index.stat().st_size == ENTRY_BYTES * (loaded.names + loaded.exceptions)

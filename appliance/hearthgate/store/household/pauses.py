@@ -9,54 +9,63 @@ from hearthgate.errors import UserError
 from hearthgate.policy.schedule import extended
 from hearthgate.store.database import change
 from hearthgate.store.household.devices import lookup_device
-from hearthgate.store.household.profiles import find_profile
+from hearthgate.store.household.profiles import find_profile, profile_exists
 from hearthgate.store.household.snapshot import load_policy
 
-UNTIL_RESUMED = 2.0**37  # past the year 6000
+# A pause with no end is stored as one that ends after the year 6000.
+UNTIL_RESUMED = 2.0**37
 
 
 class Who(NamedTuple):
+    """The devices that a pause or extra time is for. There is always at least one."""
+
     name: str
+    """What the parent called them: a device or a profile."""
     device_ids: list[int]
 
 
 def devices_of(db: Database, reference: str) -> Who:
-    """The device with this name or address, or else the devices of the profile with this name."""
-    if (device_id := lookup_device(db, reference)) is not None:
+    """Return the device with this name or address, or else the devices of the profile with this name."""
+    device_id = lookup_device(db, reference)
+    if device_id is not None:
         return Who(reference, [device_id])
-    if not db.execute("SELECT 1 FROM profiles WHERE name = ?", [reference.strip()]).fetchone():
+    if not profile_exists(db, reference.strip()):
         raise UserError(f"There is no device or profile {reference!r}.")
     return devices_of_profile(db, reference)
 
 
 def devices_of_profile(db: Database, name: str) -> Who:
-    ids = [
-        row[0] for row in db.execute("SELECT id FROM devices WHERE profile_id = ?", [find_profile(db, name)])
-    ]
-    if not ids:
+    rows = db.execute("SELECT id FROM devices WHERE profile_id = ?", [find_profile(db, name)])
+    device_ids = [device_id for (device_id,) in rows]
+    if not device_ids:
         raise UserError(f"{name} has no devices.")
-    return Who(name, ids)
+    return Who(name, device_ids)
 
 
 def pause(db: Database, who: Who, seconds: float | None = None) -> None:
-    _set(db, who, "paused_until = ?, extra_until = 0", time.time() + seconds if seconds else UNTIL_RESUMED)
+    """Cut devices off for a while, or until they are resumed. This cancels their extra time."""
+    until = time.time() + seconds if seconds else UNTIL_RESUMED
+    _update_devices(db, who, {"paused_until": until, "extra_until": 0})
 
 
 def resume(db: Database, who: Who) -> None:
-    _set(db, who, "paused_until = ?", 0)
+    _update_devices(db, who, {"paused_until": 0})
 
 
 def grant_extra_time(db: Database, who: Who, seconds: float) -> float:
-    """Lift the schedule, and any pause, for a while. Returns when that ends."""
+    """Lift the schedule, and any pause, for a while. Return when that ends for the last device in `who`."""
     with change(db):
-        policy, now = load_policy(db), time.time()
-        for device in (policy.devices[each] for each in who.device_ids):
+        policy = load_policy(db)
+        now = time.time()
+        for device_id in who.device_ids:
+            device = policy.devices[device_id]
             until = extended(device.extra_until, seconds, device.profile.windows, now, policy.time_zone)
-            db.execute("UPDATE devices SET extra_until = ? WHERE id = ?", [until, device.id])
+            db.execute("UPDATE devices SET extra_until = ? WHERE id = ?", [until, device_id])
     return until
 
 
-def _set(db: Database, who: Who, assignments: str, until: float) -> None:
+def _update_devices(db: Database, who: Who, values: dict[str, float]) -> None:
+    assignments = ", ".join(f"{column} = ?" for column in values)
     with change(db):
         for device_id in who.device_ids:
-            db.execute(f"UPDATE devices SET {assignments} WHERE id = ?", [until, device_id])
+            db.execute(f"UPDATE devices SET {assignments} WHERE id = ?", [*values.values(), device_id])

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable, Mapping
 from datetime import time
+from enum import StrEnum
 from typing import Any
 
 from sqlite_utils import Database
@@ -10,27 +11,49 @@ from sqlite_utils import Database
 from hearthgate.errors import UserError
 from hearthgate.policy.catalogue import SERVICES
 from hearthgate.policy.domains import checked_name
+from hearthgate.policy.household import Style, YouTube
 from hearthgate.policy.schedule import Period
+from hearthgate.policy.zones import Zone
 from hearthgate.store.database import change
+
+# The `zone` column of a profile or a device holds a zone, or this.
+AUTOMATIC_ZONE = "auto"
 
 _TEEN = {
     "filtered": True,
-    "zone": "auto",
-    "floor": "trusted",
+    "zone": AUTOMATIC_ZONE,
+    "floor": Zone.TRUSTED,
     "safe_search": True,
-    "youtube": "off",
-    "style": "badge",
+    "youtube": YouTube.OFF,
+    "style": Style.BADGE,
 }
+_CHILD = _TEEN | {"floor": Zone.NEUTRAL, "youtube": YouTube.MODERATE}
 PRESETS: dict[str, dict[str, Any]] = {
-    "young-child": _TEEN | {"zone": "untrusted", "floor": "neutral", "youtube": "strict", "style": "quiet"},
-    "child": _TEEN | {"floor": "neutral", "youtube": "moderate"},
+    "young-child": _CHILD | {"zone": Zone.UNTRUSTED, "youtube": YouTube.STRICT, "style": Style.QUIET},
+    "child": _CHILD,
     "teen": _TEEN,
     "adult": _TEEN | {"filtered": False, "safe_search": False},
 }
-_BLOCKED_BY_PRESET = {"young-child": ["vpn"], "child": ["vpn"]}
+"""The columns that a new profile starts with."""
+_SERVICES_BLOCKED_BY_PRESET = {"young-child": ["vpn"], "child": ["vpn"]}
+
+
+class Treatment(StrEnum):
+    """What is done with a service, such as Roblox. The values are stored, and printed."""
+
+    ALLOW = "allow"
+    """It is filtered like any other site. This is the default."""
+    BLOCK = "block"
+    EXEMPT = "exempt"
+    """Its TLS is tunnelled, so its app works but its pictures are not scanned."""
+
+
+def profile_exists(db: Database, name: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM profiles WHERE name = ?", [name]).fetchone())
 
 
 def find_profile(db: Database, name: str) -> int:
+    """Return the id of the profile with this name, or raise `UserError`."""
     row = db.execute("SELECT id FROM profiles WHERE name = ?", [name.strip()]).fetchone()
     if row is None:
         raise UserError(f"There is no profile {name!r}. `hearthgate profile list` shows them all.")
@@ -38,7 +61,7 @@ def find_profile(db: Database, name: str) -> int:
 
 
 def find_scope(db: Database, profile: str | None) -> int | None:
-    """A profile's id, or None for everyone."""
+    """Return the id of the named profile, or None, which means everyone, if no name is given."""
     return find_profile(db, profile) if profile else None
 
 
@@ -48,11 +71,12 @@ def add_profile(db: Database, name: str, preset: str) -> int:
             db.table("profiles").insert({"name": checked_name(name), **PRESETS[preset]})
         except sqlite3.IntegrityError:
             raise UserError(f"There is already a profile called {name!r}.") from None
-        treat_services(db, name, _BLOCKED_BY_PRESET.get(preset, ()), "block")
+        treat_services(db, name, _SERVICES_BLOCKED_BY_PRESET.get(preset, ()), Treatment.BLOCK)
         return find_profile(db, name)
 
 
 def update_profile(db: Database, name: str, values: Mapping[str, Any]) -> None:
+    """Set columns of a profile."""
     if "name" in values:
         values = {**values, "name": checked_name(values["name"])}
     with change(db):
@@ -73,7 +97,7 @@ def remove_profile(db: Database, name: str) -> None:
 def set_windows(
     db: Database, name: str, period: Period, days: Iterable[int], hours: tuple[time, time] | None
 ) -> None:
-    """Set a period's hours on these days, or clear them."""
+    """Set when a period starts and ends on these weekdays. With no `hours`, clear it on those days."""
     if hours and hours[0] == hours[1]:
         raise UserError(f"The {period} would start and end at the same time.")
     with change(db):
@@ -81,33 +105,38 @@ def set_windows(
             key = [find_profile(db, name), period, day]
             db.execute("DELETE FROM windows WHERE profile_id = ? AND period = ? AND weekday = ?", key)
             if hours:
-                db.execute(
-                    "INSERT INTO windows VALUES (?, ?, ?, ?, ?)", [*key, *(f"{at:%H:%M}" for at in hours)]
-                )
+                start, end = hours
+                row = [*key, f"{start:%H:%M}", f"{end:%H:%M}"]
+                db.execute("INSERT INTO windows VALUES (?, ?, ?, ?, ?)", row)
 
 
-def treat_services(db: Database, profile: str | None, names: Iterable[str], treatment: str) -> None:
-    """`block`, `exempt` or `allow` them. A profile's treatment beats everyone's."""
+def treat_services(
+    db: Database, profile: str | None, names: Iterable[str], treatment: Treatment | str
+) -> None:
+    """Set the treatment of some services, given by name or title, for one profile or for everyone."""
     with change(db):
         for name in names:
             key = [find_scope(db, profile), _service_name(name)]
             db.execute("DELETE FROM services WHERE profile_id IS ? AND service = ?", key)
-            db.execute("INSERT INTO services VALUES (?, ?, ?)", [*key, treatment])
+            db.execute("INSERT INTO services VALUES (?, ?, ?)", [*key, Treatment(treatment)])
 
 
-def service_treatments(db: Database, profile_id: int | None) -> dict[str, str]:
-    query = "SELECT service, treatment FROM services WHERE profile_id IS NULL OR profile_id = ?"
-    return dict(db.execute(f"{query} ORDER BY profile_id", [profile_id]).fetchall())
+def service_treatments(db: Database, profile_id: int | None) -> dict[str, Treatment]:
+    """Return the treatments that have been set, by service. A profile's own overrides everyone's."""
+    # NULL sorts first, so the profile's rows overwrite everyone's.
+    query = """SELECT service, treatment FROM services WHERE profile_id IS NULL OR profile_id = ?
+        ORDER BY profile_id"""
+    return {service: Treatment(treatment) for service, treatment in db.execute(query, [profile_id])}
 
 
 def switch_list(db: Database, profile: str, list_id: int, on: bool) -> None:
+    """Switch a subscribed list on or off for one profile. Every list starts on."""
     with change(db):
-        statement = (
-            "DELETE FROM lists_off WHERE profile_id = ? AND list_id = ?"
-            if on
-            else "REPLACE INTO lists_off VALUES (?, ?)"
-        )
-        db.execute(statement, [find_profile(db, profile), list_id])
+        key = [find_profile(db, profile), list_id]
+        if on:
+            db.execute("DELETE FROM lists_off WHERE profile_id = ? AND list_id = ?", key)
+        else:
+            db.execute("REPLACE INTO lists_off VALUES (?, ?)", key)
 
 
 def _service_name(text: str) -> str:

@@ -25,33 +25,44 @@ def add_rule(
     seconds: float | None = None,
     zone: Zone | None = None,
 ) -> Rule:
-    """Replaces a rule that it contradicts. One for a time only covers a lasting one, which then returns."""
-    if (kind is RuleKind.ZONE) != (zone is not None):
+    """Add a rule for one profile or for everyone. With `seconds`, the rule is temporary.
+
+    It replaces the rules of the same or the opposite kind for that domain and scope. A temporary rule
+    replaces only temporary ones: it overrides a permanent rule until it expires.
+    """
+    is_zone_rule = kind is RuleKind.ZONE
+    if is_zone_rule != (zone is not None):
         raise UserError("A zone rule needs a zone, and no other rule takes one.")
-    domain, now = domain_from_input(site), time.time()
-    _insist_on_a_site(site.strip().lower())
+    domain = domain_from_input(site)
+    _reject_bare_word(site.strip().lower())
     if kind is RuleKind.BLOCK and domain == BOX_DOMAIN:
         raise UserError("The box itself cannot be blocked, or nobody could ask a parent.")
     # Someone who writes the www means the site, which may answer without it too.
     if domain.startswith("www.") and site_of(domain) != domain:
         domain = domain.removeprefix("www.")
+    now = time.time()
     expires = now + seconds if seconds else None
     with change(db):
         profile_id = find_scope(db, profile)
-        db.execute(
-            """DELETE FROM rules WHERE expires < ? OR
-            (domain = ? AND profile_id IS ? AND kind IN (?, ?) AND (? IS NULL OR expires IS NOT NULL))""",
-            [now, domain, profile_id, kind, _OPPOSITE.get(kind), expires],
-        )
-        values = [kind, domain, profile_id, zone, expires]
-        rule_id = db.execute(
-            "INSERT INTO rules VALUES (NULL, ?, ?, ?, ?, ?) RETURNING id", values
-        ).fetchone()[0]
+        delete_expired_rules(db, now)
+        replaced = "domain = ? AND profile_id IS ? AND kind IN (?, ?)"
+        if expires is not None:
+            replaced += " AND expires IS NOT NULL"
+        db.execute(f"DELETE FROM rules WHERE {replaced}", [domain, profile_id, kind, _OPPOSITE.get(kind)])
+        statement = "INSERT INTO rules VALUES (NULL, ?, ?, ?, ?, ?) RETURNING id"
+        (rule_id,) = db.execute(statement, [kind, domain, profile_id, zone, expires]).fetchone()
     return Rule(rule_id, kind, domain, profile_id, zone, expires)
 
 
-def _insist_on_a_site(text: str) -> None:
-    """A rule for `roblox` would be taken, and match nothing. One for `xxx` is meant for all of .xxx."""
+def delete_expired_rules(db: Database, now: float) -> None:
+    db.execute("DELETE FROM rules WHERE expires < ?", [now])
+
+
+def _reject_bare_word(text: str) -> None:
+    """Raise `UserError` for a word such as `roblox`, since a rule for it would match nothing.
+
+    A top-level domain is accepted: a rule for `xxx` is meant for all of .xxx.
+    """
     if text in SERVICES:
         domain = SERVICES[text].domains[0]
         raise UserError(f"{text} is a service. Choose it under Services, or give a domain such as {domain}.")
@@ -60,9 +71,10 @@ def _insist_on_a_site(text: str) -> None:
 
 
 def remove_rules(db: Database, reference: str) -> int:
-    """Remove the rule with this number, or all those for a domain. Returns how many."""
+    """Remove the rule with this number, or all the rules for a domain, and return how many there were."""
     if reference.strip().isdecimal():
-        condition, value = "CAST(id AS TEXT) = ?1", reference.strip()
+        value = reference.strip()
+        condition = "CAST(id AS TEXT) = ?1"
     else:
         value = domain_from_input(reference)
         condition = "?1 IN (domain, 'www.' || domain)"
@@ -74,10 +86,7 @@ def remove_rules(db: Database, reference: str) -> int:
 
 
 def current_rules(db: Database, now: float) -> list[dict[str, Any]]:
-    return list(
-        db.query(
-            """SELECT rules.id, kind, domain, rules.zone, name AS profile, expires FROM rules
-            LEFT JOIN profiles ON profiles.id = profile_id WHERE coalesce(expires > ?, 1) ORDER BY domain""",
-            [now],
-        )
-    )
+    """Return a row for each rule that has not expired, with its profile's name, in order of domain."""
+    query = """SELECT rules.id, kind, domain, rules.zone, name AS profile, expires FROM rules
+        LEFT JOIN profiles ON profiles.id = profile_id WHERE expires IS NULL OR expires > ? ORDER BY domain"""
+    return list(db.query(query, [now]))

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import time
-from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -28,23 +27,21 @@ from hearthgate.policy.zones import Zone
 from hearthgate.store.database import revision, state_dir_of, write_transaction
 from hearthgate.store.household.devices import observe_device
 from hearthgate.store.household.domain_index import DomainIndex
-from hearthgate.store.household.lists import all_subscriptions, index_folder
+from hearthgate.store.household.lists import ListKind, all_subscriptions, index_folder
 from hearthgate.store.household.network import load_network
-from hearthgate.store.household.profiles import service_treatments
+from hearthgate.store.household.profiles import AUTOMATIC_ZONE, Treatment, service_treatments
 from hearthgate.store.household.settings import load_restore_id, load_settings
 
 Row = Mapping[str, Any]
 
 
 def load_policy(db: Database) -> Policy:
+    """Read the settings in one transaction, so that the snapshot holds all of a change or none of it."""
     with db.atomic():
-        settings, profiles = load_settings(db), _profiles(db)
+        settings = load_settings(db)
+        profiles = _profiles(db)
         addresses = _grouped(db.query("SELECT * FROM addresses ORDER BY is_mac, rowid"), "device_id")
-        # A profile's rule beats everyone's, and one for a time beats one for good.
-        rules = _grouped(
-            db.query("SELECT * FROM rules ORDER BY profile_id IS NULL, expires IS NULL"), "domain"
-        )
-        lists = _lists(db, state_dir_of(db))
+        lists = _lists(db)
         return Policy(
             revision=revision(db),
             settings=settings,
@@ -55,16 +52,16 @@ def load_policy(db: Database) -> Policy:
             no_profile=profiles[None],
             devices=_devices(db, profiles, addresses),
             device_ids={row["address"]: row["device_id"] for rows in addresses.values() for row in rows},
-            rules={domain: tuple(map(_rule, rows)) for domain, rows in rules.items()},
+            rules=_rules(db),
             sites={site: SiteVerdict(*until) for site, *until in db.execute("SELECT * FROM site_verdicts")},
             fine_pictures=frozenset(row[0] for row in db.execute("SELECT id FROM fine_pictures")),
-            blocklists=tuple(lists["block"]),
-            exempt_lists=tuple(lists["never-intercept"]),
+            blocklists=tuple(lists[ListKind.BLOCK]),
+            exempt_lists=tuple(lists[ListKind.NEVER_INTERCEPT]),
         )
 
 
 def policy_on_arrival(db: Database, address: str) -> Policy:
-    """As it would be if a new device appeared at this address. Nothing is kept."""
+    """Return the policy as it would be if a new device appeared at this address. Nothing is stored."""
     with write_transaction(db):
         observe_device(db, address, None)
         policy = load_policy(db)
@@ -80,18 +77,14 @@ def _grouped(rows: Iterable[Row], column: str) -> defaultdict[Any, list[Row]]:
 
 
 def _profiles(db: Database) -> dict[int | None, Profile]:
-    windows, lists_off = (
-        _grouped(db.query(f"SELECT * FROM {name}"), "profile_id") for name in ("windows", "lists_off")
+    """Return the profiles by id. The one under None is for the devices that belong to nobody."""
+    windows = _grouped(db.query("SELECT * FROM windows"), "profile_id")
+    lists_off = _grouped(db.query("SELECT * FROM lists_off"), "profile_id")
+    no_profile = Profile(
+        blocked_services=_services(db, None, Treatment.BLOCK),
+        exempt_services=_services(db, None, Treatment.EXEMPT),
     )
-
-    def treated(profile_id: int | None, treatment: str) -> frozenset[str]:
-        return frozenset(
-            name for name, given in service_treatments(db, profile_id).items() if given == treatment
-        )
-
-    profiles: dict[int | None, Profile] = {
-        None: Profile(blocked_services=treated(None, "block"), exempt_services=treated(None, "exempt"))
-    }
+    profiles: dict[int | None, Profile] = {None: no_profile}
     for row in db.query("SELECT * FROM profiles"):
         profiles[row["id"]] = Profile(
             id=row["id"],
@@ -103,12 +96,17 @@ def _profiles(db: Database) -> dict[int | None, Profile]:
             youtube=YouTube(row["youtube"]),
             style=Style(row["style"]),
             video=Video(row["video"]),
-            blocked_services=treated(row["id"], "block"),
-            exempt_services=treated(row["id"], "exempt"),
-            lists_off=frozenset(each["list_id"] for each in lists_off[row["id"]]),
+            blocked_services=_services(db, row["id"], Treatment.BLOCK),
+            exempt_services=_services(db, row["id"], Treatment.EXEMPT),
+            lists_off=frozenset(off["list_id"] for off in lists_off[row["id"]]),
             windows=tuple(sorted(map(_window, windows[row["id"]]))),
         )
     return profiles
+
+
+def _services(db: Database, profile_id: int | None, wanted: Treatment) -> frozenset[str]:
+    treatments = service_treatments(db, profile_id)
+    return frozenset(service for service, treatment in treatments.items() if treatment is wanted)
 
 
 def _devices(
@@ -122,16 +120,18 @@ def _devices(
 
 
 def _device(row: Row, profile: Profile, addresses: list[Row]) -> Device:
+    """Build a device. It inherits each setting whose column is null from its profile."""
+    inherited_mode = Mode.PICTURES if profile.filtered else Mode.UNFILTERED
     return Device(
         id=row["id"],
         name=row["name"],
-        addresses=tuple(each["address"] for each in addresses),
-        has_mac=any(each["is_mac"] for each in addresses),
+        addresses=tuple(address["address"] for address in addresses),
+        has_mac=any(address["is_mac"] for address in addresses),
         profile=profile,
-        mode=Mode(row["mode"] or (Mode.PICTURES if profile.filtered else Mode.UNFILTERED)),
+        mode=Mode(row["mode"]) if row["mode"] else inherited_mode,
         fixed_zone=_fixed_zone(row["zone"]) if row["zone"] else profile.fixed_zone,
-        floor=Zone(row["floor"] or profile.floor),
-        style=Style(row["style"] or profile.style),
+        floor=Zone(row["floor"]) if row["floor"] else profile.floor,
+        style=Style(row["style"]) if row["style"] else profile.style,
         waiting=bool(row["waiting"]),
         enrolled=bool(row["enrolled"]),
         review_until=row["review_until"],
@@ -141,23 +141,32 @@ def _device(row: Row, profile: Profile, addresses: list[Row]) -> Device:
 
 
 def _fixed_zone(setting: str) -> Zone | None:
-    return None if setting == "auto" else Zone(setting)
+    return None if setting == AUTOMATIC_ZONE else Zone(setting)
 
 
 def _window(row: Row) -> Window:
-    return Window(
-        Period(row["period"]), row["weekday"], *map(time.fromisoformat, (row["starts"], row["ends"]))
-    )
+    start = time.fromisoformat(row["starts"])
+    end = time.fromisoformat(row["ends"])
+    return Window(Period(row["period"]), row["weekday"], start, end)
+
+
+def _rules(db: Database) -> dict[str, tuple[Rule, ...]]:
+    """Return each domain's rules: a profile's before everyone's, and temporary before permanent."""
+    ordered = db.query("SELECT * FROM rules ORDER BY profile_id IS NULL, expires IS NULL")
+    return {domain: tuple(map(_rule, rows)) for domain, rows in _grouped(ordered, "domain").items()}
 
 
 def _rule(row: Row) -> Rule:
-    return Rule(**{**row, "kind": RuleKind(row["kind"]), "zone": row["zone"] and Zone(row["zone"])})
+    zone = Zone(row["zone"]) if row["zone"] else None
+    return Rule(row["id"], RuleKind(row["kind"]), row["domain"], row["profile_id"], zone, row["expires"])
 
 
-def _lists(db: Database, state_dir: Path) -> defaultdict[str, list[DomainList]]:
+def _lists(db: Database) -> defaultdict[ListKind, list[DomainList]]:
+    """Open the index of each list that has loaded."""
+    folder = index_folder(state_dir_of(db))
     lists = defaultdict(list)
-    for each in all_subscriptions(db):
-        if each.loaded:
-            index = DomainIndex(index_folder(state_dir) / each.loaded.file)
-            lists[each.kind].append(DomainList(each.id, each.title, index))
+    for subscription in all_subscriptions(db):
+        if subscription.loaded:
+            index = DomainIndex(folder / subscription.loaded.file)
+            lists[subscription.kind].append(DomainList(subscription.id, subscription.title, index))
     return lists

@@ -1,4 +1,4 @@
-"""Where each automatic device stands, so that a restart loses no zone."""
+"""Where each device's automatic zone stands, stored so that a restart loses no zone."""
 
 import json
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ def load_zone_states(db: Database) -> dict[int, ZoneState]:
             zone=Zone(row["zone"]),
             since=row["since"],
             why=row["why"],
-            recent=tuple(CountedPicture(*verdict) for verdict in json.loads(row["recent"])),
+            recent=tuple(CountedPicture(*fields) for fields in json.loads(row["recent"])),
             seen_in_zone=row["seen_in_zone"],
         )
         for row in db.table("zone_states").rows
@@ -23,6 +23,7 @@ def load_zone_states(db: Database) -> dict[int, ZoneState]:
 
 
 def save_zone_states(db: Database, states: Mapping[int, ZoneState]) -> None:
+    """Store states by device id. They are no part of the `Policy`, so the revision stays as it is."""
     with write_transaction(db):
         # Selecting from devices skips one that was forgotten in the meantime.
         db.conn.executemany(

@@ -1,4 +1,7 @@
-"""The categories that a parent has named, with their examples. They are settings."""
+"""The custom categories that a parent has taught, with their examples.
+
+Nothing here raises the revision, because a category has no effect until the next training.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,6 +10,7 @@ from sqlite_utils import Database
 
 from hearthgate.errors import UserError
 from hearthgate.policy.domains import MAX_NAME_LENGTH
+from hearthgate.policy.site_scores import SiteRating
 from hearthgate.store.database import state_dir_of, write_transaction
 from hearthgate.store.learning.embeddings import StoredEmbedding, cluster_members
 
@@ -15,66 +19,68 @@ MAX_EXAMPLES = 100
 
 
 class TrainingSet(NamedTuple):
-    """A category as it was taught, with its examples for one model, the latest first."""
+    """A category as it was taught, with its examples for one model. The fields' names are keys in JSON."""
 
     name: str
     unwanted: bool
+    """True for a block category, and false for an allow category."""
     everywhere: bool
+    """It acts on every site, and not only on `sites`. A block category always does."""
     sites: list[str]
+    """Where its examples came from."""
     examples: dict[str, bytes]
+    """Embeddings by picture id, the latest first."""
 
 
 def teach(
     db: Database, name: str, examples: Sequence[StoredEmbedding], *, unwanted: bool, everywhere: bool
 ) -> int:
-    """Add to a category, which is made if it is new. Returns how many of the examples it can use."""
+    """Add examples to a category, which is made if it is new, and return how many were added.
+
+    A category keeps its latest `MAX_EXAMPLES`. An allow category takes no picture that is protected or comes
+    from an adult site. `everywhere` can widen a category, but never narrows one.
+    """
     name = name.strip()
     if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
         raise UserError(f"A category needs a name of at most {MAX_NAME_LENGTH} characters.")
-    usable = [each for each in examples if unwanted or not (each.protected or each.text == "adult")]
+    usable = [example for example in examples if unwanted or _may_be_allowed(example)]
     if not usable:
         raise UserError("What is surely explicit, or comes from an adult site, cannot be taught as fine.")
+    latest = usable[-MAX_EXAMPLES:]
     with write_transaction(db):
-        db.execute("INSERT OR IGNORE INTO categories VALUES (?, ?, ?)", [name, unwanted, unwanted])
-        if db["categories"].count > MAX_CATEGORIES:
-            raise UserError(f"There can be {MAX_CATEGORIES} categories at most. Remove one first.")
-        if db.execute("SELECT unwanted FROM categories WHERE name = ?", [name]).fetchone()[0] != unwanted:
-            raise UserError(f"{name} is already marked {'fine' if unwanted else 'unwanted'}.")
+        _ensure_category(db, name, unwanted)
         if everywhere:
             widen(db, name, True)
-        db.conn.executemany(
-            "REPLACE INTO examples VALUES (?, ?, ?, ?, ?)",
-            [(name, each.picture, each.model, each.site, each.embedding) for each in usable[-MAX_EXAMPLES:]],
-        )
-        db.execute(
-            """DELETE FROM examples WHERE rowid IN
-            (SELECT rowid FROM examples WHERE category = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)""",
-            [name, MAX_EXAMPLES],
-        )
-    return min(len(usable), MAX_EXAMPLES)
+        _add_examples(db, name, latest)
+    return len(latest)
 
 
 def name_cluster(
     db: Database, model: str, cluster: int, name: str, *, unwanted: bool, everywhere: bool
 ) -> int:
-    if not (members := cluster_members(state_dir_of(db), model, cluster)):
+    """Teach a category from a cluster's most typical pictures, and return how many were added."""
+    members = cluster_members(state_dir_of(db), model, cluster)
+    if not members:
         raise UserError(f"There is no cluster {cluster}. The pictures may have been grouped again since.")
     return teach(db, name, members, unwanted=unwanted, everywhere=everywhere)
 
 
 def widen(db: Database, name: str, everywhere: bool) -> None:
-    _change_one(db, name, "UPDATE categories SET everywhere = unwanted OR ? WHERE name = ?", everywhere)
+    """Let an allow category act on every site, or only on its examples'. A block category stays as it is."""
+    _write_category(db, name, "UPDATE categories SET everywhere = unwanted OR ? WHERE name = ?", everywhere)
 
 
 def remove_category(db: Database, name: str) -> None:
-    _change_one(db, name, "DELETE FROM categories WHERE name = ?")
+    _write_category(db, name, "DELETE FROM categories WHERE name = ?")
 
 
 def load_training_sets(db: Database, model: str) -> list[TrainingSet]:
+    """Return every category, the oldest first. One that was taught under another model has no examples."""
+    query = """SELECT picture, site, embedding FROM examples WHERE category = ? AND model = ?
+        ORDER BY rowid DESC"""
     training_sets = []
     for name, unwanted, everywhere in db.execute("SELECT * FROM categories ORDER BY rowid").fetchall():
-        query = "SELECT picture, site, embedding FROM examples WHERE category = ? AND model = ?"
-        rows = db.execute(f"{query} ORDER BY rowid DESC", [name, model]).fetchall()
+        rows = db.execute(query, [name, model]).fetchall()
         sites = sorted({site for _, site, _ in rows if site})
         examples = {picture: embedding for picture, _, embedding in rows}
         training_sets.append(TrainingSet(name, bool(unwanted), bool(everywhere), sites, examples))
@@ -82,10 +88,43 @@ def load_training_sets(db: Database, model: str) -> list[TrainingSet]:
 
 
 def describe_categories(db: Database, model: str) -> list[dict[str, Any]]:
-    return [each._asdict() | {"examples": len(each.examples)} for each in load_training_sets(db, model)]
+    """Return the fields of each `TrainingSet`, with a count in place of its examples."""
+    return [
+        training_set._asdict() | {"examples": len(training_set.examples)}
+        for training_set in load_training_sets(db, model)
+    ]
 
 
-def _change_one(db: Database, name: str, statement: str, *values: object) -> None:
+def _may_be_allowed(example: StoredEmbedding) -> bool:
+    return not example.protected and example.text != SiteRating.ADULT
+
+
+def _ensure_category(db: Database, name: str, unwanted: bool) -> None:
+    """Make a category if it is new. Raises `UserError` if there is no room, or it is of the other kind."""
+    db.execute(
+        "INSERT OR IGNORE INTO categories (name, unwanted, everywhere) VALUES (?1, ?2, ?2)", [name, unwanted]
+    )
+    if db["categories"].count > MAX_CATEGORIES:
+        raise UserError(f"There can be {MAX_CATEGORIES} categories at most. Remove one first.")
+    (was_unwanted,) = db.execute("SELECT unwanted FROM categories WHERE name = ?", [name]).fetchone()
+    if was_unwanted != unwanted:
+        raise UserError(f"{name} is already marked {'unwanted' if was_unwanted else 'fine'}.")
+
+
+def _add_examples(db: Database, name: str, examples: Sequence[StoredEmbedding]) -> None:
+    db.conn.executemany(
+        "REPLACE INTO examples VALUES (?, ?, ?, ?, ?)",
+        [(name, example.picture, example.model, example.site, example.embedding) for example in examples],
+    )
+    db.execute(
+        """DELETE FROM examples WHERE rowid IN
+        (SELECT rowid FROM examples WHERE category = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)""",
+        [name, MAX_EXAMPLES],
+    )
+
+
+def _write_category(db: Database, name: str, statement: str, *values: object) -> None:
+    """Run a statement whose last parameter is a category's name, which must exist."""
     with write_transaction(db):
         if not db.execute(statement, [*values, name]).rowcount:
             raise UserError(f"No category is called {name!r}.")

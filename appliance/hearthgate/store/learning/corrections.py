@@ -1,4 +1,4 @@
-"""Pictures that a parent has said were fine: at once by their hash, and as examples to train on."""
+"""Pictures that a parent has said were fine. Each passes at once by its hash, and becomes an example."""
 
 import re
 import time

@@ -1,4 +1,4 @@
-"""The embeddings of pictures that went by, and their clusters. They are history, and go with it."""
+"""The embeddings of pictures that went by, and their clusters. They are cleared with the history."""
 
 import time
 from collections import defaultdict
@@ -7,20 +7,25 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+from hearthgate.policy.site_scores import SiteRating
 from hearthgate.store.database import open_activity, write_transaction
 
 MAX_EMBEDDINGS = 10_000
 
 
 class StoredEmbedding(NamedTuple):
+    """All that is kept of a picture. The fields are the columns of `embeddings`, in their order."""
+
     picture: str
     model: str
     site: str
-    text: str | None
-    """`adult` or `clean`, if the site's words left no doubt."""
+    """The site of the page that showed it. It is empty for a file that was given no site."""
+    text: SiteRating | None
+    """Adult or clean, if the site's words left no doubt."""
     score: float
-    """The model's own."""
+    """The model's score, before any custom category."""
     protected: bool
+    """The model is so sure that the picture is unsafe that no allow category may clear it."""
     time: float
     embedding: bytes
 
@@ -30,11 +35,20 @@ class ClusterMember(NamedTuple):
 
     picture: str
     site: str
-    text: str | None
+    text: SiteRating | None
     score: float
 
 
+class ClusterAssignment(NamedTuple):
+    """Where clustering has put a picture."""
+
+    cluster: int
+    similarity: float
+    """How like the cluster's centre the picture is."""
+
+
 def save_embeddings(state_dir: Path, batch: Iterable[StoredEmbedding], kept_seconds: float) -> None:
+    """Store a batch, and drop the embeddings that are too old or too many."""
     with closing(open_activity(state_dir)) as db, write_transaction(db):
         db.conn.executemany("INSERT OR IGNORE INTO embeddings VALUES (?, ?, ?, ?, ?, ?, ?, ?)", batch)
         db.execute(
@@ -49,24 +63,25 @@ def load_embeddings(state_dir: Path, model: str) -> list[StoredEmbedding]:
 
 
 def embeddings_of(state_dir: Path, picture: str) -> list[StoredEmbedding]:
-    """One for each model that has seen it."""
+    """Return a picture's embeddings: one for each model that has seen it."""
     return _load(state_dir, "WHERE picture = ?", picture)
 
 
 def cluster_members(state_dir: Path, model: str, cluster: int) -> list[StoredEmbedding]:
+    """Return a cluster's embeddings. The most typical are last, which is the end that `teach` keeps."""
     clause = "JOIN clusters USING (picture, model) WHERE model = ? AND cluster = ? ORDER BY likeness"
     return _load(state_dir, clause, model, cluster)
 
 
-def save_clusters(state_dir: Path, model: str, members: Mapping[str, tuple[int, float]]) -> None:
-    """Each picture's cluster, and its likeness to that cluster's centre."""
+def save_clusters(state_dir: Path, model: str, assignments: Mapping[str, ClusterAssignment]) -> None:
+    """Replace all clusters, given each picture's assignment."""
+    # Selecting from embeddings skips a picture that was dropped while the clustering ran.
+    statement = """INSERT INTO clusters SELECT picture, model, ?, ? FROM embeddings
+        WHERE picture = ? AND model = ?"""
+    rows = [(cluster, similarity, picture, model) for picture, (cluster, similarity) in assignments.items()]
     with closing(open_activity(state_dir)) as db, write_transaction(db):
         db.execute("DELETE FROM clusters")
-        db.conn.executemany(
-            "INSERT INTO clusters SELECT picture, model, ?, ? FROM embeddings "
-            "WHERE picture = ? AND model = ?",
-            [(*place, picture, model) for picture, place in members.items()],
-        )
+        db.conn.executemany(statement, rows)
 
 
 def load_clusters(state_dir: Path, model: str) -> dict[int, list[ClusterMember]]:
@@ -75,14 +90,19 @@ def load_clusters(state_dir: Path, model: str) -> dict[int, list[ClusterMember]]
         USING (picture, model) WHERE model = ? ORDER BY cluster, likeness DESC"""
     clusters = defaultdict(list)
     with closing(open_activity(state_dir)) as db:
-        for cluster, *member in db.execute(query, [model]):
-            clusters[cluster].append(ClusterMember(*member))
+        for cluster, picture, site, text, score in db.execute(query, [model]):
+            clusters[cluster].append(ClusterMember(picture, site, _rating(text), score))
     return dict(clusters)
 
 
 def _load(state_dir: Path, clause: str, *values: object) -> list[StoredEmbedding]:
     with closing(open_activity(state_dir)) as db:
+        rows = db.execute(f"SELECT embeddings.* FROM embeddings {clause}", values)
         return [
-            StoredEmbedding(*row)
-            for row in db.execute(f"SELECT embeddings.* FROM embeddings {clause}", values)
+            StoredEmbedding(picture, model, site, _rating(text), score, bool(protected), seen_at, embedding)
+            for picture, model, site, text, score, protected, seen_at, embedding in rows
         ]
+
+
+def _rating(stored: str | None) -> SiteRating | None:
+    return SiteRating(stored) if stored else None

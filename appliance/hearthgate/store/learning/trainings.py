@@ -1,4 +1,4 @@
-"""The results of training. The latest is in force, and those before it are kept to go back to."""
+"""The results of training. The latest is in force, and a few before it are kept for a rollback."""
 
 import json
 import time
@@ -17,26 +17,29 @@ _DROP_LATEST = "DELETE FROM overlays WHERE id = (SELECT max(id) FROM overlays)"
 
 
 def categories_in_force(db: Database) -> bytes:
+    """Return the latest training's categories, as `serialise_categories` wrote them, or nothing."""
     row = db.execute("SELECT content FROM overlays ORDER BY id DESC LIMIT 1").fetchone()
     return row[0] if row else b""
 
 
 def load_categories_in_force(state_dir: Path) -> bytes:
-    if not (state_dir / "settings.db").exists():  # scanning a file should not set up a household
+    """Like `categories_in_force`, but never create the database: scanning a file sets up no household."""
+    if not (state_dir / "settings.db").exists():
         return b""
     with closing(open_settings(state_dir)) as db:
         return categories_in_force(db)
 
 
 def promote(db: Database, model: str, content: bytes, report: Sequence[Mapping[str, Any]]) -> None:
+    """Put a training in force, and drop the oldest if there are more than `KEPT_TRAININGS`."""
     with change(db):
-        if content == categories_in_force(db):  # so that going back always changes something
+        # A training with the same result replaces the latest, so that a rollback always changes something.
+        if content == categories_in_force(db):
             db.execute(_DROP_LATEST)
         db.execute(
             "INSERT INTO overlays VALUES (NULL, ?, ?, ?, ?)",
             [time.time(), model, json.dumps(report), content],
         )
-        # The oldest goes, so past it there is only the model's own judgement to go back to.
         db.execute(
             "DELETE FROM overlays WHERE id NOT IN (SELECT id FROM overlays ORDER BY id DESC LIMIT ?)",
             [KEPT_TRAININGS],
@@ -44,29 +47,35 @@ def promote(db: Database, model: str, content: bytes, report: Sequence[Mapping[s
 
 
 def roll_back(db: Database) -> None:
+    """Drop the latest training. Once all that were kept are dropped, the model's own scores stand."""
     with change(db):
         if not db.execute(_DROP_LATEST).rowcount:
             raise UserError("There is no training to undo.")
 
 
 def last_training(db: Database) -> dict[str, Any] | None:
+    """Return the `time`, `model` and `report` of the training in force, if there is one."""
     row = next(db.query("SELECT time, model, report FROM overlays ORDER BY id DESC LIMIT 1"), None)
-    return row and row | {"report": json.loads(row["report"])}
+    if row is None:
+        return None
+    return row | {"report": json.loads(row["report"])}
 
 
 class LiveCategories:
-    """The overlay in force, read again only when the settings have changed."""
+    """A callable that returns the categories in force, and reads them only when the revision has changed."""
 
     def __init__(self, state_dir: Path, revision: Callable[[], int]) -> None:
-        self._state_dir, self._revision = state_dir, revision
-        self._read_at: int | None = None
+        self._state_dir = state_dir
+        self._revision = revision
+        self._last_revision: int | None = None
         self._content = b""
 
     def __call__(self) -> bytes:
-        if (revision := self._revision()) != self._read_at:
-            if (
-                content := load_categories_in_force(self._state_dir)
-            ) != self._content:  # or else the scanner's copy is shared
+        revision = self._revision()
+        if revision != self._last_revision:
+            content = load_categories_in_force(self._state_dir)
+            # Equal content keeps the old object, which the scanner holds too, so memory has one copy.
+            if content != self._content:
                 self._content = content
-            self._read_at = revision
+            self._last_revision = revision
         return self._content
