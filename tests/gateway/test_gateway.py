@@ -23,7 +23,10 @@ from tests.support.system import needs
 
 pytestmark = [needs_namespaces, needs("dnsmasq", "busybox", "dig")]
 
-ROUTER, SITE, SITE_V6 = "192.168.1.1", "203.0.113.2", "2001:db8:9::2"
+ROUTER = "192.168.1.1"
+SITE = "203.0.113.2"
+SITE_V6 = "2001:db8:9::2"
+CURL_TIMED_OUT = 28
 LEASE_SCRIPT = """#!/bin/sh
 [ "$1" = bound ] && ip address add "$ip/$mask" dev eth0 && ip route add default via "$router" &&
     echo "nameserver $dns" > /etc/resolv.conf
@@ -39,23 +42,29 @@ class Greeter(socketserver.BaseRequestHandler):
             self.request.sendall(data)
 
 
-class Echo(socketserver.BaseRequestHandler):
+class UdpEcho(socketserver.BaseRequestHandler):
     def handle(self):
-        self.request[1].sendto(self.request[0], self.client_address)
+        datagram, sock = self.request
+        sock.sendto(datagram, self.client_address)
 
 
 class Home(Network):
-    """The router is also the whole internet."""
+    """A router, the box and a switch for devices, in one topology. The router is also the whole internet."""
 
-    def __init__(self, way, new_box, internet_ca, folder):
+    def __init__(self, topology, new_box, internet_ca, folder):
         super().__init__()
-        self.folder, self.way = folder, way
-        self._new_box, self._ca = new_box, internet_ca
+        self.folder = folder
+        self.topology = topology
+        self.lan = "eth1" if topology == "inline" else "eth0"
+        self._new_box = new_box
+        self._ca = internet_ca
 
     def build(self):
-        self.router, self.gateway, self.switch = map(self.host, ("router", "box", "switch"))
+        self.router = self.host("router")
+        self.gateway = self.host("box")
+        self.switch = self.host("switch")
         self.switch.ip("link add name bridge up type bridge")
-        if self.way == "beside":
+        if self.topology == "beside":
             self.plug(self.router, "eth0")
             self.plug(self.gateway, "eth0")
         else:
@@ -71,28 +80,28 @@ class Home(Network):
         self.box = self.enter_context(self._new_box(*options, prefix=self.gateway.prefix))
         self.box.run("setting", "set", "upstream-dns", ROUTER)
         self.box.run("rule", "add", "block", "adult.test")
-        beside = ("--address", "192.168.1.2/24", "--router", ROUTER) if self.way == "beside" else ()
-        self.box.run("network", "set", self.way, *beside, "--no-rollback")
+        beside = ("--address", "192.168.1.2/24", "--router", ROUTER) if self.topology == "beside" else ()
+        self.box.run("network", "set", self.topology, *beside, "--no-rollback")
         return self
 
     def _start_internet(self):
-        names = self.enter_context(self.router.call(DnsUpstream, address=ROUTER, port=53))
-        for name in ("site.test", "adult.test", "captive.apple.com"):
-            names.add(name, "A", SITE)
+        dns = self.enter_context(self.router.call(DnsUpstream, address=ROUTER, port=53))
+        for domain in ("site.test", "adult.test", "captive.apple.com"):
+            dns.add(domain, "A", SITE)
         certificate = self._ca.issue_cert("site.test", "adult.test")
         for port in (80, 8080, 443, 8443):
-            site = self.router.call(
-                Origin, certificate if port % 1000 == 443 else None, address=SITE, port=port
-            )
+            is_tls = port in (443, 8443)
+            site = self.router.call(Origin, certificate if is_tls else None, address=SITE, port=port)
             self.enter_context(site)
             site.serve(PHOTO, path="/photo")
             site.serve(CARD, path="/card")
-        tcp, udp = socketserver.ThreadingTCPServer, socketserver.UDPServer
+        tcp = socketserver.ThreadingTCPServer
+        udp = socketserver.UDPServer
         for kind, handler, port in (
             (tcp, Greeter, 25),
             (tcp, Greeter, 853),
-            (udp, Echo, 3478),
-            (udp, Echo, 443),
+            (udp, UdpEcho, 3478),
+            (udp, UdpEcho, 443),
         ):
             server = self.enter_context(self.router.call(kind, (SITE, port), handler))
             server.daemon_threads = True
@@ -116,10 +125,11 @@ class Home(Network):
         return process
 
     def join(self, name, *settings):
-        """A new device, which takes a lease."""
+        """Plug in a new device, and return it once the box has named it from its lease."""
         device = self.host(name)
         self.plug(device, "eth0")
-        (script := self.folder / "lease").write_text(LEASE_SCRIPT)
+        script = self.folder / "lease"
+        script.write_text(LEASE_SCRIPT)
         script.chmod(0o755)
         device.run("busybox", "udhcpc", "-i", "eth0", "-qnf", "-T", 1, "-s", script, "-x", f"hostname:{name}")
         eventually(lambda: name in self.box.run("device", "list"))
@@ -140,10 +150,8 @@ def home(request, new_box, internet_ca, tmp_path_factory):
         made.television = made.join("television")
         made.box.run("setting", "set", "set-up-finished", "yes")
         made.box.run("profile", "add", "Alex", "--preset", "adult")
-        made.adult, made.child = (
-            made.join("laptop", "--profile", "Alex"),
-            made.join("tablet", "--mode", "pictures"),
-        )
+        made.adult = made.join("laptop", "--profile", "Alex")
+        made.child = made.join("tablet", "--mode", "pictures")
         yield made
 
 
@@ -156,10 +164,9 @@ def curl(home, internet_root):
     return get
 
 
-def dig(device, name, *options):
-    return device.run(
-        "dig", "+short", "+tries=1", "+time=2", *options, name, check=False, text=True
-    ).stdout.strip()
+def dig(device, domain, *options):
+    command = ("dig", "+short", "+tries=1", "+time=2", *options, domain)
+    return device.run(*command, check=False, text=True).stdout.strip()
 
 
 def connect(device, port, kind=socket.SOCK_STREAM):
@@ -201,36 +208,29 @@ def test_chromium_gets_the_block_page_and_placeholders(home, tmp_path):
     assert b"Hidden by Hearthgate" in home.child.run(*command, "https://site.test/card", env=env).stdout
 
 
-def test_a_device_found_during_set_up_is_filtered_by_name(home, curl):
+def test_a_device_found_during_set_up_is_filtered_by_domain(home, curl):
     assert curl(home.television, "https://site.test/card") == CARD
     assert curl(home.television, "https://adult.test/card", "--resolve", f"adult.test:443:{SITE}") == b""
 
 
-def test_each_way_round_is_shut_and_other_protocols_work(home, curl):
-    assert (
-        dig(home.child, "adult.test", "@203.0.113.53")
-        != SITE
-        == dig(home.child, "site.test", "@203.0.113.53", "+tcp")
-    )
+def test_each_filter_bypass_is_shut_and_other_protocols_work(home, curl):
+    assert dig(home.child, "adult.test", "@203.0.113.53") != SITE
+    assert dig(home.child, "site.test", "@203.0.113.53", "+tcp") == SITE
     assert b"is blocked" in curl(home.child, "https://adult.test/", "--resolve", f"adult.test:443:{SITE}")
     with pytest.raises(ConnectionRefusedError):
         connect(home.child, 853)
-    assert [udp_works(home.child, 443), udp_works(home.child, 3478), udp_works(home.adult, 443)] == [
-        False,
-        True,
-        True,
-    ]
+    assert not udp_works(home.child, 443)
+    assert udp_works(home.child, 3478)
+    assert udp_works(home.adult, 443)
     with connect(home.child, 25) as mail:
         assert mail.recv(100) == b"220 hello\r\n" and echoes(mail)
 
 
 def test_a_stranger_is_a_child_sent_to_set_up_until_a_parent_admits_it(home, curl):
     guest = home.join("guest")
-    (row,) = (each for each in home.box.json("device", "list") if each["name"] == "guest")
-    assert (
-        row.items()
-        >= {"profile": "New devices", "mode": "pictures", "floor": "neutral", "waiting": True}.items()
-    )
+    (row,) = (device for device in home.box.json("device", "list") if device["name"] == "guest")
+    expected = {"profile": "New devices", "mode": "pictures", "floor": "neutral", "waiting": True}
+    assert row.items() >= expected.items()
     assert "new devices are waiting" in home.box.run("status")
     assert "not been applied" not in home.box.run("status")
     assert b"Set up this device" in curl(guest, "http://captive.apple.com/photo", "-L")
@@ -246,7 +246,8 @@ def test_the_set_up_pages_test_card_comes_through_the_filter(home, curl):
 
 @pytest.mark.parametrize("name", ["laptop", "tablet"])
 def test_a_pause_cuts_every_port_and_what_is_open(home, curl, name):
-    device, trigger = home.adult if name == "laptop" else home.child, home.box.state / "network.changed"
+    device = home.adult if name == "laptop" else home.child
+    trigger = home.box.state / "network.changed"
     with connect(device, 25) as mail, connect(device, 3478, socket.SOCK_DGRAM) as call:
         assert mail.recv(100) and echoes(mail) and echoes(call)
         before = trigger.stat().st_mtime_ns
@@ -263,10 +264,8 @@ def test_with_every_service_stopped_adults_stay_online_and_children_do_not(home,
     home.box.stop(kill=True)
     try:
         assert curl(home.adult, "https://site.test/card") == CARD
-        assert (curl(home.child, "http://site.test/card", *direct), dig(home.child, "site.test") == SITE) == (
-            b"",
-            False,
-        )
+        assert curl(home.child, "http://site.test/card", *direct) == b""
+        assert dig(home.child, "site.test") != SITE
         home.apply()
         assert curl(home.adult, "https://site.test/card") == CARD and not udp_works(home.child, 3478)
         home.set("setting", "set", "when-down", "allow")
@@ -279,12 +278,12 @@ def test_with_every_service_stopped_adults_stay_online_and_children_do_not(home,
 
 
 def test_the_outside_reaches_neither_the_boxs_services_nor_the_devices(home):
-    if home.way == "inline":
+    if home.topology == "inline":
         home.router.ip("route add 192.168.177.0/24 via 192.168.1.2")
         for target in ("192.168.1.2:80", "192.168.1.2:8080", "192.168.177.1:443", "192.168.177.100:9"):
-            assert home.router.run("curl", "-m", 0.3, target, check=False).returncode == 28  # timed out
+            assert home.router.run("curl", "-m", 0.3, target, check=False).returncode == CURL_TIMED_OUT
     home.gateway.run("sysctl", "-w", "net.ipv6.conf.all.forwarding=1")
-    home.gateway.add_addresses("eth1" if home.way == "inline" else "eth0", "2001:db8:1::1/64")
+    home.gateway.add_addresses(home.lan, "2001:db8:1::1/64")
     home.gateway.ip(f"route add {SITE_V6} dev eth0")
     home.child.add_addresses("eth0", "2001:db8:1::2/64")
     home.child.route_through("2001:db8:1::1")
@@ -298,9 +297,7 @@ def test_the_parent_is_told_when_ipv6_goes_round_the_box(home):
         return home.gateway.run(HEARTHGATE, "--state-dir", home.box.state, "status", text=True).stdout
 
     assert "IPv6" not in status()
-    home.gateway.ip(
-        f"route add default via fe80::1 dev {'eth1' if home.way == 'inline' else 'eth0'} proto ra"
-    )
+    home.gateway.ip(f"route add default via fe80::1 dev {home.lan} proto ra")
     assert "round the box over IPv6" in status()
 
 
@@ -319,27 +316,23 @@ def test_the_box_does_not_compete_with_the_routers_dhcp_and_rolls_back(new_box, 
 
         home.gateway.ip("link add wlan0 type veth")
         home.set("network", "set", *HOTSPOT)
-        assert (
-            b"hearthgate" in home.gateway.run("nft", "list", "tables").stdout
-            and (tmp_path / "hostapd.conf").exists()
-        )
+        assert b"hearthgate" in home.gateway.run("nft", "list", "tables").stdout
+        assert (tmp_path / "hostapd.conf").exists()
         with closing(open_settings(home.box.state)) as db, change(db):
-            store_value(
-                db, "network-trial", stored_values(db)["network-trial"] | {"since": time.time() - 601}
-            )
+            overdue = stored_values(db)["network-trial"] | {"since": time.time() - 601}
+            store_value(db, "network-trial", overdue)
         home.apply()
         assert "Nobody confirmed" in home.box.json("network", "show")["problem"]
-        assert (
-            home.gateway.run("nft", "list", "tables").stdout == b""
-            and not (tmp_path / "hostapd.conf").exists()
-        )
+        assert home.gateway.run("nft", "list", "tables").stdout == b""
+        assert not (tmp_path / "hostapd.conf").exists()
 
 
 class LoneBox:
     """A box with an address and a route of its own. Stand-ins record what the system's daemons are told."""
 
     def __init__(self, network, folder):
-        self.host, self.folder = network.host("box"), folder
+        self.host = network.host("box")
+        self.folder = folder
         for name in ("eth0", "wlan0"):
             self.host.ip(f"link add {name} up type veth peer name {name}-peer")
             self.host.ip(f"link set {name}-peer up")
@@ -349,9 +342,10 @@ class LoneBox:
             (folder / program).write_text(f'#!/bin/sh\necho {program} "$@" >> {folder}/told\n')
             (folder / program).chmod(0o755)
 
-    def choose(self, *way):
+    def choose(self, *arguments):
+        """Choose a network and apply it. Return the commands that the stand-ins were given."""
         (self.folder / "told").write_text("")
-        invoke(self.folder / "state", "network", "set", *way)
+        invoke(self.folder / "state", "network", "set", *arguments)
         with closing(open_settings(self.folder / "state")) as db:
             self.host.call(apply.apply_network, db, self.folder / "files")
         return (self.folder / "told").read_text().splitlines()

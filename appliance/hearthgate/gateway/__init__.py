@@ -1,5 +1,24 @@
-"""Putting the box in the path: nftables, dnsmasq (for DHCP only) and hostapd.
+"""Making the box the home's gateway, so that devices are filtered with no proxy setting.
 
-`firewall` and `daemons` only render text. `apply` is the root one-shot that loads it, and `links` gives
-the box its address. The services have no privilege: `watch` tells systemd when to run the one-shot again.
+That takes nftables, dnsmasq (for DHCP only) and, for a hotspot, hostapd. They need root, and nothing that
+faces the network has it. So the work is done by the *one-shot*, `hearthgate network apply`, which systemd
+runs as root every minute, and whenever the file `network.changed` appears in the state folder.
+
+In the DNS service, unprivileged:
+
+    watch       makes that file when the firewall should change, and names devices from their leases
+
+In the one-shot:
+
+    apply       makes a `GatewayPlan` from the settings, carries it out, and rolls back what fails
+    firewall    renders the nftables table
+    daemons     renders the configuration of dnsmasq and hostapd
+    links       sets the box's address and route, and undoes them
+    dhcp_probe  looks for another DHCP server
+    system      runs programs and writes files
+
+The *topology* is hotspot, inline or one-armed; see `policy.network`. The *LAN* is the interface on the
+family's side, and the *uplink* is the one on the router's. A one-armed box has one interface for both.
+A choice is *on trial* until a parent confirms it. The *gateway folder*, `folder` in this package, holds
+the daemons' files and the notes of what to undo. docs/network.md describes the result.
 """

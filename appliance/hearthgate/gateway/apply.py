@@ -1,4 +1,4 @@
-"""The root one-shot. It may run at any time, and changes only what differs."""
+"""The root one-shot. It is safe to run at any time, and restarts a daemon only if its file has changed."""
 
 import time
 from pathlib import Path
@@ -7,11 +7,18 @@ from typing import NamedTuple
 from hearthgate.config import parse_upstream
 from hearthgate.control.client import ProxyControl, dns_status
 from hearthgate.errors import UserError
-from hearthgate.gateway.daemons import dnsmasq_conf, hostapd_conf
+from hearthgate.gateway.daemons import DNSMASQ_FILE, HOSTAPD_FILE, dnsmasq_conf, hostapd_conf
 from hearthgate.gateway.dhcp_probe import other_dhcp_server
-from hearthgate.gateway.firewall import REMOVE, Services, firewall
+from hearthgate.gateway.firewall import (
+    DNS_PORT,
+    DOT_PORT,
+    PROXY_PORT,
+    REMOVE_TABLE,
+    FilterStatus,
+    nftables_script,
+)
 from hearthgate.gateway.links import link_commands, set_up_links, undo_earlier_choice
-from hearthgate.gateway.system import attempt, read, run, update
+from hearthgate.gateway.system import read_or_empty, run, try_to_run, update_file
 from hearthgate.policy.domains import canonical_ip
 from hearthgate.policy.household import Policy
 from hearthgate.policy.mac_sets import mac_sets
@@ -28,35 +35,51 @@ from hearthgate.store.household.network import (
 from hearthgate.store.household.snapshot import load_policy
 from hearthgate.system.lan import is_loopback, system_nameservers
 
-_UNITS = {"dnsmasq.conf": "hearthgate-dhcp.service", "hostapd.conf": "hearthgate-hotspot.service"}
+_UNIT_OF_FILE = {DNSMASQ_FILE: "hearthgate-dhcp.service", HOSTAPD_FILE: "hearthgate-hotspot.service"}
+# This folder exists only on a system that systemd has booted.
+_SYSTEMD_MARKER = Path("/run/systemd/system")
 
 
-class Plan(NamedTuple):
+class GatewayPlan(NamedTuple):
+    """What the one-shot would load, run and write. `hearthgate network plan` prints it."""
+
     network: Network | None
+    """None takes the box out of the path."""
     firewall: str
+    """A script for `nft`."""
     commands: list[list[str]]
+    """The commands that set the box's address and route."""
     files: dict[str, str]
+    """The daemons' configuration, by file name. A daemon whose file is absent is stopped."""
 
 
-def make_plan(db: Database, folder: Path) -> Plan:
+def make_plan(db: Database, folder: Path) -> GatewayPlan:
+    """Work out the plan from the settings and from which services are running. This changes nothing."""
     policy = load_policy(db)
     network = policy.network.checked()
     if network is None:
-        return Plan(None, REMOVE, [], {})
-    dns = dns_status(state_dir_of(db))
-    proxy = ProxyControl(state_dir_of(db)).status()
-    services = Services(dns.port if dns else 53, proxy.port if proxy else 8080, bool(dns), bool(proxy))
-    fail_open = policy.settings.when_down is WhenDown.ALLOW
-    rules = firewall(network, mac_sets(policy, time.time()), services, _spare_dns(policy, network), fail_open)
-    files = {"dnsmasq.conf": dnsmasq_conf(network, folder)}
+        return GatewayPlan(None, REMOVE_TABLE, [], {})
+    firewall = nftables_script(
+        network,
+        mac_sets(policy, time.time()),
+        _filter_status(state_dir_of(db)),
+        fallback_dns=_fallback_dns(policy, network),
+        fail_open=policy.settings.when_down is WhenDown.ALLOW,
+    )
+    files = {DNSMASQ_FILE: dnsmasq_conf(network, folder)}
     if network.topology is Topology.HOTSPOT:
-        files["hostapd.conf"] = hostapd_conf(network)
-    return Plan(network, rules, link_commands(network), files)
+        files[HOSTAPD_FILE] = hostapd_conf(network)
+    return GatewayPlan(network, firewall, link_commands(network), files)
 
 
 def apply_network(db: Database, folder: Path) -> None:
-    """Raises `UserError` if the chosen network cannot be had. One that is on trial is then taken back."""
+    """Make the system match the chosen network, after rolling back a choice whose trial has run out.
+
+    Raises `UserError` if the network cannot be applied. A choice on trial is then rolled back. For any other
+    choice, the problem is stored for the parent to see.
+    """
     trial = load_network(db).trial
+    # A clock that has jumped back ends the trial too, or else the trial could last for years.
     if trial and abs(time.time() - trial.since) > CONFIRM_SECONDS:
         roll_back(db, "Nobody confirmed it.")
         trial = None
@@ -72,40 +95,62 @@ def apply_network(db: Database, folder: Path) -> None:
     note_applied(db)
 
 
-def _carry_out(plan: Plan, folder: Path) -> None:
-    """The firewall goes first, so that nothing is ever forwarded without it."""
-    network = plan.network
+def _carry_out(plan: GatewayPlan, folder: Path) -> None:
+    """Load the firewall first, so that nothing is ever forwarded without it, and start the daemons last."""
     folder.mkdir(mode=0o755, parents=True, exist_ok=True)
     run(["nft", "--check", "--file", "-"], plan.firewall)
     run(["nft", "--file", "-"], plan.firewall)
-    undo_earlier_choice(network, folder)
+    undo_earlier_choice(plan.network, folder)
     try:
-        if network:
-            set_up_links(network, folder)
-            is_new = read(folder / "dnsmasq.conf") != plan.files["dnsmasq.conf"]
-            if (
-                is_new
-                and network.topology is not Topology.HOTSPOT
-                and (rival := other_dhcp_server(network.lan))
-            ):
-                raise UserError(f"{rival} already serves DHCP on {network.lan}. Switch its DHCP off first.")
+        if plan.network:
+            set_up_links(plan.network, folder)
+            # The probe takes seconds, so it runs only when the box is about to serve DHCP afresh.
+            if read_or_empty(folder / DNSMASQ_FILE) != plan.files[DNSMASQ_FILE]:
+                _check_no_other_dhcp(plan.network)
     except UserError:
         _configure_daemons({}, folder)
         raise
     _configure_daemons(plan.files, folder)
 
 
+def _check_no_other_dhcp(network: Network) -> None:
+    if network.topology is Topology.HOTSPOT:  # nothing else serves the box's own Wi-Fi
+        return
+    if server := other_dhcp_server(network.lan):
+        raise UserError(f"{server} already serves DHCP on {network.lan}. Switch its DHCP off first.")
+
+
 def _configure_daemons(files: dict[str, str], folder: Path) -> None:
-    for name, unit in _UNITS.items():
-        if update(folder / name, files.get(name, "")) and Path("/run/systemd/system").exists():
-            attempt("systemctl", "--no-block", "restart" if name in files else "stop", unit)
+    """Restart each daemon whose file has changed, and stop each one whose file has gone."""
+    for name, unit in _UNIT_OF_FILE.items():
+        has_changed = update_file(folder / name, files.get(name, ""))
+        if has_changed and _SYSTEMD_MARKER.exists():
+            try_to_run("systemctl", "--no-block", "restart" if name in files else "stop", unit)
 
 
-def _spare_dns(policy: Policy, network: Network) -> str | None:
-    chosen = [
-        each.host for each in map(parse_upstream, policy.settings.upstream_dns) if each.port in (53, 853)
-    ]
-    for host in (*chosen, *system_nameservers(), str(network.router)):
+def _filter_status(state_dir: Path) -> FilterStatus:
+    dns = dns_status(state_dir)
+    proxy = ProxyControl(state_dir).status()
+    return FilterStatus(
+        dns_port=dns.port if dns else DNS_PORT,
+        proxy_port=proxy.port if proxy else PROXY_PORT,
+        dns_up=dns is not None,
+        proxy_up=proxy is not None,
+    )
+
+
+def _fallback_dns(policy: Policy, network: Network) -> str | None:
+    """Return the IPv4 address of a DNS server other than the box, if one is known.
+
+    The parents' upstreams come first, then the system's, and then the router. The firewall sends plain DNS
+    there, on the assumption that a server which offers DoT answers that too.
+    """
+    upstreams = map(parse_upstream, policy.settings.upstream_dns)
+    candidates = [upstream.host for upstream in upstreams if upstream.port in (DNS_PORT, DOT_PORT)]
+    candidates += system_nameservers()
+    if network.router:
+        candidates.append(str(network.router))
+    for host in candidates:
         is_ipv4 = canonical_ip(host) and ":" not in host
         if is_ipv4 and not is_loopback(host) and host != str(network.address.ip):
             return host

@@ -1,4 +1,8 @@
-"""The box's own address and route. Each change is noted in a file, so that a rollback can undo it."""
+"""The box's own address, route and resolver.
+
+Before a change is made, a *note* of it is written to the gateway folder. A later run reads the notes to
+undo the changes, so a rollback leaves the box with the addresses and routes that it had before.
+"""
 
 import json
 import socket
@@ -6,15 +10,16 @@ from ipaddress import IPv4Interface
 from pathlib import Path
 
 from hearthgate.errors import UserError
-from hearthgate.gateway.system import attempt, read, run, update
+from hearthgate.gateway.system import read_or_empty, run, try_to_run, update_file
 from hearthgate.policy.network import Network, Topology
 from hearthgate.system.lan import system_nameservers
 
-# Ahead of a DHCP client's route, without replacing one that the system has.
+# This metric puts the box's route ahead of a DHCP client's, without replacing a route that the system has.
 ROUTE_METRIC = 7
-_PLACE = "place"
-# By the name of the note, which holds the arguments. The uninstall script reads `address` too.
-_UNDO = {
+# This file says which address and router the notes belong to.
+_PLACE_FILE = "place"
+# Each key is the file name of a note, whose text fills the braces. The uninstall script reads `address` too.
+_UNDO_COMMANDS = {
     "resolver": "resolvectl revert {}",
     "route": "ip route delete {}",
     "address": "ip address delete {}",
@@ -23,11 +28,12 @@ _UNDO = {
 
 
 def link_commands(network: Network) -> list[list[str]]:
+    """Return the commands that give the box its address and route, and switch forwarding on."""
     lan = network.lan
     commands = [
         f"ip address replace {_address(network)}",
         f"ip link set {lan} up",
-        # A redirect would tell devices to use the router directly.
+        # An ICMP redirect would tell devices to use the router directly.
         f"sysctl -q -w net/ipv4/conf/all/send_redirects=0 net/ipv4/conf/{lan}/send_redirects=0",
         "sysctl -q -w net/ipv4/ip_forward=1",
     ]
@@ -37,39 +43,48 @@ def link_commands(network: Network) -> list[list[str]]:
 
 
 def undo_earlier_choice(network: Network | None, folder: Path) -> None:
+    """Undo every noted change, unless `network` has the same address, interface and router as the last."""
     place = f"{_address(network)} {network.router}" if network else "off"
-    if read(folder / _PLACE) != place:
-        for name, command in _UNDO.items():
-            if arguments := read(folder / name):
-                attempt(*command.format(arguments).split())
-                (folder / name).unlink()
-        update(folder / _PLACE, place)
+    if read_or_empty(folder / _PLACE_FILE) == place:
+        return
+    for note, command in _UNDO_COMMANDS.items():
+        if arguments := read_or_empty(folder / note):
+            try_to_run(*command.format(arguments).split())
+            (folder / note).unlink()
+    update_file(folder / _PLACE_FILE, place)
 
 
 def set_up_links(network: Network, folder: Path) -> None:
+    """Give the box its place in the network. Raises `UserError` if the interfaces do not allow it."""
+    _check_interfaces(network)
+    if network.topology is not Topology.ONE_ARMED:
+        # The LAN is the box's own, so NetworkManager must leave it alone.
+        update_file(folder / "unmanaged", network.lan)
+        try_to_run("nmcli", "device", "set", network.lan, "managed", "no")
+    if network.topology is Topology.HOTSPOT:
+        try_to_run("rfkill", "unblock", "wlan")
+    # An address that the box had already is never removed, since it may be the only way to reach the box.
+    if network.address not in _addresses_of(network.lan):
+        update_file(folder / "address", _address(network))
+    if network.router:
+        update_file(folder / "route", _route(network))
+    for command in link_commands(network):
+        run(command)
+    if network.router and not system_nameservers():
+        # With the router's DHCP off, the system has no DNS server, and could not look up its time server.
+        update_file(folder / "resolver", network.lan)
+        try_to_run("resolvectl", "dns", network.lan, str(network.router))
+
+
+def _check_interfaces(network: Network) -> None:
     present = [name for _, name in socket.if_nameindex()]
     for interface in (network.lan, network.uplink):
         if interface not in present:
             raise UserError(f"There is no interface {interface}. The box has {', '.join(present)}.")
     if network.topology is not Topology.ONE_ARMED:
         subnet = network.address.network
-        if any(each.network.overlaps(subnet) for each in _addresses_of(network.uplink)):
+        if any(address.network.overlaps(subnet) for address in _addresses_of(network.uplink)):
             raise UserError(f"The router uses {subnet} too. Choose another address.")
-        update(folder / "unmanaged", network.lan)
-        attempt("nmcli", "device", "set", network.lan, "managed", "no")
-    if network.topology is Topology.HOTSPOT:
-        attempt("rfkill", "unblock", "wlan")
-    # An address that the box had already may be the only way to reach it.
-    if network.address not in _addresses_of(network.lan):
-        update(folder / "address", _address(network))
-    if network.router:
-        update(folder / "route", _route(network))
-    for command in link_commands(network):
-        run(command)
-    if network.router and not system_nameservers():
-        # With the router's DHCP off, nothing else tells the system whom to ask for its time server.
-        update(folder / "resolver", network.lan)
-        attempt("resolvectl", "dns", network.lan, str(network.router))
 
 
 def _address(network: Network) -> str:
@@ -77,10 +92,10 @@ def _address(network: Network) -> str:
 
 
 def _route(network: Network) -> str:
-    """systemd-networkd drops any route that is not marked static when it restarts."""
+    # The route is marked static, because systemd-networkd drops any other when it restarts.
     return f"default via {network.router} dev {network.lan} proto static metric {ROUTE_METRIC}"
 
 
 def _addresses_of(interface: str) -> list[IPv4Interface]:
     links = json.loads(run(["ip", "-json", "-4", "address", "show", "dev", interface]))
-    return [IPv4Interface((each["local"], each["prefixlen"])) for link in links for each in link["addr_info"]]
+    return [IPv4Interface((info["local"], info["prefixlen"])) for link in links for info in link["addr_info"]]

@@ -8,26 +8,27 @@ from hearthgate.errors import UserError
 from hearthgate_models.files import atomic_write
 
 
-def run(command: list[str], text: str = "") -> str:
-    result = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
+def run(command: list[str], stdin: str = "") -> str:
+    """Run a program and return its output. Raises `UserError` if it reports a failure."""
+    result = subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)
     if result.returncode:
         raise UserError(f"`{' '.join(command)}` failed: {result.stderr.strip()}")
     return result.stdout
 
 
-def attempt(*command: str) -> None:
-    """For a program that the system may not have, or a change that may be gone already."""
+def try_to_run(*command: str) -> None:
+    """Run a program and ignore any failure: the system may lack it, or the work may be done already."""
     with suppress(FileNotFoundError):
         subprocess.run(command, capture_output=True, check=False)
 
 
-def read(path: Path) -> str:
+def read_or_empty(path: Path) -> str:
     return path.read_text() if path.exists() else ""
 
 
-def update(path: Path, text: str) -> bool:
-    """True if the file had to change. One with no text is removed."""
-    if read(path) == text:
+def update_file(path: Path, text: str) -> bool:
+    """Make a file hold this text, and return whether it had to change. Empty text removes the file."""
+    if read_or_empty(path) == text:
         return False
     if text:
         atomic_write(path, text.encode())
