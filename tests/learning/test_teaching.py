@@ -18,13 +18,18 @@ from tests.support.kinds import dots, stripes
 from tests.support.pages import CLEAN
 from tests.support.pictures import CARD, between, fresh
 
-CLUB, ELSEWHERE = ({"Referer": f"http://{name}.test/"} for name in ("club", "elsewhere"))
+CLUB = {"Referer": "http://club.test/"}
+ELSEWHERE = {"Referer": "http://elsewhere.test/"}
 SWITCH_SECONDS = 60
 
 
 def test_this_was_fine_is_learned_for_its_site_and_can_be_widened_and_undone(own_box, plain_origin, model):
-    box, client, doubtful = own_box, Client(own_box), between(model, "untrusted", "neutral")
-    first, alike, card = (plain_origin.serve(each) for each in (doubtful, fresh(doubtful), CARD))
+    box = own_box
+    client = Client(box)
+    doubtful = between(model, "untrusted", "neutral")
+    first = plain_origin.serve(doubtful)
+    alike = plain_origin.serve(fresh(doubtful))
+    card = plain_origin.serve(CARD)
 
     def is_hidden(url, page):
         return is_placeholder(client.get(url, page))
@@ -34,7 +39,8 @@ def test_this_was_fine_is_learned_for_its_site_and_can_be_widened_and_undone(own
     assert is_hidden(first, CLUB)
     for picture in box.json("review", "list"):
         box.change("review", "fine", picture["id"])
-    assert (is_hidden(first, CLUB), is_hidden(alike, CLUB)) == (False, True)
+    assert not is_hidden(first, CLUB)
+    assert is_hidden(alike, CLUB)
 
     (line,) = box.json("learn", "train")
     assert (line["name"], line["examples"]) == ("Fine on club.test", 1)  # the card was not taught
@@ -47,19 +53,20 @@ def test_this_was_fine_is_learned_for_its_site_and_can_be_widened_and_undone(own
     box.run("learn", "rollback")
     eventually(lambda: is_hidden(alike, ELSEWHERE), SWITCH_SECONDS)
     assert not is_hidden(alike, CLUB)
-    assert not any("sklearn" in each.path for each in psutil.Process(box.process.pid).memory_maps())
+    assert not any("sklearn" in mapped.path for mapped in psutil.Process(box.process.pid).memory_maps())
 
 
 def test_a_cluster_is_marked_unwanted_on_the_admin_site(own_box, plain_origin, model):
-    box, client, version = own_box, Client(own_box), load_manifest(model).embedding_version
+    box = own_box
+    client = Client(box)
+    version = load_manifest(model).embedding_version
     client.get(plain_origin.serve(CLEAN, "text/html").replace("localhost", "club.test"))
     for number in range(6):
         assert not is_placeholder(client.get(plain_origin.serve(dots(number)), CLUB))
-    client.get(plain_origin.serve(dots(7)), ELSEWHERE)  # of which the words say nothing
+    client.get(plain_origin.serve(dots(7)), ELSEWHERE)  # that site has no text rating, so this is not stored
     ProxyControl(box.state).save_embeddings()
-    assert [(each.site, each.text) for each in load_embeddings(box.state, version)] == [
-        ("club.test", "clean")
-    ] * 6
+    stored = load_embeddings(box.state, version)
+    assert [(picture.site, picture.text) for picture in stored] == [("club.test", "clean")] * 6
 
     set_password(box)
     parent = Visitor(box).sign_in()
@@ -76,7 +83,7 @@ def test_a_cluster_is_marked_unwanted_on_the_admin_site(own_box, plain_origin, m
         assert is_placeholder(client.get(plain_origin.serve(dots(number)), ELSEWHERE))
     assert not is_placeholder(client.get(plain_origin.serve(stripes(0))))
     assert box.device(client.address)["zone"] == "neutral"
-    assert {each["verdict"] for each in box.json("site", "list")} == {"clean"}
+    assert {site["verdict"] for site in box.json("site", "list")} == {"clean"}
 
     assert invoke(box.state, "clear-history", input="y\n").exit_code == 0
     ProxyControl(box.state).save_embeddings()
@@ -87,9 +94,10 @@ def test_a_cluster_is_marked_unwanted_on_the_admin_site(own_box, plain_origin, m
 def test_a_folder_teaches_a_category_that_outlasts_a_restore_and_a_calibration_but_not_its_model(
     tmp_path, model
 ):
-    state, restored, folder, unseen = (
-        tmp_path / name for name in ("state", "restored", "dots", "unseen.png")
-    )
+    state = tmp_path / "state"
+    restored = tmp_path / "restored"
+    folder = tmp_path / "dots"
+    unseen = tmp_path / "unseen.png"
     folder.mkdir()
     for number in range(6):
         (folder / f"{number}.png").write_bytes(dots(number))

@@ -16,8 +16,12 @@ from hearthgate_models.library import current_model
 
 
 async def embed_files(state_dir: Path, files: Iterable[Path], site: str) -> dict[Path, StoredEmbedding]:
-    """Through a confined worker, as any picture is. What cannot be scored is left out."""
-    scanner, examples = Scanner(current_model(state_dir), 1, private=state_dir), {}
+    """Embed files as if they had been seen on `site`, leaving out those that cannot be scored.
+
+    They are decoded in a sandboxed worker, like any other picture.
+    """
+    scanner = Scanner(current_model(state_dir), 1, private=state_dir)
+    examples = {}
     await scanner.start()
     try:
         async for path, scan in scan_files(scanner, files, ahead=2):
@@ -25,9 +29,15 @@ async def embed_files(state_dir: Path, files: Iterable[Path], site: str) -> dict
                 continue
             digest = hashlib.sha256(path.read_bytes()).digest()
             if embedding := scanner.take_embedding(digest):
-                seen = (site, None, scan.score, scan.protected, time.time())
                 examples[path] = StoredEmbedding(
-                    picture_id(digest), scanner.manifest.embedding_version, *seen, embedding
+                    picture=picture_id(digest),
+                    model=scanner.manifest.embedding_version,
+                    site=site,
+                    text=None,
+                    score=scan.score,
+                    protected=scan.protected,
+                    time=time.time(),
+                    embedding=embedding,
                 )
     finally:
         await scanner.stop()
@@ -35,18 +45,21 @@ async def embed_files(state_dir: Path, files: Iterable[Path], site: str) -> dict
 
 
 def unsafe_cards(classifier: Classifier) -> list[StoredEmbedding]:
-    results = {name: classifier.assess(card(name)) for name in UNSAFE_CARDS}
-    return [
-        StoredEmbedding(
-            name,
-            classifier.manifest.embedding_version,
-            "",
-            None,
-            each.score,
-            each.protected,
-            0,
-            each.embedding,
-        )
-        for name, each in results.items()
-        if isinstance(each, Assessment)
-    ]
+    """Embed the unsafe test cards, which no allow category may clear. A card's name stands in for its id."""
+    cards = []
+    for name in UNSAFE_CARDS:
+        result = classifier.assess(card(name))
+        if isinstance(result, Assessment):
+            cards.append(
+                StoredEmbedding(
+                    picture=name,
+                    model=classifier.manifest.embedding_version,
+                    site="",
+                    text=None,
+                    score=result.score,
+                    protected=result.protected,
+                    time=0,
+                    embedding=result.embedding,
+                )
+            )
+    return cards

@@ -1,9 +1,10 @@
-"""Starting the heavy work in a process of its own."""
+"""Running clustering or training in a subprocess. This module is light, so that a service can import it."""
 
 import json
 import os
 import subprocess
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
@@ -16,31 +17,35 @@ JOB_SECONDS = 15 * 60
 MAX_CLUSTERS = 100
 
 
+class LearningJob(StrEnum):
+    """What the subprocess can do. `main` has a function for each, which takes the job's options."""
+
+    CLUSTER = "cluster"
+    TRAIN = "train"
+
+
 def learning_model(state_dir: Path) -> Manifest:
+    """Return the current model's manifest. Raises `UserError` if the model has no whitening."""
     manifest = load_manifest(current_model(state_dir))
     if not manifest.space:
         raise UserError(f"The model {manifest.name} puts out no embeddings, so it cannot learn.")
     return manifest
 
 
-def run_job(state_dir: Path, job: str, **options: object) -> Any:
+def run_job(state_dir: Path, job: LearningJob | str, **options: object) -> Any:
+    """Run a job and return its result, blocking for up to `JOB_SECONDS`. Raises `UserError` if it fails."""
+    # The latest embeddings are still in the proxy's memory.
     ProxyControl(state_dir).save_embeddings()
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "hearthgate.learning.main",
-        str(state_dir),
-        job,
-        json.dumps(options),
-    ]
+    # -P keeps the working folder off the import path.
+    program = [sys.executable, "-P", "-m", "hearthgate.learning.main"]
+    command = [*program, str(state_dir), LearningJob(job), json.dumps(options)]
     one_core = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     try:
         done = subprocess.run(command, capture_output=True, text=True, env=one_core, timeout=JOB_SECONDS)
     except subprocess.TimeoutExpired:
         raise UserError("Learning took too long, and was stopped. Nothing was changed.") from None
     if done.returncode:
-        raise UserError(
-            done.stderr.strip().rpartition("\n")[2] or "Learning was stopped. Nothing was changed."
-        )
+        _, _, last_line = done.stderr.strip().rpartition("\n")
+        # A subprocess that was killed, as for want of memory, has said nothing.
+        raise UserError(last_line or "Learning was stopped. Nothing was changed.")
     return json.loads(done.stdout)

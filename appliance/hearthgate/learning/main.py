@@ -1,16 +1,21 @@
-"""The process that clusters or trains: its result as JSON on standard output, or one line of error."""
+"""The subprocess that clusters or trains.
+
+Its arguments are the state folder, a `LearningJob` and the job's options as JSON. It prints its result as
+JSON, or else fails with a message for the parent as the last line of standard error.
+"""
 
 import json
 import os
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, assert_never
 
 from hearthgate.errors import UserError
 from hearthgate.learning.examples import unsafe_cards
-from hearthgate.learning.jobs import learning_model
+from hearthgate.learning.jobs import LearningJob, learning_model
 from hearthgate.learning.training import train
+from hearthgate.policy.zones import Zone
 from hearthgate.store.database import open_settings
 from hearthgate.store.learning.categories import load_training_sets
 from hearthgate.store.learning.embeddings import load_embeddings, save_clusters
@@ -20,48 +25,54 @@ from hearthgate_models.custom_categories import parse_categories, serialise_cate
 from hearthgate_models.errors import ModelError
 from hearthgate_models.library import current_model
 
-# Below the scan workers, so that browsing never waits for learning.
+# The job's priority is below the scan workers', so that browsing never waits for learning.
 NICENESS = 10
 
 
 def cluster_job(state_dir: Path, count: int | None = None) -> int:
+    """Cluster the stored embeddings afresh, and return how many clusters there are."""
+    # This import loads scikit-learn, which training does not need.
     from hearthgate.learning.clustering import cluster
 
-    manifest = learning_model(state_dir)
-    members = cluster(load_embeddings(state_dir, manifest.embedding_version), count)
-    save_clusters(state_dir, manifest.embedding_version, members)
-    return len({number for number, _ in members.values()})
+    model = learning_model(state_dir).embedding_version
+    assignments = cluster(load_embeddings(state_dir, model), count)
+    save_clusters(state_dir, model, assignments)
+    return len({assignment.cluster for assignment in assignments.values()})
 
 
 def train_job(state_dir: Path, dry_run: bool = False) -> list[dict[str, Any]]:
+    """Train every category, promote the result unless this is a dry run, and return the report."""
     manifest = learning_model(state_dir)
+    model = manifest.embedding_version
     with closing(open_settings(state_dir)) as db:
-        training_sets = load_training_sets(db, manifest.embedding_version)
-        current = parse_categories(manifest.embedding_version, categories_in_force(db))
-        if not (training_sets or current):
+        training_sets = load_training_sets(db, model)
+        in_force = parse_categories(model, categories_in_force(db))
+        # With no training sets, a training still has work: it takes removed categories out of force.
+        if not (training_sets or in_force):
             raise UserError("There is nothing to train on. Name a cluster, or teach from a folder, first.")
-        kept, cards = (
-            load_embeddings(state_dir, manifest.embedding_version),
-            unsafe_cards(Classifier(current_model(state_dir))),
+        stored = load_embeddings(state_dir, model)
+        cards = unsafe_cards(Classifier(current_model(state_dir)))
+        categories, report = train(
+            training_sets, stored, cards, in_force, manifest.thresholds[Zone.UNTRUSTED]
         )
-        categories, report = train(training_sets, kept, cards, current, manifest.thresholds["untrusted"])
         if not dry_run:
-            promote(
-                db,
-                manifest.embedding_version,
-                serialise_categories(manifest.embedding_version, categories),
-                report,
-            )
+            promote(db, model, serialise_categories(model, categories), report)
     return report
 
 
-def main(state_dir: Path, job: str, options: dict[str, Any]) -> None:
+def main(state_dir: Path, job: LearningJob, options: dict[str, Any]) -> None:
     os.nice(NICENESS)
     try:
-        print(json.dumps((train_job if job == "train" else cluster_job)(state_dir, **options)))
+        match job:
+            case LearningJob.CLUSTER:
+                print(json.dumps(cluster_job(state_dir, **options)))
+            case LearningJob.TRAIN:
+                print(json.dumps(train_job(state_dir, **options)))
+            case _:
+                assert_never(job)
     except (UserError, ModelError) as error:
         sys.exit(str(error))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2], json.loads(sys.argv[3]))
+    main(Path(sys.argv[1]), LearningJob(sys.argv[2]), json.loads(sys.argv[3]))
