@@ -21,8 +21,9 @@ def owners(state):
     return {line["host"]: line["device"] for line in json.loads(invoke(state, "log", "--json").stdout)}
 
 
-def test_no_device_comes_by_anothers_history(tmp_path):
-    old, new = tmp_path / "old", tmp_path / "new"
+def test_no_device_inherits_anothers_history(tmp_path):
+    old = tmp_path / "old"
+    new = tmp_path / "new"
     for state, numbers in ((old, (1, 2)), (new, (2, 3, 4))):
         for number in numbers:
             invoke(state, "device", "set", f"10.0.0.{number}", "--name", f"phone {number}")
@@ -39,7 +40,7 @@ def test_no_device_comes_by_anothers_history(tmp_path):
     )
 
 
-def test_a_restore_that_cannot_write_the_settings_keeps_the_authority(tmp_path):
+def test_a_restore_that_cannot_write_the_settings_keeps_the_ca(tmp_path):
     with closing(open_settings(tmp_path / "old")) as db:
         db.execute("INSERT INTO overlays VALUES (1, 0, '', '[]', zeroblob(100000))")
         sealed = backup.make_backup(db, PASSPHRASE[1])
@@ -93,6 +94,5 @@ def test_a_chosen_model_comes_back_for_its_owner_alone(tmp_path):
     invoke(tmp_path / "old", "backup", tmp_path / "backup", *PASSPHRASE)
     invoke(tmp_path / "new", "restore", tmp_path / "backup", *PASSPHRASE)
     assert (current_model(tmp_path / "new") / "network").read_bytes() == b"weights"
-    assert {
-        stat.S_IMODE(file.stat().st_mode) for file in (tmp_path / "new").rglob("*") if file.is_file()
-    } == {0o600}
+    files = [path for path in (tmp_path / "new").rglob("*") if path.is_file()]
+    assert {stat.S_IMODE(file.stat().st_mode) for file in files} == {0o600}

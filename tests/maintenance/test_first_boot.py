@@ -23,15 +23,18 @@ def filled(values):
     return text
 
 
-class Card:
+class SdCard:
+    """A boot partition, and the box that starts from it."""
+
     def __init__(self, folder, db):
-        self.folder, self.db = folder, db
+        self.folder = folder
+        self.db = db
 
     def boot(self, content=None):
+        if isinstance(content, str):
+            content = content.encode()
         if content is not None:
-            (self.folder / "hearthgate.txt").write_bytes(
-                content.encode() if type(content) is str else content
-            )
+            (self.folder / "hearthgate.txt").write_bytes(content)
         result = invoke(self.folder / "state", "first-boot", self.folder, "--ssh-keys", self.folder / "keys")
         assert result.exit_code == 0, result.output
 
@@ -46,20 +49,22 @@ class Card:
     @property
     def wifi(self):
         network = load_network(self.db).fields
-        return network and tuple(network[name] for name in ("way", "ssid", "passphrase", "country"))
+        if network is None:
+            return None
+        return tuple(network[name] for name in ("way", "ssid", "passphrase", "country"))
 
 
 @pytest.fixture
-def card(tmp_path):
+def sd_card(tmp_path):
     with closing(open_settings(tmp_path / "state")) as db:
-        yield Card(tmp_path, db)
+        yield SdCard(tmp_path, db)
 
 
 @pytest.mark.parametrize("content", [SHIPPED, None], ids=["unedited", "deleted"])
-def test_with_nothing_filled_in_a_code_is_left_on_the_card(card, content):
-    card.boot(content)
-    assert is_setup_code(card.db, card.note("code").split()[0])
-    assert (card.wifi, card.keys, card.note("problem")) == (None, [], None)
+def test_with_nothing_filled_in_a_code_is_left_on_the_sd_card(sd_card, content):
+    sd_card.boot(content)
+    assert is_setup_code(sd_card.db, sd_card.note("code").split()[0])
+    assert (sd_card.wifi, sd_card.keys, sd_card.note("problem")) == (None, [], None)
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
@@ -72,18 +77,18 @@ def test_with_nothing_filled_in_a_code_is_left_on_the_card(card, content):
         (codecs.BOM_UTF16_BE, "utf-16-be"),
     ],
 )
-def test_the_file_is_read_as_notepad_saves_it(card, mark, encoding, newline):
+def test_the_file_is_read_as_notepad_saves_it(sd_card, mark, encoding, newline):
     text = filled(WIFI | {"setup-code": "our own code", "ssh-key": f"{KEY} me@laptop"})
-    card.boot(mark + text.replace("\n", newline).encode(encoding))
-    assert card.wifi == ("hotspot", "Zoë's #1 house", "three = plain #words", "GB")
-    assert not load_network(card.db).trial
-    assert is_setup_code(card.db, "our own code")
-    assert (card.keys, card.note("problem")) == ([KEY], None)
+    sd_card.boot(mark + text.replace("\n", newline).encode(encoding))
+    assert sd_card.wifi == ("hotspot", "Zoë's #1 house", "three = plain #words", "GB")
+    assert not load_network(sd_card.db).trial
+    assert is_setup_code(sd_card.db, "our own code")
+    assert (sd_card.keys, sd_card.note("problem")) == ([KEY], None)
 
 
-def test_capitals_spaces_and_quotes_are_forgiven(card):
-    card.boot(' WIFI_NAME="Home "\nWifi Passphrase\t=\t\u201cplain words\u201d  \nwifi-country=us')
-    assert card.wifi == ("hotspot", "Home ", "plain words", "US")
+def test_capitals_spaces_and_quotes_are_forgiven(sd_card):
+    sd_card.boot(' WIFI_NAME="Home "\nWifi Passphrase\t=\t\u201cplain words\u201d  \nwifi-country=us')
+    assert sd_card.wifi == ("hotspot", "Home ", "plain words", "US")
 
 
 @pytest.mark.parametrize(
@@ -99,36 +104,36 @@ def test_capitals_spaces_and_quotes_are_forgiven(card):
         ("wifi-name = One\nwifi-name = Two", "Line 2: There is a wifi-name higher up"),
     ],
 )
-def test_a_mistake_is_explained_and_opens_nothing(card, content, problem):
-    card.boot(content)
-    assert problem in card.note("problem")
-    assert "secret" not in card.note("problem")
-    assert (card.wifi, card.keys) == (None, [])
-    assert is_setup_code(card.db, card.note("code").split()[0])
-    card.boot(SHIPPED)
-    assert card.note("problem") is None
+def test_a_mistake_is_explained_and_opens_nothing(sd_card, content, problem):
+    sd_card.boot(content)
+    assert problem in sd_card.note("problem")
+    assert "secret" not in sd_card.note("problem")
+    assert (sd_card.wifi, sd_card.keys) == (None, [])
+    assert is_setup_code(sd_card.db, sd_card.note("code").split()[0])
+    sd_card.boot(SHIPPED)
+    assert sd_card.note("problem") is None
 
 
-def test_a_file_saved_with_a_second_extension_is_pointed_out(card):
-    (card.folder / "hearthgate.txt.txt").write_text(filled(WIFI))
-    card.boot(SHIPPED)
-    assert "Rename it" in card.note("problem")
+def test_a_file_saved_with_a_second_extension_is_pointed_out(sd_card):
+    (sd_card.folder / "hearthgate.txt.txt").write_text(filled(WIFI))
+    sd_card.boot(SHIPPED)
+    assert "Rename it" in sd_card.note("problem")
 
 
-def test_a_restart_keeps_later_choices_and_an_edit_overrides_them(card):
-    card.boot(filled(WIFI))
-    assert invoke(card.folder / "state", "network", "set", "off", "--no-rollback").exit_code == 0
-    code_file = (card.folder / "hearthgate-code.txt").stat()
-    card.boot()
-    assert card.wifi is None
-    assert (card.folder / "hearthgate-code.txt").stat().st_ino == code_file.st_ino
-    card.boot(filled(WIFI | {"wifi-name": "Other"}))
-    assert card.wifi[1] == "Other"
+def test_a_restart_keeps_later_choices_and_an_edit_overrides_them(sd_card):
+    sd_card.boot(filled(WIFI))
+    assert invoke(sd_card.folder / "state", "network", "set", "off", "--no-rollback").exit_code == 0
+    code_file = (sd_card.folder / "hearthgate-code.txt").stat()
+    sd_card.boot()
+    assert sd_card.wifi is None
+    assert (sd_card.folder / "hearthgate-code.txt").stat().st_ino == code_file.st_ino
+    sd_card.boot(filled(WIFI | {"wifi-name": "Other"}))
+    assert sd_card.wifi[1] == "Other"
 
 
-def test_the_code_is_spent_once_the_box_is_claimed(card):
-    card.boot(filled({"setup-code": "our own code"}))
-    set_password(card.db, "three plain words")
-    card.boot()
-    assert card.note("code") is None
-    assert not is_setup_code(card.db, "our own code")
+def test_the_code_is_spent_once_the_box_is_claimed(sd_card):
+    sd_card.boot(filled({"setup-code": "our own code"}))
+    set_password(sd_card.db, "three plain words")
+    sd_card.boot()
+    assert sd_card.note("code") is None
+    assert not is_setup_code(sd_card.db, "our own code")

@@ -32,11 +32,19 @@ from hearthgate_models.library import CHOICE_FILE
 
 HEADER = b"Hearthgate backup 1\n"
 MAX_BACKUP_BYTES = 128 * 2**20
-_SALT_BYTES = _TAG_BYTES = 16
-_NONCE = bytes(12)  # each file has a key of its own
+_MAX_BACKUP_MB = MAX_BACKUP_BYTES // 2**20
+_SALT_BYTES = 16
+_TAG_BYTES = 16
+# A fixed nonce is safe, because each file has a salt, and so a key, of its own.
+_NONCE = bytes(12)
+# A restore raises the revision by this much, so that it passes any change that is made meanwhile.
+_REVISION_JUMP = 1000
+# No device has this id, so the activity log shows its lines as from an unknown device.
+_NO_DEVICE = 0
 
 
 def make_backup(db: Database, passphrase: str) -> bytes:
+    """Return a backup file's content. Raises `UserError` if it would be too large to restore."""
     if len(passphrase) < MIN_PASSWORD_LENGTH:
         raise UserError(f"A passphrase needs at least {MIN_PASSWORD_LENGTH} characters.")
     salt = secrets.token_bytes(_SALT_BYTES)
@@ -44,17 +52,23 @@ def make_backup(db: Database, passphrase: str) -> bytes:
 
 
 def restore_backup(db: Database, backup: bytes, passphrase: str) -> None:
-    """Everything is tried in a scratch folder first, so a bad file changes nothing."""
+    """Replace the box's settings, CA, lists and model with a backup's, while the services run.
+
+    The backup is unpacked and checked in a scratch folder first, so a bad file raises `UserError` and
+    changes nothing.
+    """
     state_dir = state_dir_of(db)
     with tempfile.TemporaryDirectory(dir=state_dir) as folder:
         scratch = Path(folder)
         _unpack(_unseal(backup, passphrase), scratch)
-        # Lists and models are named by their content, so they do nothing until something points to them.
-        for path in [*index_folder(scratch).glob("*"), *(scratch / CHOICE_FILE).parent.glob("*/*")]:
+        # Lists and models go first. They are named by their content, and do nothing until they are chosen.
+        indexes = index_folder(scratch).glob("*")
+        model_files = (scratch / CHOICE_FILE).parent.glob("*/*")
+        for path in [*indexes, *model_files]:
             _install(path.relative_to(scratch), scratch, state_dir)
         with closing(open_settings(scratch)) as restored:
             _replace_settings(db, restored)
-        # Only now, and by renaming, so that a disk that fills leaves the old box whole.
+        # The CA and the choice of model go last, by renaming, so that a disk that fills leaves the old ones.
         _install(Path("ca.pem"), scratch, state_dir)
         if (scratch / CHOICE_FILE).exists():
             _install(CHOICE_FILE, scratch, state_dir)
@@ -63,35 +77,45 @@ def restore_backup(db: Database, backup: bytes, passphrase: str) -> None:
 
 
 def _pack(db: Database) -> bytes:
-    state_dir, packed = state_dir_of(db), io.BytesIO()
-    files = {CertificateAuthority(state_dir).path}
-    if (choice := state_dir / CHOICE_FILE).exists():
-        files |= {choice, *choice.with_name(choice.read_text().strip()).iterdir()}
+    """Return the ZIP. It has no sessions, so that restoring it signs nobody in."""
+    state_dir = state_dir_of(db)
+    files = {CertificateAuthority(state_dir).path, *_chosen_model_files(state_dir)}
+    packed = io.BytesIO()
     with closing(Database(memory=True, execute_plugins=False)) as copy:
-        with db.atomic():  # one moment's state, whatever is being written
-            files |= {
-                index_folder(state_dir) / each.loaded.file for each in all_subscriptions(db) if each.loaded
-            }
+        # One transaction reads both, so that the indexes are the ones that the copied settings name.
+        with db.atomic():
+            for subscription in all_subscriptions(db):
+                if subscription.loaded:
+                    files.add(index_folder(state_dir) / subscription.loaded.file)
             db.conn.backup(copy.conn)
         check_integrity(copy)
         copy.execute("DELETE FROM sessions")
-        _insist_on_room(sum(path.stat().st_size for path in files))
+        # This early check keeps files that are too large from being read into memory at all.
+        _check_size(sum(path.stat().st_size for path in files))
         with zipfile.ZipFile(packed, "w", strict_timestamps=False) as archive:
             archive.writestr("settings.db", copy.conn.serialize(), zipfile.ZIP_DEFLATED)
             for path in files:
                 archive.write(path, path.relative_to(state_dir))
-    _insist_on_room(packed.tell())
+    _check_size(packed.tell())
     return packed.getvalue()
 
 
-def _insist_on_room(packed_bytes: int) -> None:
+def _chosen_model_files(state_dir: Path) -> list[Path]:
+    """Return the file that names the chosen model, and that model's files. The default model has none."""
+    choice = state_dir / CHOICE_FILE
+    if not choice.exists():
+        return []
+    model_folder = choice.with_name(choice.read_text().strip())
+    return [choice, *model_folder.iterdir()]
+
+
+def _check_size(packed_bytes: int) -> None:
     if len(HEADER) + _SALT_BYTES + packed_bytes + _TAG_BYTES > MAX_BACKUP_BYTES:
-        raise UserError(
-            f"The backup would be over {MAX_BACKUP_BYTES >> 20} MB, too large to restore. Remove a list."
-        )
+        raise UserError(f"The backup would be over {_MAX_BACKUP_MB} MB, too large to restore. Remove a list.")
 
 
 def _unpack(packed: bytes, scratch: Path) -> None:
+    """Extract a backup, and check that its CA and its settings load."""
     try:
         with zipfile.ZipFile(io.BytesIO(packed)) as archive:
             if not {"settings.db", "ca.pem"} <= set(archive.namelist()):
@@ -112,51 +136,76 @@ def _install(name: Path, scratch: Path, state_dir: Path) -> None:
 
 
 def _replace_settings(db: Database, restored: Database) -> None:
-    """The log stays, and knows devices by id. No device may come by another's lines."""
-    before, after = Policy(), load_policy(restored)
-    with suppress(sqlite3.DatabaseError):  # damage may be the reason for restoring
+    """Copy the restored settings over the box's, through SQLite, so that open connections stay valid.
+
+    The activity log stays, and it knows devices by id. No device may inherit another's lines, so the lines
+    are moved to the ids that the restored settings use.
+    """
+    after = load_policy(restored)
+    try:
         before = load_policy(db)
-    restored.execute("UPDATE household SET revision = ?", [revision(db) + 1000])
+    except sqlite3.DatabaseError:  # damage may be the reason for restoring
+        before = Policy()
+    restored.execute("UPDATE household SET revision = ?", [revision(db) + _REVISION_JUMP])
     renew_restore_id(restored)
-    query = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'devices'"
-    last_id = max(each.execute(query).fetchone()[0] for each in (db, restored))
-    restored.execute("DELETE FROM sqlite_sequence WHERE name = 'devices'")
-    restored.execute("INSERT INTO sqlite_sequence VALUES ('devices', ?)", [last_id])
+    _reserve_device_ids(db, restored)
     restored.conn.backup(db.conn)
-    new_ids = {
-        old: new
-        for old, device in before.devices.items()
-        if (new := _id_in(after, device)) != old and (new or old in after.devices)
-    }
-    if new_ids:
-        with suppress(sqlite3.Error):  # the activity log reports what ails its file
+    if new_ids := _new_device_ids(before, after):
+        # A damaged log must not fail the restore. The services report such damage themselves.
+        with suppress(sqlite3.Error):
             reassign_history(state_dir_of(db), new_ids)
 
 
-def _id_in(policy: Policy, device: Device) -> int:
-    """0 if it is not there. An IP address does not make one device of two MACs."""
-    for address in reversed(device.addresses):  # MACs first
-        if (other := policy.devices.get(policy.device_ids.get(address, 0))) and (
-            canonical_mac(address) or not (device.has_mac and other.has_mac)
-        ):
-            return other.id
-    return 0
+def _reserve_device_ids(db: Database, restored: Database) -> None:
+    """Keep the restored settings from giving a future device an id that either database has used."""
+    query = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'devices'"
+    last_id = max(database.execute(query).fetchone()[0] for database in (db, restored))
+    restored.execute("DELETE FROM sqlite_sequence WHERE name = 'devices'")
+    restored.execute("INSERT INTO sqlite_sequence VALUES ('devices', ?)", [last_id])
+
+
+def _new_device_ids(before: Policy, after: Policy) -> dict[int, int]:
+    """Return the id to which each device's lines must move, by its old id, leaving out those that stay."""
+    new_ids = {}
+    for old_id, device in before.devices.items():
+        new_id = _same_device_id(after, device)
+        if new_id is None:
+            # The backup lacks this device. Its lines can stay, unless its id belongs to another device there.
+            if old_id in after.devices:
+                new_ids[old_id] = _NO_DEVICE
+        elif new_id != old_id:
+            new_ids[old_id] = new_id
+    return new_ids
+
+
+def _same_device_id(policy: Policy, device: Device) -> int | None:
+    """Return the id that another policy has for a device, going by its addresses.
+
+    A shared MAC settles it. A shared IP address counts only if one of the two has no MAC.
+    """
+    for address in reversed(device.addresses):  # the MACs are last, and so are tried first
+        if address in policy.device_ids:
+            other = policy.devices[policy.device_ids[address]]
+            if canonical_mac(address) or not (device.has_mac and other.has_mac):
+                return other.id
+    return None
 
 
 def _unseal(backup: bytes, passphrase: str) -> bytes:
     if len(backup) > MAX_BACKUP_BYTES:
-        raise UserError(f"That file is over {MAX_BACKUP_BYTES >> 20} MB, and no backup is.")
+        raise UserError(f"That file is over {_MAX_BACKUP_MB} MB, and no backup is.")
     if not backup.startswith(HEADER):
         raise UserError("That file is not a backup that this version of Hearthgate can read.")
-    sealed_from = len(HEADER) + _SALT_BYTES
+    salt_end = len(HEADER) + _SALT_BYTES
+    salt = backup[len(HEADER) : salt_end]
+    sealed = memoryview(backup)[salt_end:]
     try:
-        return _cipher(passphrase, backup[len(HEADER) : sealed_from]).decrypt(
-            _NONCE, memoryview(backup)[sealed_from:], HEADER
-        )
+        return _cipher(passphrase, salt).decrypt(_NONCE, sealed, HEADER)
     except InvalidTag:
         raise UserError("The passphrase is wrong, or the file is damaged.") from None
 
 
 def _cipher(passphrase: str, salt: bytes) -> ChaCha20Poly1305:
+    # Keyboards encode accents differently, so the passphrase is normalised.
     typed = unicodedata.normalize("NFKC", passphrase).encode()
     return ChaCha20Poly1305(Scrypt(salt, length=32, n=2**15, r=8, p=3).derive(typed))

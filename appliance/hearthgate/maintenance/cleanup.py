@@ -1,26 +1,30 @@
-"""Daily tidying."""
+"""The daily tidying of both databases."""
 
 import time
 
 from hearthgate.store.activity.queries import last_seen
 from hearthgate.store.database import Database, change
+from hearthgate.store.household.rules import delete_expired_rules
 from hearthgate.store.household.settings import load_settings
 
-# Phones that keep changing their MAC leave a trail of devices that no parent ever looked at.
+# A device that no parent has admitted is forgotten once it has not been seen for this long. Phones that
+# keep changing their MAC leave a trail of such devices.
 FORGET_SECONDS = 30 * 86400
 
 
 def tidy(db: Database, activity: Database) -> int:
-    """Returns how many devices were forgotten."""
+    """Drop expired rules, abandoned devices and old activity. Return how many devices were forgotten."""
     now = time.time()
-    gone = [
+    long_unseen = [
         (device_id,) for device_id, seen in last_seen(activity).items() if now - seen.time > FORGET_SECONDS
     ]
     with change(db):
-        db.execute("DELETE FROM rules WHERE expires < ?", [now])
-        forgotten: int = db.conn.executemany("DELETE FROM devices WHERE id = ? AND waiting", gone).rowcount
-    # The services prune from the oldest line on, and stop at one that a wrong clock dated in the future.
+        delete_expired_rules(db, now)
+        cursor = db.conn.executemany("DELETE FROM devices WHERE id = ? AND waiting", long_unseen)
+        forgotten: int = max(0, cursor.rowcount)
+    # The services prune the log too, but only from the oldest line up to the first that is recent. A line
+    # that a wrong clock dated in the future stops them, so this reads every line.
     activity.execute("DELETE FROM activity WHERE time < ?", [now - load_settings(db).retention_seconds])
-    for each in (db, activity):
-        each.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    return max(0, forgotten)
+    for database in (db, activity):
+        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    return forgotten

@@ -1,4 +1,8 @@
-"""The text file on the card's boot partition, and the notes that the box leaves beside it."""
+"""The text file on the SD card's boot partition, and the notes that the box leaves beside it.
+
+A parent can edit that partition on any computer. So the *boot file* sets up a box that has no screen: its
+hotspot, its set-up code and its SSH keys. The box answers with the code, and with any mistakes that it found.
+"""
 
 import hashlib
 import json
@@ -13,52 +17,63 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 
 from hearthgate.errors import UserError
-from hearthgate.policy.network import parse_network
+from hearthgate.policy.network import Topology, parse_network
 from hearthgate.store.database import Database, state_dir_of
 from hearthgate.store.household.credentials import choose_setup_code, is_claimed, setup_code
 from hearthgate.store.household.network import choose_network
 from hearthgate_models.files import atomic_write
 
-BOOT_FILE, CODE_FILE, PROBLEM_FILE = "hearthgate.txt", "hearthgate-code.txt", "hearthgate-problem.txt"
+BOOT_FILE = "hearthgate.txt"
+CODE_FILE = "hearthgate-code.txt"
+PROBLEM_FILE = "hearthgate-problem.txt"
+
+# These names in the boot file set these fields of a network.
 _WIFI_FIELDS = {"wifi-name": "ssid", "wifi-passphrase": "passphrase", "wifi-country": "country"}
 _NAMES = (*_WIFI_FIELDS, "setup-code", "ssh-key")
-# Editors on a Mac curl the quotes.
-_QUOTED = re.compile(r'"(.*)"|\u201c(.*)\u201d')
+# A value may be in straight quotes, or in the curly ones that editors on a Mac put in their place.
+_QUOTES = (('"', '"'), ("\u201c", "\u201d"))
 
 
 @dataclass
 class BootFile:
+    """What a boot file sets, and a sentence for the parent about each mistake in it."""
+
     values: dict[str, str] = field(default_factory=dict)
     ssh_keys: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
     @contextmanager
     def noting_problems(self, where: str) -> Iterator[None]:
-        """One mistake must not cost the parent the rest of the file, or the code."""
+        """Note a `UserError` and carry on, so that one mistake costs neither the other lines nor the code."""
         try:
             yield
         except UserError as error:
             self.problems.append(f"{where}: {error}")
 
     def add_line(self, line: str) -> None:
-        """No message repeats the line, which may hold the passphrase and goes to the log."""
-        name, equals, value = (part.strip() for part in line.partition("="))
-        name = re.sub(r"[\s_]+", "-", name.lower())
+        """Take one `NAME = VALUE`, or raise `UserError`.
+
+        No message repeats the line, because the line may hold the passphrase and messages go to the log.
+        """
+        name, equals, value = line.partition("=")
+        name = re.sub(r"[\s_]+", "-", name.strip().lower())
         if not equals or name not in _NAMES:
             raise UserError(f"Write NAME = VALUE, where NAME is one of {', '.join(_NAMES)}.")
-        if quoted := _QUOTED.fullmatch(value):
-            value = quoted[1] or quoted[2] or ""
+        value = _unquoted(value.strip())
         if not value:
             return
         if name == "ssh-key":
             self.ssh_keys.append(_checked_ssh_key(value))
-        elif "\ufffd" in value:
+        elif "\N{REPLACEMENT CHARACTER}" in value:
             raise UserError(f"The {name} has letters that cannot be read. Save the file as UTF-8.")
-        elif self.values.setdefault(name, value) != value:
+        elif name not in self.values:
+            self.values[name] = value
+        elif self.values[name] != value:
             raise UserError(f"There is a {name} higher up, and that one is used.")
 
 
 def parse_boot_file(content: bytes) -> BootFile:
+    """Read UTF-8, or the UTF-16 with a byte order mark that Notepad can save. Mistakes are only noted."""
     boot_file = BootFile()
     text, _ = webencodings.decode(content, "utf-8")
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
@@ -69,10 +84,15 @@ def parse_boot_file(content: bytes) -> BootFile:
 
 
 def apply_boot_file(db: Database, boot_dir: Path) -> BootFile:
-    """Safe at every boot: it writes only what differs."""
+    """Apply the hotspot and the set-up code, and leave the notes. The caller installs the SSH keys.
+
+    This is safe to run at every boot, since it writes only what differs.
+    """
     path = boot_dir / BOOT_FILE
     boot_file = parse_boot_file(path.read_bytes() if path.exists() else b"")
-    if (doubled := boot_dir / f"{BOOT_FILE}.txt").exists():  # Windows hides the first ".txt"
+    # Windows hides extensions, so a parent may add a second one without seeing the first.
+    doubled = boot_dir / f"{BOOT_FILE}.txt"
+    if doubled.exists():
         boot_file.problems.append(f"{doubled.name} is not read. Rename it to {BOOT_FILE}.")
     with boot_file.noting_problems("The Wi-Fi was not set"):
         _choose_hotspot(db, boot_file.values)
@@ -87,7 +107,10 @@ def apply_boot_file(db: Database, boot_dir: Path) -> BootFile:
 
 
 def _choose_hotspot(db: Database, values: dict[str, str]) -> None:
-    """Only when the file has changed, so that a restart does not undo a choice made in the browser."""
+    """Choose the boot file's hotspot, but only if its Wi-Fi lines have changed since they were last applied.
+
+    Otherwise each restart would undo a choice that was made on the admin site.
+    """
     wifi = {_WIFI_FIELDS[name]: values[name] for name in _WIFI_FIELDS if name in values}
     if not wifi:
         return
@@ -96,11 +119,20 @@ def _choose_hotspot(db: Database, values: dict[str, str]) -> None:
     last_applied = state_dir_of(db) / "boot-file-wifi"
     digest = hashlib.sha256(json.dumps(wifi).encode()).digest()
     if not last_applied.exists() or last_applied.read_bytes() != digest:
-        choose_network(db, parse_network({"way": "hotspot", **wifi}), rollback=False)
+        network = parse_network({"way": Topology.HOTSPOT, **wifi})
+        choose_network(db, network, rollback=False)
         atomic_write(last_applied, digest)
 
 
+def _unquoted(value: str) -> str:
+    for opening, closing in _QUOTES:
+        if len(value) > 1 and value.startswith(opening) and value.endswith(closing):
+            return value[1:-1]
+    return value
+
+
 def _checked_ssh_key(line: str) -> str:
+    """Return a public key's type and data, without its comment."""
     key = " ".join(line.split()[:2])
     try:
         load_ssh_public_key(key.encode())
@@ -110,6 +142,7 @@ def _checked_ssh_key(line: str) -> str:
 
 
 def _leave_note(path: Path, lines: list[str]) -> None:
+    """Write a note with Windows line endings, unless it is there already. With no lines, remove the note."""
     content = "".join(f"{line}\r\n" for line in lines).encode()
     if not content:
         path.unlink(missing_ok=True)

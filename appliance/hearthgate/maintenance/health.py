@@ -3,8 +3,7 @@
 import shutil
 import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,151 +16,150 @@ from hearthgate.policy.household import Policy
 from hearthgate.store.activity.tls_failures import recent_tls_failures
 from hearthgate.store.database import DAMAGED_LOG, Database, state_dir_of
 from hearthgate.store.household.access_requests import waiting_access_requests
-from hearthgate.store.household.lists import REFRESH_SECONDS, all_subscriptions
+from hearthgate.store.household.lists import REFRESH_SECONDS, ListKind, all_subscriptions
 from hearthgate.system.lan import has_ipv6_router
 
-BREAKAGE_SECONDS = 7 * 86400
+# A fault with one of these topics means that the box is not protecting: a service is down, a blocklist is
+# missing, or traffic does not pass through the box. Other faults are only listed.
+PROTECTION_TOPICS = frozenset({Topic.SERVICE, Topic.LISTS, Topic.NETWORK})
+
+# A TLS interception failure, or a damaged log, is reported for this long after it happened.
+REPORTED_SECONDS = 7 * 86400
 STALE_LIST_SECONDS = 3 * REFRESH_SECONDS
 LOW_DISK_BYTES = 100 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
 class Health:
+    """The state of the box at one moment. A service that does not answer has None for its status."""
+
     dns: DnsStatus | None
     proxy: ProxyStatus | None
     notices: list[Notice]
+    """The faults come first."""
 
     @property
     def protecting(self) -> bool:
-        return not any(
-            each.is_fault and each.topic in (Topic.SERVICE, Topic.LISTS, Topic.NETWORK)
-            for each in self.notices
-        )
+        return not any(notice.is_fault and notice.topic in PROTECTION_TOPICS for notice in self.notices)
 
     def report(self) -> dict[str, Any]:
+        """Return what `status --json` and the API print."""
         return {
             "protecting": self.protecting,
             "dns": self.dns is not None,
             "proxy": self.proxy is not None,
-            "model": self.proxy and self.proxy.scanner.model,
-            "backend": self.proxy and self.proxy.scanner.backend,
-            "notices": [each._asdict() for each in self.notices],
+            "model": self.proxy.scanner.model if self.proxy else None,
+            "backend": self.proxy.scanner.backend if self.proxy else None,
+            "notices": [notice._asdict() for notice in self.notices],
         }
 
 
 def check_health(db: Database, policy: Policy) -> Health:
+    """Run every quick check. This blocks while it asks the services for their status."""
     state_dir = state_dir_of(db)
     dns = dns_status(state_dir)
     proxy = ProxyControl(state_dir).status()
     notices = [
-        *_services(dns, proxy),
-        *_lists(db),
-        *_network(policy),
-        *_storage(state_dir, dns, proxy),
-        *_household(db, policy),
+        *_service_notices(dns, proxy),
+        *_list_notices(db),
+        *_network_notices(policy),
+        *_storage_notices(state_dir, dns, proxy),
+        *_household_notices(db, policy),
     ]
-    return Health(dns, proxy, sorted(notices, key=lambda each: not each.is_fault))
+    return Health(dns, proxy, sorted(notices, key=lambda notice: not notice.is_fault))
 
 
 def unresolved_tls_failures(state_dir: Path, policy: Policy) -> list[dict[str, Any]]:
+    """Return the recent TLS interception failures whose host would still be intercepted for that device."""
     now = time.time()
-    with suppress(sqlite3.Error):  # a damaged log has a notice of its own
-        return [
-            row
-            for row in recent_tls_failures(state_dir, now - BREAKAGE_SECONDS)
-            if (device := policy.devices.get(row["device_id"]))
-            and admit(policy, device, row["host"], now).action is Action.INTERCEPT
-        ]
-    return []
+    try:
+        failures = recent_tls_failures(state_dir, now - REPORTED_SECONDS)
+    except sqlite3.Error:  # a damaged log has a notice of its own
+        return []
+    unresolved = []
+    for failure in failures:
+        device = policy.devices.get(failure["device_id"])
+        if device and admit(policy, device, failure["host"], now).action is Action.INTERCEPT:
+            unresolved.append(failure)
+    return unresolved
 
 
-def _services(dns: DnsStatus | None, proxy: ProxyStatus | None) -> Iterator[Notice]:
+def _service_notices(dns: DnsStatus | None, proxy: ProxyStatus | None) -> Iterator[Notice]:
     restart = "Restart the box, or run `hearthgate serve`."
     if dns is None:
         yield Notice(Topic.SERVICE, "The name filter is not running.", restart)
     elif dns.upstream_down:
-        yield Notice(
-            Topic.UPSTREAM,
-            "No upstream DNS server answers.",
-            "Check the internet connection and the DNS setting.",
-        )
+        problem = "No upstream DNS server answers."
+        yield Notice(Topic.UPSTREAM, problem, "Check the internet connection and the DNS setting.")
     if proxy is None:
         yield Notice(Topic.SERVICE, "The picture filter is not running.", restart)
     else:
         yield from proxy.scanner.notices
 
 
-def _lists(db: Database) -> Iterator[Notice]:
+def _list_notices(db: Database) -> Iterator[Notice]:
     subscriptions = all_subscriptions(db)
-    blocking = [each for each in subscriptions if each.kind == "block"]
-    if not any(each.loaded for each in blocking):
+    blocklists = [subscription for subscription in subscriptions if subscription.kind is ListKind.BLOCK]
+    missing = [blocklist.title for blocklist in blocklists if not blocklist.loaded]
+    if not any(blocklist.loaded for blocklist in blocklists):
         problem = "No block list has loaded yet, so adult sites are not blocked by name."
         yield Notice(Topic.LISTS, problem, "Check the box's internet connection, then update the lists.")
-    elif missing := [each.title for each in blocking if not each.loaded]:
+    elif missing:
         problem = f"A block list has not loaded yet, so its sites are not blocked: {', '.join(missing)}."
         yield Notice(Topic.LISTS, problem, "Update the lists, or remove that one.")
-    for each in subscriptions:
-        if each.error and time.time() - (each.updated or 0) > STALE_LIST_SECONDS:
-            state = "is out of date" if each.loaded else "has not loaded"
-            problem = f"The list {each.title} {state}: {each.error}."
-            yield Notice(Topic.LISTS, problem, "Check its address, then update the lists.", False)
+    for subscription in subscriptions:
+        is_stale = subscription.updated is None or time.time() - subscription.updated > STALE_LIST_SECONDS
+        if subscription.error and is_stale:
+            state = "is out of date" if subscription.loaded else "has not loaded"
+            problem = f"The list {subscription.title} {state}: {subscription.error}."
+            yield Notice(Topic.LISTS, problem, "Check its address, then update the lists.", is_fault=False)
 
 
-def _network(policy: Policy) -> Iterator[Notice]:
-    network = policy.network.checked()
-    if problem := policy.network.problem:
-        yield Notice(Topic.NETWORK, problem.text, "Choose the network again.", not problem.lasting)
-    elif policy.network.unapplied:
+def _network_notices(policy: Policy) -> Iterator[Notice]:
+    state = policy.network
+    network = state.checked()
+    if state.problem:
+        # A lasting problem only explains a rollback, after which the earlier network is in force again.
+        is_fault = not state.problem.lasting
+        yield Notice(Topic.NETWORK, state.problem.text, "Choose the network again.", is_fault)
+    elif state.unapplied:
         fix = "The box does that by itself. Elsewhere, run `hearthgate network apply` as root."
-        yield Notice(Topic.NETWORK, "The network choice has not been applied yet.", fix, False)
-    if policy.network.trial:
-        yield Notice(Topic.NETWORK, "A network change will be taken back.", "Confirm it to keep it.", False)
+        yield Notice(Topic.NETWORK, "The network choice has not been applied yet.", fix, is_fault=False)
+    if state.trial:
+        problem = "A network change will be taken back."
+        yield Notice(Topic.NETWORK, problem, "Confirm it to keep it.", is_fault=False)
     if network and has_ipv6_router(network.lan):
-        yield Notice(
-            Topic.NETWORK, "Devices can go round the box over IPv6.", "Switch IPv6 off on the router."
-        )
+        problem = "Devices can go round the box over IPv6."
+        yield Notice(Topic.NETWORK, problem, "Switch IPv6 off on the router.")
 
 
-def _storage(state_dir: Path, *parts: DnsStatus | ProxyStatus | None) -> Iterator[Notice]:
+def _storage_notices(state_dir: Path, *statuses: DnsStatus | ProxyStatus | None) -> Iterator[Notice]:
     if shutil.disk_usage(state_dir).free < LOW_DISK_BYTES:
-        yield Notice(
-            Topic.STORAGE, "The box's disk is nearly full.", "Clear the history, or keep it for fewer days."
-        )
-    damaged = state_dir / DAMAGED_LOG
-    if damaged.exists() and time.time() - damaged.stat().st_mtime < BREAKAGE_SECONDS:
-        yield Notice(
-            Topic.STORAGE,
-            "The activity log was damaged and has been started afresh.",
-            "The settings are whole.",
-            False,
-        )
-    for problem in {part.process.log_problem for part in parts if part and part.process.log_problem}:
-        yield Notice(
-            Topic.STORAGE,
-            f"Activity is not being recorded: {problem}.",
-            "Filtering carries on. Free some space.",
-        )
+        problem = "The box's disk is nearly full."
+        yield Notice(Topic.STORAGE, problem, "Clear the history, or keep it for fewer days.")
+    marker = state_dir / DAMAGED_LOG
+    if marker.exists() and time.time() - marker.stat().st_mtime < REPORTED_SECONDS:
+        problem = "The activity log was damaged and has been started afresh."
+        yield Notice(Topic.STORAGE, problem, "The settings are whole.", is_fault=False)
+    # Both services write one log, so they often report the same problem.
+    log_problems = {status.process.log_problem for status in statuses if status}
+    for log_problem in filter(None, log_problems):
+        problem = f"Activity is not being recorded: {log_problem}."
+        yield Notice(Topic.STORAGE, problem, "Filtering carries on. Free some space.")
 
 
-def _household(db: Database, policy: Policy) -> Iterator[Notice]:
-    for topic, count, one, many, fix in (
-        (
-            Topic.REQUESTS,
-            len(waiting_access_requests(db, policy)),
-            "request is waiting",
-            "requests are waiting",
-            "Grant or decline.",
-        ),
-        (
-            Topic.DEVICES,
-            sum(device.waiting for device in policy.devices.values()),
-            *("new device is waiting", "new devices are waiting", "Admit it, or say whose it is."),
-        ),
-        (
-            Topic.TLS_FAILURES,
-            len(unresolved_tls_failures(state_dir_of(db), policy)),
-            *("app or site broke", "apps or sites broke", "Exempt the ones that you trust."),
-        ),
-    ):
-        if count:
-            yield Notice(topic, f"{count} {one if count == 1 else many}.", fix, False)
+def _household_notices(db: Database, policy: Policy) -> Iterator[Notice]:
+    """Yield a note for each kind of thing that waits for a parent."""
+    if access_requests := waiting_access_requests(db, policy):
+        problem = _counted(access_requests, "request is waiting", "requests are waiting")
+        yield Notice(Topic.REQUESTS, problem, "Grant or decline.", is_fault=False)
+    if new_devices := [device for device in policy.devices.values() if device.waiting]:
+        problem = _counted(new_devices, "new device is waiting", "new devices are waiting")
+        yield Notice(Topic.DEVICES, problem, "Admit it, or say whose it is.", is_fault=False)
+    if failures := unresolved_tls_failures(state_dir_of(db), policy):
+        problem = _counted(failures, "app or site broke", "apps or sites broke")
+        yield Notice(Topic.TLS_FAILURES, problem, "Exempt the ones that you trust.", is_fault=False)
+
+
+def _counted(things: Sized, singular: str, plural: str) -> str:
+    return f"1 {singular}." if len(things) == 1 else f"{len(things)} {plural}."
