@@ -23,8 +23,8 @@ def filled(values):
     return text
 
 
-class SdCard:
-    """A boot partition, and the box that starts from it."""
+class BootPartition:
+    """The part of an SD card that a parent edits, and the box that starts from it."""
 
     def __init__(self, folder, db):
         self.folder = folder
@@ -57,7 +57,7 @@ class SdCard:
 @pytest.fixture
 def sd_card(tmp_path):
     with closing(open_settings(tmp_path / "state")) as db:
-        yield SdCard(tmp_path, db)
+        yield BootPartition(tmp_path, db)
 
 
 @pytest.mark.parametrize("content", [SHIPPED, None], ids=["unedited", "deleted"])
