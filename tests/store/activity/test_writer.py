@@ -35,6 +35,16 @@ async def test_lines_that_are_alike_are_counted(tmp_path):
     assert logged(tmp_path) == [("a.test", 3)]
 
 
+async def test_an_interception_is_noted_although_its_request_outlasts_the_flush(tmp_path):
+    activity = ActivityLog(tmp_path, lambda: 7)
+    await activity.flush()
+    activity.intercepted.add(1)
+    await activity.flush()
+    await log_hosts(activity, "slow.test")
+    with closing(open_activity(tmp_path)) as db:
+        assert queries.last_seen(db)[1].intercepted
+
+
 async def test_lines_go_when_their_retention_is_over(tmp_path):
     await log_hosts(ActivityLog(tmp_path, lambda: 7), "old.test", "new.test")
     with closing(open_activity(tmp_path)) as db:

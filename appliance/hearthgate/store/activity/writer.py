@@ -96,7 +96,7 @@ class ActivityLog:
         # Pruning is due once in each period, and at once when the retention changes.
         period_and_retention = (time.time() // PRUNE_SECONDS, self._retention_days())
         prune = period_and_retention != self._pruned_for
-        if not (batch or prune):
+        if not (batch or intercepted or prune):
             return
         try:
             await asyncio.to_thread(self._write, batch, intercepted, prune)
