@@ -1,16 +1,25 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+FLOORS := $(VENV)/floors
 # Playwright and what it needs differ by Python; see pyproject.toml.
 UNPINNED := pip setuptools playwright greenlet pyee
 
-.PHONY: soak run test lint bench constraints image image-test
+.PHONY: soak run test test-floors lint bench constraints image image-test
 
 run: $(VENV)/.run ## the filter, with a demo gallery
 	$(BIN)/hearthgate serve --demo $(ARGS)
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses=auto $(ARGS)
+
+test-floors: $(VENV)/.dev ## the tests, with each dependency at the lowest version that pyproject.toml allows
+	$(BIN)/python -m venv --clear $(FLOORS)
+	$(FLOORS)/bin/pip install --disable-pip-version-check uv
+	$(FLOORS)/bin/uv pip compile --python $(FLOORS) --extra audit --resolution lowest-direct --only-binary :all: \
+		--no-annotate pyproject.toml > $(FLOORS)/floors.txt
+	$(FLOORS)/bin/uv pip install --python $(FLOORS) -c $(FLOORS)/floors.txt -e '.[test]'
+	XDG_CACHE_HOME=$(abspath $(FLOORS))/cache $(FLOORS)/bin/pytest --numprocesses=auto $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
