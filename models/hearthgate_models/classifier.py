@@ -38,7 +38,7 @@ class Assessment:
     embed: Callable[[], bytes] = field(compare=False)
     protected: bool  # whether the model is so sure that no allow category may lower the score
     # Each custom category that would change the picture's score, with the score that it would give.
-    learned: Sequence[tuple[Category, float]] = ()
+    category_scores: Sequence[tuple[Category, float]] = ()
 
     @property
     def embedding(self) -> bytes:
@@ -87,7 +87,7 @@ class Classifier:
             [view.score for view in views],
             [view.protected for view in views],
         )
-        return replace(worst, learned=list(changes))
+        return replace(worst, category_scores=list(changes))
 
     def raw_log_odds(self, view: View) -> float:
         """Return the log-odds that a view is unsafe, before the correction for size that calibration fits."""

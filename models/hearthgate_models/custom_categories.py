@@ -17,19 +17,19 @@ from hearthgate_models.head import Floats
 from hearthgate_models.manifest import Manifest
 
 # Membership goes from 0 to 1 over this range of similarity, centred on a category's threshold.
-EDGE_WIDTH = 0.01
+THRESHOLD_RAMP = 0.01
 # A view is protected when its explicit classes together have at least this probability.
 CONFIDENTLY_EXPLICIT = 0.8
 
 
 @dataclass(frozen=True)
 class Category:
-    """One custom category. The names of its fields are stored, as the keys of its JSON."""
+    """One custom category. The names of its fields are the keys of its JSON, where `threshold` is `edge`."""
 
     name: str
     unwanted: bool  # true for a block category, and false for an allow category
     sites: Sequence[str] | None  # the sites on which it acts, or None for all
-    edge: float  # the similarity threshold
+    threshold: float  # the similarity from which a picture belongs
     examples: Sequence[bytes]  # embeddings
 
     def similarity(self, pictures: Floats) -> Floats:
@@ -48,7 +48,7 @@ class Category:
 
         An allow category leaves protected pictures as they are.
         """
-        membership = np.clip(0.5 + (self.similarity(pictures) - self.edge) / EDGE_WIDTH, 0, 1)
+        membership = np.clip(0.5 + (self.similarity(pictures) - self.threshold) / THRESHOLD_RAMP, 0, 1)
         if self.unwanted:
             own_score = 1
         else:
@@ -94,7 +94,9 @@ def serialise_categories(model_version: str, categories: Sequence[Category]) -> 
     rows = []
     for category in categories:
         examples = [base64.b64encode(example).decode() for example in category.examples]
-        rows.append(asdict(category) | {"examples": examples})
+        row = asdict(category) | {"examples": examples}
+        row["edge"] = row.pop("threshold")
+        rows.append(row)
     return json.dumps({"model": model_version, "categories": rows}).encode()
 
 
@@ -111,5 +113,5 @@ def parse_categories(model_version: str, content: bytes) -> list[Category]:
     categories = []
     for row in document["categories"]:
         examples = [base64.b64decode(example) for example in row["examples"]]
-        categories.append(Category(**row | {"examples": examples}))
+        categories.append(Category(row["name"], row["unwanted"], row["sites"], row["edge"], examples))
     return categories

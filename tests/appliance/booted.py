@@ -43,7 +43,7 @@ WIFI_PASSPHRASE = "three = plain words"
 PYTHON = "sudo -u hearthgate /opt/hearthgate/venv/bin/python -u"
 OPEN_SETTINGS = """
 import itertools, pathlib
-from hearthgate.store.database import change, open_settings
+from hearthgate.store.database import settings_change, open_settings
 from hearthgate.store.household.settings import store_value
 db = open_settings(pathlib.Path("/var/lib/hearthgate"))
 """
@@ -201,7 +201,7 @@ def test_a_hung_proxy_is_replaced_by_its_watchdog(box):
 def test_the_settings_are_whole_after_a_power_cut_in_mid_write(box):
     writing = """
 for count in itertools.count():
-    with change(db):
+    with settings_change(db):
         store_value(db, "first-half", count)
         store_value(db, "second-half", count)
     print(count)

@@ -5,7 +5,7 @@ import time
 from contextlib import closing
 from functools import partial
 
-from hearthgate.store.database import change, open_activity, open_settings
+from hearthgate.store.database import open_activity, open_settings, settings_change
 from hearthgate.store.household.devices import update_device
 from hearthgate.store.household.profiles import add_profile
 from tests.benchmarks.lab import medians
@@ -39,7 +39,7 @@ COMMANDS = [
 
 
 def populate(state, devices=DEVICES, lines=LINES):
-    with closing(open_settings(state)) as db, change(db):
+    with closing(open_settings(state)) as db, settings_change(db):
         for number in range(5):
             add_profile(db, f"Person {number}", "child")
         for number in range(devices):

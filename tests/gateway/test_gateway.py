@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 
 from hearthgate.gateway import apply, dhcp_probe, links
-from hearthgate.store.database import change, open_settings
+from hearthgate.store.database import open_settings, settings_change
 from hearthgate.store.household.settings import store_value, stored_values
 from tests.support.box import HEARTHGATE, eventually, invoke
 from tests.support.browser import QUIET, needs_chromium, trust_in_chromium
@@ -318,7 +318,7 @@ def test_the_box_does_not_compete_with_the_routers_dhcp_and_rolls_back(new_box, 
         home.set("network", "set", *HOTSPOT)
         assert b"hearthgate" in home.gateway.run("nft", "list", "tables").stdout
         assert (tmp_path / "hostapd.conf").exists()
-        with closing(open_settings(home.box.state)) as db, change(db):
+        with closing(open_settings(home.box.state)) as db, settings_change(db):
             overdue = stored_values(db)["network-trial"] | {"since": time.time() - 601}
             store_value(db, "network-trial", overdue)
         home.apply()

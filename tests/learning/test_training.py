@@ -109,7 +109,7 @@ def test_a_refusal_leaves_a_block_category_as_it_was(classifier, kinds):
 def test_even_its_own_example_is_not_cleared_if_the_model_is_sure(model):
     classifier = Classifier(model)
     classifier.categories = [Category("fine", False, None, 0.1, [classifier.assess(CARD).embedding])]
-    assert classifier.assess(CARD).learned == []
+    assert classifier.assess(CARD).category_scores == []
 
 
 def test_one_fine_view_does_not_clear_another(kinds):
@@ -126,7 +126,7 @@ def test_an_unwanted_frame_is_found_behind_a_higher_scoring_one(model):
     assert Image.open(file).n_frames == 2
     for draw in (dots, stripes):
         classifier.categories = [Category("it", True, None, 0.8, [classifier.assess(draw(0)).embedding])]
-        assert [score for _, score in classifier.assess(file.getvalue()).learned] == [1]
+        assert [score for _, score in classifier.assess(file.getvalue()).category_scores] == [1]
 
 
 def test_categories_are_only_for_their_own_model(kinds):

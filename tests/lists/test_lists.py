@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from hearthgate.lists import update
 from hearthgate.lists.syntax import Skip, read_list
-from hearthgate.policy.domains import NAME
+from hearthgate.policy.domains import DOMAIN
 from hearthgate.store.database import open_settings
 from hearthgate.store.household.lists import REFRESH_SECONDS
 from tests.support.box import eventually, invoke
@@ -129,7 +129,7 @@ def test_a_pipe_is_not_waited_for(tmp_path):
 )
 def test_whatever_is_taken_is_a_domain_below_a_public_suffix(lines):
     for domain, _ in read_list(lines, Counter[Skip]()):
-        assert NAME.fullmatch(domain) and "." in domain
+        assert DOMAIN.fullmatch(domain) and "." in domain
 
 
 @pytest.mark.parametrize(

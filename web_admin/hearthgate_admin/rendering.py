@@ -16,12 +16,15 @@ from hearthgate.policy.schedule import Period
 from hearthgate.policy.settings import WhenDown
 from hearthgate.policy.site_scores import SiteRating
 from hearthgate.policy.zones import Zone
+from hearthgate.store.household.lists import ListKind
+from hearthgate.store.household.profiles import Treatment
 
 # Templates test values against the members of these, so that a misspelt one is an error and not a mismatch.
 _ENUMS = (
     Action,
     Cause,
     Grade,
+    ListKind,
     Mode,
     Period,
     Protection,
@@ -30,6 +33,7 @@ _ENUMS = (
     Style,
     Topic,
     Topology,
+    Treatment,
     Video,
     WhenDown,
     YouTube,

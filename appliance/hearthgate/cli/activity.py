@@ -13,7 +13,7 @@ import click
 from hearthgate.cli.common import DEVICE, json_option, print_rows, printable, settings
 
 if TYPE_CHECKING:
-    from hearthgate.store.activity.queries import Row, Search
+    from hearthgate.store.activity.queries import ActivitySearch, Row
     from hearthgate.store.database import Database
 
 FOLLOW_SECONDS = 0.5
@@ -52,7 +52,7 @@ def log(
         raise click.UsageError("Choose --csv or --json.")
     db = settings()
     device_id = find_device(db, reference) if reference else None
-    batches = _read_log(state_dir, db, queries.Search(text, device_id, blocked), limit, follow)
+    batches = _read_log(state_dir, db, queries.ActivitySearch(text, device_id, blocked), limit, follow)
     if as_csv:
         click.echo(queries.as_csv([]), nl=False)
         for rows in batches:
@@ -66,7 +66,7 @@ def log(
 
 
 def _read_log(
-    state_dir: Path, db: "Database", search: "Search", limit: int, follow: bool
+    state_dir: Path, db: "Database", search: "ActivitySearch", limit: int, follow: bool
 ) -> Iterator[list["Row"]]:
     """Yield the latest lines, oldest first, and then new ones for ever if `follow` is set.
 

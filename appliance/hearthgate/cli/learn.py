@@ -34,10 +34,10 @@ def clusters(state_dir: Path, count: int | None, as_json: bool) -> None:
 
     Example: hearthgate learn clusters --count 8
     """
-    from hearthgate.learning.jobs import learning_model, run_job
+    from hearthgate.learning.jobs import LearningJob, learning_model, run_job
     from hearthgate.operations.learning import describe_clusters
 
-    run_job(state_dir, "cluster", count=count)
+    run_job(state_dir, LearningJob.CLUSTER, count=count)
     rows = describe_clusters(state_dir, learning_model(state_dir).embedding_version)
     if not as_json:
         rows = [row | {"sites": row["sites"][:SITES_LISTED]} for row in rows]
@@ -162,9 +162,9 @@ def train(state_dir: Path, dry_run: bool, as_json: bool) -> None:
 
     Example: hearthgate learn train --dry-run
     """
-    from hearthgate.learning.jobs import run_job
+    from hearthgate.learning.jobs import LearningJob, run_job
 
-    report = run_job(state_dir, "train", dry_run=dry_run)
+    report = run_job(state_dir, LearningJob.TRAIN, dry_run=dry_run)
     _print_report(report, as_json, "would pass" if dry_run else "in force")
     if any(line["problem"] for line in report):
         raise SystemExit(1)

@@ -30,8 +30,8 @@ def add(state_dir: Path, source: str, title: str | None, never_intercept: bool) 
     Example: hearthgate list add ./blocked.txt --title "Our list"
     """
     from hearthgate.lists.update import compile_list
-    from hearthgate.store.database import change
-    from hearthgate.store.household.lists import canonical_source, record_success, subscribe
+    from hearthgate.store.database import settings_change
+    from hearthgate.store.household.lists import ListKind, canonical_source, record_success, subscribe
 
     db = settings()
     source = canonical_source(source)
@@ -39,8 +39,9 @@ def add(state_dir: Path, source: str, title: str | None, never_intercept: bool) 
         loaded = compile_list(source, state_dir)
     except UserError as error:
         raise UserError(f"{source} was not added: {printable(error)}.") from error
-    with change(db):
-        list_id = subscribe(db, source, "never-intercept" if never_intercept else "block", title)
+    with settings_change(db):
+        kind = ListKind.NEVER_INTERCEPT if never_intercept else ListKind.BLOCK
+        list_id = subscribe(db, source, kind, title)
         record_success(db, state_dir, list_id, loaded)
     click.echo(f"List {list_id}: {loaded}")
 

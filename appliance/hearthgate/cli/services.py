@@ -22,9 +22,9 @@ def set_services(treatment: str, names: tuple[str, ...], profile: str | None) ->
 
     Example: hearthgate service set exempt spotify
     """
-    from hearthgate.store.household.profiles import treat_services
+    from hearthgate.store.household.profiles import Treatment, treat_services
 
-    treat_services(settings(), profile, names, treatment)
+    treat_services(settings(), profile, names, Treatment(treatment))
 
 
 @service.command("list")
@@ -36,7 +36,7 @@ def list_services(profile: str | None, as_json: bool) -> None:
     Example: hearthgate service list --profile Sam
     """
     from hearthgate.policy.catalogue import SERVICES
-    from hearthgate.store.household.profiles import find_scope, service_treatments
+    from hearthgate.store.household.profiles import Treatment, find_scope, service_treatments
 
     db = settings()
     treatments = service_treatments(db, find_scope(db, profile))
@@ -44,7 +44,7 @@ def list_services(profile: str | None, as_json: bool) -> None:
         {
             "name": name,
             "title": known.title,
-            "treatment": treatments.get(name, "allow"),
+            "treatment": treatments.get(name, Treatment.ALLOW),
             "blocked_in_homework": known.distraction,
             "domains": known.domains,
         }

@@ -15,9 +15,9 @@ def upkeep(state_dir: Path) -> None:
 
     Example: hearthgate upkeep
     """
-    from hearthgate.maintenance.cleanup import tidy
+    from hearthgate.maintenance.cleanup import clean_up
     from hearthgate.store.database import open_activity
 
     with closing(open_activity(state_dir)) as activity:
-        forgotten = tidy(settings(), activity)
+        forgotten = clean_up(settings(), activity)
     click.echo(f"Forgot {forgotten} devices.")

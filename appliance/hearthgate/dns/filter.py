@@ -24,7 +24,7 @@ from hearthgate.policy.admission import admit, admit_aliases
 from hearthgate.policy.decisions import Action, Cause, Decision
 from hearthgate.policy.domains import BOX_DOMAIN, CHECK_DOMAIN, NOWHERE, canonical_ip
 from hearthgate.policy.household import Device
-from hearthgate.store.activity.writer import ActivityLog, Kind
+from hearthgate.store.activity.writer import ActivityKind, ActivityLog
 from hearthgate.store.live import LiveHousehold
 from hearthgate.system.lan import addresses_beside
 
@@ -35,7 +35,7 @@ LOCAL_TTL = 60
 # Looking up an enumeration's member is slow enough to show in the cost of a cached query.
 _REFUSE = Action.REFUSE
 _PASS = Action.PASS
-_NAME = Kind.NAME
+_LOOKUP = ActivityKind.LOOKUP
 # Devices ask under this domain which encrypted DNS server they should move to (RFC 9462).
 _DESIGNATION_SUFFIX = ".resolver.arpa"
 _DESIGNATION_DOMAIN = "resolver.arpa"
@@ -87,7 +87,7 @@ class DnsFilter:
             if answer and now < answer.expires:
                 return self._deliver(query, device, decision, answer, now)
             return Miss(Key(*key), decision)
-        self._record(device.id, _NAME, name, decision)
+        self._record(device.id, _LOOKUP, name, decision)
         return records
 
     async def look_up(self, query: Query, device: Device, local_address: str) -> Records:
@@ -97,7 +97,7 @@ class DnsFilter:
             return miss
         if answer := await self._resolver.lookup(miss.key):
             return self._deliver(query, device, miss.decision, answer, self._resolver.clock())
-        self._record(device.id, _NAME, query.name, _NO_UPSTREAM)
+        self._record(device.id, _LOOKUP, query.name, _NO_UPSTREAM)
         return Records(SERVFAIL)
 
     def _deliver(
@@ -106,7 +106,7 @@ class DnsFilter:
         refusal = None
         if answer.aliases and not decision.allowed:
             refusal = admit_aliases(self._household.policy, device, answer.aliases, time.time())
-        self._record(device.id, _NAME, query.name, refusal or decision)
+        self._record(device.id, _LOOKUP, query.name, refusal or decision)
         if refusal:
             return self._refuse(refusal, query.type)
         is_filtered = decision.action is not _PASS

@@ -12,7 +12,7 @@ from hearthgate.policy.scans import Scored, Unscanned
 from hearthgate.policy.video import VideoJudgement
 from hearthgate.policy.zones import CountedPicture
 from hearthgate.scan.recent import RecentPictures
-from hearthgate.store.activity.writer import ActivityLog, Kind
+from hearthgate.store.activity.writer import ActivityKind, ActivityLog
 from hearthgate.store.live import LiveHousehold
 
 # Zones and site scores know a picture by this much of its hash.
@@ -38,7 +38,7 @@ class Recorder:
     ) -> None:
         scan = judgement.scan
         score = round(scan.score, LOGGED_DIGITS) if isinstance(scan, Scored) else None
-        self.activity.record(device.id, Kind.PICTURE, source.host, judgement.decision, score)
+        self.activity.record(device.id, ActivityKind.PICTURE, source.host, judgement.decision, score)
         if isinstance(scan, Unscanned):
             log.warning("A picture was replaced unscanned: %s", scan.why)
         elif isinstance(scan, Scored) and judgement.blocked:
@@ -59,8 +59,10 @@ class Recorder:
         if judgement.unsafe_chance is not None:
             counted = CountedPicture(session_key % 256**FINGERPRINT_BYTES, judgement.unsafe_chance)
             self.household.count_picture(device, counted, revise=decision.action is Action.REPLACE)
-        self.activity.record(device.id, Kind.VIDEO, host, decision, round(judgement.score, LOGGED_DIGITS))
+        self.activity.record(
+            device.id, ActivityKind.VIDEO, host, decision, round(judgement.score, LOGGED_DIGITS)
+        )
 
     def record_unscored_video(self, device: Device, host: str, decision: Decision) -> None:
         """Log a video that was stopped by a setting or for being unreadable. It is evidence of nothing."""
-        self.activity.record(device.id, Kind.VIDEO, host, decision)
+        self.activity.record(device.id, ActivityKind.VIDEO, host, decision)

@@ -32,13 +32,13 @@ def learning_model(state_dir: Path) -> Manifest:
     return manifest
 
 
-def run_job(state_dir: Path, job: LearningJob | str, **options: object) -> Any:
+def run_job(state_dir: Path, job: LearningJob, **options: object) -> Any:
     """Run a job and return its result, blocking for up to `JOB_SECONDS`. Raises `UserError` if it fails."""
     # The latest embeddings are still in the proxy's memory.
     ProxyControl(state_dir).save_embeddings()
     # -P keeps the working folder off the import path.
     program = [sys.executable, "-P", "-m", "hearthgate.learning.main"]
-    command = [*program, str(state_dir), LearningJob(job), json.dumps(options)]
+    command = [*program, str(state_dir), job, json.dumps(options)]
     one_core = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     try:
         done = subprocess.run(command, capture_output=True, text=True, env=one_core, timeout=JOB_SECONDS)

@@ -5,7 +5,7 @@ are: flagged ones for an allow category, and ordinary ones for a block category.
 one of two halves, for good. The negatives in one half may raise an allow category's threshold. Those in the
 *held-out* half have no say in the threshold, and are used to accept or refuse the category.
 
-A higher threshold makes a narrower category. `Category.edge` holds it.
+A higher threshold makes a narrower category.
 """
 
 import math
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from hearthgate.policy.site_scores import SiteRating
 from hearthgate.store.learning.categories import TrainingSet
 from hearthgate.store.learning.embeddings import StoredEmbedding
-from hearthgate_models.custom_categories import EDGE_WIDTH, Category
+from hearthgate_models.custom_categories import THRESHOLD_RAMP, Category
 from hearthgate_models.embedding import vectors
 
 # No threshold is lower than these. docs/learning.md says how much they catch.
@@ -179,8 +179,8 @@ def _fit(training_set: TrainingSet, max_examples: int, pictures: Pictures, negat
         bounds.append(float(np.quantile(similarities[clearable], 1 - AIMED_SHARE_CLEARED)))
         # No picture from an adult site may be in the category, even in part.
         nearest_adult = float(similarities[clearable & pictures.from_adult_site].max(initial=0))
-        bounds.append(nearest_adult + EDGE_WIDTH)
-    return replace(category, edge=round(max(bounds), 4))
+        bounds.append(nearest_adult + THRESHOLD_RAMP)
+    return replace(category, threshold=round(max(bounds), 4))
 
 
 def _leave_one_out_similarities(category: Category) -> NDArray[np.float64]:
@@ -251,7 +251,7 @@ def _report_line(
         unwanted=category.unwanted,
         problem=problem,
         examples=len(category.examples),
-        recognised=_count(_leave_one_out_similarities(category) >= category.edge),
+        recognised=_count(_leave_one_out_similarities(category) >= category.threshold),
         others=_count(held_out),
         blocked_before=blocked_before,
         blocked_after=count_blocked(changed, category.sites),

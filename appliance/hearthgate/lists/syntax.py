@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from enum import StrEnum
 
 from hearthgate.errors import UserError
-from hearthgate.policy.domains import NAME, canonical_ip, public_suffixes, split_authority
+from hearthgate.policy.domains import DOMAIN, canonical_ip, public_suffixes, split_authority
 
 # A longer word is skipped. No domain is nearly this long, and IDNA encoding takes quadratic time.
 MAX_WORD_LENGTH = 1024
@@ -53,12 +53,12 @@ def read_list(lines: Iterable[str], skipped: Counter[Skip]) -> Iterator[tuple[st
             if line.startswith("<"):
                 raise UserError("it is a web page, not a list")
         # Most lines of most lists are a plain domain, which needs no more reading.
-        words, is_exception = ([line], False) if NAME.fullmatch(line) else _read_line(line)
+        words, is_exception = ([line], False) if DOMAIN.fullmatch(line) else _read_line(line)
         if isinstance(words, Skip):
             skipped[words] += 1
             continue
         for word in words:
-            domain = word if NAME.fullmatch(word) else _canonical(word)
+            domain = word if DOMAIN.fullmatch(word) else _canonical(word)
             if domain is None:
                 skipped[Skip.UNREADABLE] += 1
             elif ":" in domain or domain.rpartition(".")[2].isdigit():
@@ -107,7 +107,7 @@ def _read_words(words: list[str]) -> list[str] | Skip:
     if canonical_ip(words[0]):
         return words[1:] if _leads_nowhere(words[0]) else Skip.REDIRECT
     domains = [word.strip(",;") for word in words]
-    if all(NAME.fullmatch(domain.lower()) and "." in domain for domain in domains):
+    if all(DOMAIN.fullmatch(domain.lower()) and "." in domain for domain in domains):
         return domains
     return Skip.UNREADABLE
 

@@ -21,8 +21,8 @@ from hearthgate.errors import UserError
 from hearthgate.lists.syntax import Skip, read_list
 from hearthgate.store.database import Database
 from hearthgate.store.household import lists
-from hearthgate.store.household.domain_index import index_entry
-from hearthgate.store.household.lists import Loaded, Subscription
+from hearthgate.store.household.domain_index import EXCEPTION_BIT, index_entry
+from hearthgate.store.household.lists import LoadedList, Subscription
 from hearthgate_models.files import atomic_write
 
 MAX_LIST_BYTES = 256 * 2**20
@@ -35,11 +35,9 @@ DOWNLOAD_SECONDS = 300
 CONNECT_SECONDS = 20
 _PIECE_BYTES = 2**16
 _FILE_NAME_DIGITS = 32
-# An index marks an exception by its top bit.
-_LOWEST_EXCEPTION = 1 << 63
 
 
-def update_list(db: Database, state_dir: Path, subscription: Subscription) -> Loaded:
+def update_list(db: Database, state_dir: Path, subscription: Subscription) -> LoadedList:
     """Load a list again, and record the outcome. Raises `UserError` after recording a failure."""
     try:
         loaded = compile_list(subscription.source, state_dir)
@@ -50,7 +48,7 @@ def update_list(db: Database, state_dir: Path, subscription: Subscription) -> Lo
     return loaded
 
 
-def compile_list(source: str, state_dir: Path) -> Loaded:
+def compile_list(source: str, state_dir: Path) -> LoadedList:
     """Read a list and write its index, or raise `UserError` with the reason.
 
     The file is named after its contents, so that an index which is in use is never changed.
@@ -66,8 +64,8 @@ def compile_list(source: str, state_dir: Path) -> Loaded:
         raise UserError(f"it could not be downloaded: {str(error) or 'timed out'}") from error
     except OSError as error:
         raise UserError(str(error.strerror).lower()) from error
-    listed = int(np.count_nonzero(index < _LOWEST_EXCEPTION))
-    return Loaded(path.name, listed, len(index) - listed, dict(skipped.items()))
+    listed = int(np.count_nonzero(index < EXCEPTION_BIT))
+    return LoadedList(path.name, listed, len(index) - listed, dict(skipped.items()))
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import time
 
 from hearthgate.store.activity.queries import last_seen
-from hearthgate.store.database import Database, change
+from hearthgate.store.database import Database, settings_change
 from hearthgate.store.household.rules import delete_expired_rules
 from hearthgate.store.household.settings import load_settings
 
@@ -12,13 +12,13 @@ from hearthgate.store.household.settings import load_settings
 FORGET_SECONDS = 30 * 86400
 
 
-def tidy(db: Database, activity: Database) -> int:
+def clean_up(db: Database, activity: Database) -> int:
     """Drop expired rules, abandoned devices and old activity. Return how many devices were forgotten."""
     now = time.time()
     long_unseen = [
         (device_id,) for device_id, seen in last_seen(activity).items() if now - seen.time > FORGET_SECONDS
     ]
-    with change(db):
+    with settings_change(db):
         delete_expired_rules(db, now)
         cursor = db.conn.executemany("DELETE FROM devices WHERE id = ? AND waiting", long_unseen)
         forgotten: int = max(0, cursor.rowcount)

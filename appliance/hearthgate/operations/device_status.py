@@ -9,7 +9,7 @@ from typing import Any
 from hearthgate.policy.admission import cut_off
 from hearthgate.policy.household import Device, Mode, Policy
 from hearthgate.policy.zones import ZoneState
-from hearthgate.store.activity.queries import Seen, last_seen
+from hearthgate.store.activity.queries import LastSeen, last_seen
 from hearthgate.store.database import Database, open_activity, state_dir_of
 from hearthgate.store.household.zone_states import load_zone_states
 
@@ -43,7 +43,7 @@ def describe_devices(db: Database, policy: Policy) -> list[dict[str, Any]]:
 
 
 def _describe(
-    policy: Policy, device: Device, zone_state: ZoneState, seen: Seen | None, now: float
+    policy: Policy, device: Device, zone_state: ZoneState, seen: LastSeen | None, now: float
 ) -> dict[str, Any]:
     refusal = cut_off(policy, device, now)
     is_automatic = device.fixed_zone is None
@@ -69,7 +69,7 @@ def _describe(
     }
 
 
-def _protection(device: Device, seen: Seen | None, now: float) -> Protection:
+def _protection(device: Device, seen: LastSeen | None, now: float) -> Protection:
     if seen is None or now - seen.time > LATELY_SECONDS:
         return Protection.NOT_SEEN
     if device.mode is Mode.UNFILTERED:

@@ -17,7 +17,7 @@ NOWHERE = "192.0.2.1"
 """An address that no host has (RFC 5737). A connection to it meets the gateway's redirect, or nothing."""
 MAX_NAME_LENGTH = 64
 
-NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63})*")
+DOMAIN = re.compile(r"(?=.{1,253}$)[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63})*")
 _NOT_IN_AUTHORITY = re.compile(r"[\s/?#@\\]")
 _MAC = re.compile(r"[0-9a-f]{2}(?:[:-][0-9a-f]{2}){5}", re.IGNORECASE)
 
@@ -52,7 +52,7 @@ def split_authority(authority: str) -> tuple[str, int | None]:
     host = (url.raw_host or "").removesuffix(".")
     if address := canonical_ip(host):
         return address, url.explicit_port
-    if not NAME.fullmatch(host) or _NOT_IN_AUTHORITY.search(authority):
+    if not DOMAIN.fullmatch(host) or _NOT_IN_AUTHORITY.search(authority):
         raise ValueError(f"{authority!r} is not a host name")
     return host, url.explicit_port
 

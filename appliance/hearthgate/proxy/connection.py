@@ -41,7 +41,7 @@ from hearthgate.proxy.protocol_sniffing import (
 from hearthgate.proxy.upstream.dialer import Dialer, keep_alive
 from hearthgate.proxy.upstream.pool import UpstreamPool
 from hearthgate.store.activity.tls_failures import HUNG_UP, REJECTED
-from hearthgate.store.activity.writer import ActivityLog, Kind
+from hearthgate.store.activity.writer import ActivityKind, ActivityLog
 from hearthgate.store.live import LiveHousehold
 from hearthgate.system.sockets import Endpoint, endpoint
 
@@ -256,7 +256,7 @@ class Connection:
         if self._admitted and self._admitted.action is Action.REFUSE:
             self._record(self._admitted)
             return
-        self._record(REJECTED if isinstance(error, ssl.SSLError) else HUNG_UP, Kind.BREAKAGE)
+        self._record(REJECTED if isinstance(error, ssl.SSLError) else HUNG_UP, ActivityKind.TLS_FAILURE)
         if hello.offers_only_http2:  # gRPC libraries bring their own roots, so they reject the CA.
             self._shared.protocols.note_grpc(self._client, self._host, self._destination().port)
 
@@ -307,5 +307,5 @@ class Connection:
         self._stream = stream
         return stream
 
-    def _record(self, decision: Decision, kind: Kind = Kind.CONNECTION) -> None:
+    def _record(self, decision: Decision, kind: ActivityKind = ActivityKind.CONNECTION) -> None:
         self._shared.activity.record(self._device.id, kind, self._host, decision)

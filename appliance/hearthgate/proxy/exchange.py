@@ -29,7 +29,7 @@ from hearthgate.policy.household import Device
 from hearthgate.proxy.alpn import AlpnClassifier
 from hearthgate.proxy.upstream.pool import UpstreamPool
 from hearthgate.store.activity.tls_failures import CHALLENGED
-from hearthgate.store.activity.writer import ActivityLog, Kind
+from hearthgate.store.activity.writer import ActivityKind, ActivityLog
 from hearthgate.store.live import LiveHousehold
 
 _ABSOLUTE_TARGET = re.compile(r"(https?)://(?:[^/?#]*@)?([^/?#]*)(.*)", re.IGNORECASE)
@@ -101,7 +101,7 @@ class Exchange:
             if response is None:
                 await self.downstream.send(failure_page(_as_failure(error)))
         finally:
-            self.runner.activity.record(self.device.id, Kind.REQUEST, self.host, self.decision)
+            self.runner.activity.record(self.device.id, ActivityKind.REQUEST, self.host, self.decision)
 
     def has_lapsed(self) -> bool:
         """Whether the request would now be refused, or would now be filtered although it began unfiltered."""
@@ -140,7 +140,7 @@ class Exchange:
         # Alt-Svc offers HTTP/3 or another server, either of which would bypass the proxy.
         response.headers.popall("Alt-Svc", None)
         if response.headers.get("cf-mitigated") == "challenge":
-            runner.activity.record(self.device.id, Kind.BREAKAGE, self.host, CHALLENGED)
+            runner.activity.record(self.device.id, ActivityKind.TLS_FAILURE, self.host, CHALLENGED)
         return response
 
     def _admit(self, destination: Destination) -> Destination:

@@ -7,7 +7,7 @@ from collections import Counter
 
 from hearthgate.policy.decisions import Action, Decision
 from hearthgate.proxy.connection import Connection, ProxyContext
-from hearthgate.store.activity.writer import Kind
+from hearthgate.store.activity.writer import ActivityKind
 from hearthgate.system.lan import HomeNetwork
 from hearthgate.system.sockets import Endpoint
 
@@ -47,7 +47,7 @@ class Listener:
             return
         device = await self._shared.household.identify(peer[0])
         if self._counts[device.id] >= MAX_CONNECTIONS_PER_DEVICE:
-            self._shared.activity.record(device.id, Kind.CONNECTION, "", _TOO_MANY)
+            self._shared.activity.record(device.id, ActivityKind.CONNECTION, "", _TOO_MANY)
             sock.close()
             return
         connection = Connection(self._shared, sock, peer, device)

@@ -98,7 +98,7 @@ def write_transaction(db: Database) -> Iterator[None]:
 
 
 @contextmanager
-def change(db: Database) -> Iterator[None]:
+def settings_change(db: Database) -> Iterator[None]:
     """Run a block in a write transaction that raises the revision, so that services reload the policy."""
     with write_transaction(db):
         yield

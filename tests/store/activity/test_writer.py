@@ -3,7 +3,7 @@ from contextlib import closing, suppress
 
 from hearthgate.policy.decisions import Action, Decision
 from hearthgate.store.activity import queries
-from hearthgate.store.activity.writer import ActivityLog, Kind
+from hearthgate.store.activity.writer import ActivityKind, ActivityLog
 from hearthgate.store.database import open_activity
 from tests.store.lines import add_lines
 from tests.support.box import invoke
@@ -14,12 +14,14 @@ PASSED = Decision(Action.PASS, "fine")
 
 def logged(state, search=""):
     with closing(open_activity(state)) as db:
-        return [(row["host"], row["count"]) for row in queries.all_activity(db, queries.Search(search))][::-1]
+        return [
+            (row["host"], row["count"]) for row in queries.all_activity(db, queries.ActivitySearch(search))
+        ][::-1]
 
 
 async def log_hosts(activity, *hosts):
     for host in hosts:
-        activity.record(1, Kind.REQUEST, host, PASSED)
+        activity.record(1, ActivityKind.REQUEST, host, PASSED)
     await activity.flush()
 
 

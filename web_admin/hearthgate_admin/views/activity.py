@@ -14,8 +14,8 @@ LINES_A_PAGE = 100
 LINES_A_CSV_PIECE = 2000
 
 
-def _search(context: RequestContext) -> queries.Search:
-    return queries.Search(context.text("q"), context.number("device"), "blocked" in context.fields)
+def _search(context: RequestContext) -> queries.ActivitySearch:
+    return queries.ActivitySearch(context.text("q"), context.number("device"), "blocked" in context.fields)
 
 
 @get("/activity")

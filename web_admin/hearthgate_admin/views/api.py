@@ -42,7 +42,7 @@ def set_zone(context: RequestContext) -> web.Response:
 
 @post("/api/devices/{device}/pause", Access.TOKEN)
 def set_pause(context: RequestContext) -> web.Response:
-    who = pauses.Who(context.path["device"], [_device_id(context)])
+    who = pauses.DeviceGroup(context.path["device"], [_device_id(context)])
     if context.one_of("paused", "true", "false") == "true":
         minutes = context.number("minutes")
         pauses.pause(context.db, who, 60 * minutes if minutes else None)

@@ -58,10 +58,10 @@ def change_device(context: RequestContext) -> Redirect:
 @post("/devices/{id}/time")
 def device_time(context: RequestContext) -> Redirect:
     device = context.device_in_path()
-    return change_time(context, pauses.Who(device.name, [device.id]))
+    return change_time(context, pauses.DeviceGroup(device.name, [device.id]))
 
 
-def change_time(context: RequestContext, who: pauses.Who) -> Redirect:
+def change_time(context: RequestContext, who: pauses.DeviceGroup) -> Redirect:
     """Pause, resume or grant extra time, according to the button that was pressed."""
     match context.one_of("action", "pause", "resume", "extra"):
         case "pause":

@@ -8,7 +8,7 @@ from datetime import datetime, tzinfo
 
 from hearthgate.maintenance.health import check_health
 from hearthgate.store.activity.queries import hourly_totals
-from hearthgate.store.activity.writer import Kind
+from hearthgate.store.activity.writer import ActivityKind
 from hearthgate.store.database import open_activity
 from hearthgate.store.household.access_requests import (
     decline_access_request,
@@ -32,7 +32,7 @@ class Bar:
 
 
 def chart(
-    totals: list[tuple[int, str, int, int]], kind: Kind, weekly: bool, time_zone: tzinfo | None
+    totals: list[tuple[int, str, int, int]], kind: ActivityKind, weekly: bool, time_zone: tzinfo | None
 ) -> list[Bar]:
     """Return a bar for each of the last 24 hours, or the last seven days, with the oldest first."""
 
@@ -72,8 +72,8 @@ def home(context: RequestContext) -> Page:
             "health": check_health(context.db, policy),
             "access_requests": waiting_access_requests(context.db, policy),
             "charts": {
-                "Pictures": chart(totals, Kind.PICTURE, weekly, policy.time_zone),
-                "Names": chart(totals, Kind.NAME, weekly, policy.time_zone),
+                "Pictures": chart(totals, ActivityKind.PICTURE, weekly, policy.time_zone),
+                "Names": chart(totals, ActivityKind.LOOKUP, weekly, policy.time_zone),
             },
             "weekly": weekly,
         },

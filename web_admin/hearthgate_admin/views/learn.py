@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 from hearthgate.errors import UserError
-from hearthgate.learning.jobs import MAX_CLUSTERS, learning_model, run_job
+from hearthgate.learning.jobs import MAX_CLUSTERS, LearningJob, learning_model, run_job
 from hearthgate.operations.learning import describe_clusters
 from hearthgate.store.learning.categories import describe_categories, name_cluster, remove_category, widen
 from hearthgate.store.learning.trainings import last_training, roll_back
@@ -37,7 +37,7 @@ class _JobRunner:
         self._job = None
         return str(error) if error else None
 
-    def run(self, context: RequestContext, job: str, **options: object) -> Redirect:
+    def run(self, context: RequestContext, job: LearningJob, **options: object) -> Redirect:
         """Start a job, and wait briefly for it. Raises `UserError` if another is running."""
         if self.is_busy:
             raise UserError("The box is still working on the last request.")
@@ -75,12 +75,12 @@ def learn(context: RequestContext) -> Page:
 
 @post("/learn/cluster")
 def cluster(context: RequestContext) -> Redirect:
-    return _jobs.run(context, "cluster", count=context.number("count"))
+    return _jobs.run(context, LearningJob.CLUSTER, count=context.number("count"))
 
 
 @post("/learn/train")
 def train(context: RequestContext) -> Redirect:
-    return _jobs.run(context, "train")
+    return _jobs.run(context, LearningJob.TRAIN)
 
 
 @post("/learn/mark")

@@ -1,7 +1,6 @@
 """The Lists page: subscribed blocklists, and lists of hosts to exempt from interception."""
 
 from hearthgate.errors import UserError
-from hearthgate.policy.household import RuleKind
 from hearthgate.store.household import lists
 from hearthgate_admin.routes import Page, Redirect, RequestContext, get, post
 
@@ -17,7 +16,7 @@ def subscribe(context: RequestContext) -> Redirect:
     # Only the command line may subscribe to a file, so that the site cannot be used to read the box's files.
     if not lists.is_remote(source):
         raise UserError("A list's address starts with https://.")
-    kind = context.one_of("kind", RuleKind.BLOCK, RuleKind.NEVER_INTERCEPT)
+    kind = lists.ListKind(context.one_of("kind", *lists.ListKind))
     lists.subscribe(context.db, source, kind, context.text("title").strip() or None)
     return Redirect("Added. The box is fetching it.")
 

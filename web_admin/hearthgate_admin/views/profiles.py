@@ -7,7 +7,7 @@ from hearthgate.policy.catalogue import SERVICES
 from hearthgate.policy.household import Style, Video, YouTube
 from hearthgate.policy.schedule import DAYS, Period, parse_clock
 from hearthgate.policy.zones import Zone
-from hearthgate.store.database import change
+from hearthgate.store.database import settings_change
 from hearthgate.store.household import profiles as store
 from hearthgate.store.household.lists import all_subscriptions
 from hearthgate.store.household.pauses import devices_of_profile
@@ -59,7 +59,7 @@ def change_profile(context: RequestContext) -> Redirect:
     # A list that was added after the page was loaded is then left on.
     lists_shown = context.fields.getall("list-shown", ())
     lists_on = context.fields.getall("list", ())
-    with change(context.db):
+    with settings_change(context.db):
         for subscription in all_subscriptions(context.db):
             if str(subscription.id) in lists_shown:
                 store.switch_list(context.db, name, subscription.id, str(subscription.id) in lists_on)
@@ -70,7 +70,7 @@ def change_profile(context: RequestContext) -> Redirect:
 @post("/profiles/{id}/schedule")
 def change_schedule(context: RequestContext) -> Redirect:
     """Save the whole week in one transaction, so that a mistake on one day changes no day."""
-    with change(context.db):
+    with settings_change(context.db):
         for period in Period:
             for weekday in range(len(DAYS)):
                 hours = _hours(context, period, weekday)

@@ -1,8 +1,8 @@
 """The Services page. A profile's own page posts its services here too."""
 
 from hearthgate.policy.catalogue import SERVICES
-from hearthgate.store.database import change
-from hearthgate.store.household.profiles import find_scope, service_treatments, treat_services
+from hearthgate.store.database import settings_change
+from hearthgate.store.household.profiles import Treatment, find_scope, service_treatments, treat_services
 from hearthgate_admin.routes import Page, Redirect, RequestContext, get, post
 
 
@@ -16,10 +16,10 @@ def services(context: RequestContext) -> Page:
 def change_services(context: RequestContext) -> Redirect:
     """Store only the treatments that changed, so that a profile still follows the household in the rest."""
     profile = context.text("profile")
-    with change(context.db):
+    with settings_change(context.db):
         before = service_treatments(context.db, find_scope(context.db, profile))
         for name in SERVICES.keys() & context.fields.keys():
-            treatment = context.one_of(name, "allow", "block", "exempt")
-            if treatment != before.get(name, "allow"):
+            treatment = Treatment(context.one_of(name, *Treatment))
+            if treatment != before.get(name, Treatment.ALLOW):
                 treat_services(context.db, profile, [name], treatment)
     return Redirect("The services are saved.")

@@ -12,7 +12,7 @@ from aiohttp import web
 from hearthgate.errors import UserError
 from hearthgate.operations.device_status import describe_devices
 from hearthgate.policy.household import Device
-from hearthgate.store.database import change
+from hearthgate.store.database import settings_change
 from hearthgate.store.household import credentials
 from hearthgate.store.household.devices import lookup_device, update_device
 from hearthgate.store.household.settings import change_settings
@@ -50,7 +50,7 @@ def claim(context: RequestContext) -> Redirect:
     is_right = partial(credentials.is_setup_code, context.db, context.text("code"))
     if not context.throttle.attempt(context.caller, is_right):
         raise UserError("That is not the set-up code.")
-    with change(context.db):
+    with settings_change(context.db):
         credentials.set_password(context.db, new_password(context))
         change_settings(context.db, {"time-zone": context.text("time-zone")})
     return Redirect(go_to="/welcome", session=credentials.start_session(context.db))
@@ -65,7 +65,7 @@ def welcome(context: RequestContext) -> Page:
 
 @post("/welcome")
 def save_owners(context: RequestContext) -> Redirect:
-    with change(context.db):
+    with settings_change(context.db):
         for device in context.policy.devices.values():
             if edits := _edits(context, device):
                 update_device(context.db, device.id, edits)

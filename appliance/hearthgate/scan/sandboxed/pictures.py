@@ -26,7 +26,7 @@ def score_picture(classifier: Classifier, job: ScorePicture, picture: bytes) -> 
 
     matches = [
         CategoryMatch(category.name, category.unwanted, category.sites, score)
-        for category, score in result.learned
+        for category, score in result.category_scores
     ]
     scan = Scored(size, result.score, result.grade, result.classes, result.colours, result.protected, matches)
     highest = max([result.score, *(match.score for match in matches)])

@@ -6,7 +6,7 @@
     site_evidence  the observations behind each site's score
 
 A *line* of the log is a device, a host and a decision, with a count of how often they came together within
-one flush. It never holds a path or a search term. The *totals* count each hour's lines by their `Kind`, and
+one flush. It never holds a path or a search term. The *totals* count each hour's lines by their kind, and
 name no device or host. The *retention* is the number of days for which the parents keep the history.
 
 Filtering never depends on this file. It carries on when the file is damaged or the disk is full.

@@ -23,7 +23,7 @@ CSV_COLUMNS = ("time", "device", "kind", "host", "action", "count", "score", "re
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-class Search(NamedTuple):
+class ActivitySearch(NamedTuple):
     """Which lines are wanted. The defaults match them all."""
 
     text: str = ""
@@ -41,7 +41,7 @@ class SearchPage(NamedTuple):
     """The `before` that continues the search, or None if the search has reached the oldest line."""
 
 
-class Seen(NamedTuple):
+class LastSeen(NamedTuple):
     """When a device last used the box."""
 
     time: float
@@ -49,7 +49,9 @@ class Seen(NamedTuple):
     """When it last accepted the box's certificate."""
 
 
-def search_activity(db: Database, search: Search, limit: int, before: int | None = None) -> SearchPage:
+def search_activity(
+    db: Database, search: ActivitySearch, limit: int, before: int | None = None
+) -> SearchPage:
     """Return up to `limit` matches, from the `SEARCH_STRIDE` lines whose ids are just below `before`."""
     query = "SELECT (SELECT min(id) FROM activity), (SELECT max(id) FROM activity)"
     oldest, newest = db.execute(query).fetchone()
@@ -64,7 +66,7 @@ def search_activity(db: Database, search: Search, limit: int, before: int | None
     return SearchPage(rows, searched_to if searched_to > oldest else None)
 
 
-def all_activity(db: Database, search: Search) -> Iterator[Row]:
+def all_activity(db: Database, search: ActivitySearch) -> Iterator[Row]:
     """Yield every line that matches, newest first."""
     page = search_activity(db, search, BATCH_ROWS)
     yield from page.rows
@@ -73,7 +75,9 @@ def all_activity(db: Database, search: Search) -> Iterator[Row]:
         yield from page.rows
 
 
-def latest_activity(db: Database, search: Search, count: int, after: int, up_to: int) -> Iterator[list[Row]]:
+def latest_activity(
+    db: Database, search: ActivitySearch, count: int, after: int, up_to: int
+) -> Iterator[list[Row]]:
     """Yield the last `count` matches with `after < id <= up_to`, oldest first.
 
     They come in batches, and no lock is held between batches.
@@ -89,7 +93,7 @@ def latest_activity(db: Database, search: Search, count: int, after: int, up_to:
         first = rows[-1]["id"] + 1
 
 
-def _matching(search: Search, first: int, before: int) -> tuple[str, dict[str, Any]]:
+def _matching(search: ActivitySearch, first: int, before: int) -> tuple[str, dict[str, Any]]:
     """Return the FROM and WHERE clauses of a search among `first <= id < before`, and their parameters."""
     conditions = ["id >= :first AND id < :before"]
     if search.text:
@@ -132,12 +136,12 @@ def _escape_formula(value: object) -> object:
 
 
 def hourly_totals(db: Database, since: float) -> list[tuple[int, str, int, int]]:
-    """Return rows of an hour's start, a `Kind`'s value, how many were seen, and how many were blocked."""
+    """Return rows of an hour's start, a kind of activity, how many were seen, and how many were blocked."""
     return db.execute("SELECT hour, kind, seen, blocked FROM totals WHERE hour >= ?", [since]).fetchall()
 
 
-def last_seen(db: Database) -> dict[int, Seen]:
-    return {device_id: Seen(*times) for device_id, *times in db.execute("SELECT * FROM seen")}
+def last_seen(db: Database) -> dict[int, LastSeen]:
+    return {device_id: LastSeen(*times) for device_id, *times in db.execute("SELECT * FROM seen")}
 
 
 def newest_id(db: Database) -> int:

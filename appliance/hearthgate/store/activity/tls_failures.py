@@ -21,7 +21,7 @@ class TlsFailure(StrEnum):
     CHALLENGED = "the site keeps asking for proof of a real browser"
 
 
-# The proxy records these, under `Kind.BREAKAGE`.
+# The proxy records these, under `ActivityKind.TLS_FAILURE`.
 REJECTED = Decision(Action.FAIL, TlsFailure.REJECTED)
 HUNG_UP = Decision(Action.FAIL, TlsFailure.HUNG_UP)
 CHALLENGED = Decision(Action.FAIL, TlsFailure.CHALLENGED)
@@ -33,7 +33,7 @@ MIN_REPEATS = 3
 
 def recent_tls_failures(state_dir: Path, since: float) -> list[dict[str, Any]]:
     """Return a row for each device, host and reason, with its count and last time, the latest first."""
-    # The kind is spelt as in the schema's partial index. Importing `writer.Kind` would make every
+    # The kind is spelt as in the schema's partial index. Importing `writer.ActivityKind` would make every
     # `hearthgate status` load asyncio.
     query = """SELECT device_id, host, reason, sum(count) AS count, max(time) AS time FROM activity
         WHERE kind = 'breakage' AND time >= ? GROUP BY device_id, host, reason

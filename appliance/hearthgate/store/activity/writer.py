@@ -28,20 +28,20 @@ _PRIMARY_CODE_MASK = 0xFF
 log = logging.getLogger(__name__)
 
 
-class Kind(StrEnum):
+class ActivityKind(StrEnum):
     """What a line is about. The values are stored in the log, and printed."""
 
-    NAME = "name"
+    LOOKUP = "name"
     """A DNS lookup."""
     CONNECTION = "connection"
     REQUEST = "request"
     PICTURE = "picture"
     VIDEO = "video"
-    BREAKAGE = "breakage"
+    TLS_FAILURE = "breakage"
     """A TLS interception failure."""
 
 
-_Batch = dict[tuple[int, Kind, Decision, float | None], dict[str, int]]
+_Batch = dict[tuple[int, ActivityKind, Decision, float | None], dict[str, int]]
 """For each device id, kind, decision and score: how often each host came up."""
 
 
@@ -72,7 +72,7 @@ class ActivityLog:
         """How many decisions have been flushed since this process started, by kind and action."""
 
     def record(
-        self, device_id: int, kind: Kind, host: str, decision: Decision, score: float | None = None
+        self, device_id: int, kind: ActivityKind, host: str, decision: Decision, score: float | None = None
     ) -> None:
         """Count one decision. This runs for every lookup and request, so it touches only memory."""
         hosts = self._pending.get((device_id, kind, decision, score))
@@ -165,8 +165,8 @@ def _add_lines(db: Database, batch: _Batch, now: float) -> None:
 
 
 def _add_totals(db: Database, batch: _Batch, now: float) -> None:
-    seen = Counter[Kind]()
-    blocked = Counter[Kind]()
+    seen = Counter[ActivityKind]()
+    blocked = Counter[ActivityKind]()
     for (_, kind, decision, _), hosts in batch.items():
         count = sum(hosts.values())
         seen[kind] += count
@@ -204,9 +204,9 @@ def _prune(db: Database, now: float, kept_seconds: float) -> None:
     db.execute("DELETE FROM totals WHERE hour < ?", [now - TOTALS_KEPT_SECONDS])
 
 
-def _decision_columns(kind: Kind, decision: Decision) -> tuple[Action, str, str]:
+def _decision_columns(kind: ActivityKind, decision: Decision) -> tuple[Action, str, str]:
     """Return the values of the `action`, `reason` and `rule` columns."""
-    if kind is Kind.NAME and decision.action in (Action.INTERCEPT, Action.TUNNEL):
+    if kind is ActivityKind.LOOKUP and decision.action in (Action.INTERCEPT, Action.TUNNEL):
         # A lookup is simply allowed. How a later connection would be treated is the proxy's business.
         return Action.PASS, "allowed", decision.label
     # A reason may quote bytes from the network as lone surrogates, which SQLite cannot store.

@@ -9,8 +9,8 @@ from hearthgate.errors import TooOften, UserError
 from hearthgate.policy.admission import admit
 from hearthgate.policy.domains import domain_from_input, is_public_suffix
 from hearthgate.policy.household import Device, Policy, RuleKind
-from hearthgate.store.database import change, write_transaction
-from hearthgate.store.household.pauses import Who, grant_extra_time
+from hearthgate.store.database import settings_change, write_transaction
+from hearthgate.store.household.pauses import DeviceGroup, grant_extra_time
 from hearthgate.store.household.rules import add_rule
 from hearthgate.store.household.snapshot import load_policy
 
@@ -86,7 +86,7 @@ def grant_access_request(
     Without `seconds`, the rule is permanent. What a request needs can change with the hour, so a page passes
     the `for_time` that it showed, and the grant is refused if that is no longer true.
     """
-    with change(db):
+    with settings_change(db):
         access_request = _answer(db, request_id)
         device = access_request.device
         if shown_for_time is not None and shown_for_time != access_request.for_time:
@@ -95,7 +95,7 @@ def grant_access_request(
         if not access_request.for_time:
             add_rule(db, RuleKind.ALLOW, access_request.host, device.profile.name, seconds)
         elif seconds:
-            grant_extra_time(db, Who(device.name, [device.id]), seconds)
+            grant_extra_time(db, DeviceGroup(device.name, [device.id]), seconds)
         else:
             raise UserError("More time cannot be granted for good. Change the schedule instead.")
     return access_request

@@ -16,7 +16,7 @@ from hearthgate.errors import UserError
 from hearthgate.policy.domains import canonical_address, canonical_mac, checked_name
 from hearthgate.policy.household import Mode
 from hearthgate.policy.new_devices import NEW_DEVICES_PRESET, NEW_DEVICES_PROFILE, first_settings
-from hearthgate.store.database import change
+from hearthgate.store.database import settings_change
 from hearthgate.store.household.network import load_network
 from hearthgate.store.household.profiles import add_profile, find_scope, profile_exists
 from hearthgate.store.household.settings import load_settings
@@ -55,7 +55,7 @@ def lookup_device(db: Database, reference: str | int) -> int | None:
 
 def observe_device(db: Database, ip: str, mac: str | None) -> None:
     """Record that an IP address is in use, and by which MAC if that is known. This may add a device."""
-    with change(db):
+    with settings_change(db):
         device_id = lookup_device(db, mac) if mac else None
         if device_id is None:
             device_id = lookup_device(db, ip)
@@ -83,7 +83,7 @@ def update_device(db: Database, reference: str | int, values: Mapping[str, Any])
     values = dict(values)
     if "name" in values:
         values["name"] = checked_name(values["name"])
-    with change(db):
+    with settings_change(db):
         address = canonical_address(str(reference).strip())
         if address and lookup_device(db, address) is None:
             _attach(db, _add(db, address), address)
@@ -105,7 +105,7 @@ def name_from_lease(db: Database, ip: str, mac: str, name: str | None) -> None:
 
     Any device can claim any host name, so the name is only a label and never identifies a device.
     """
-    with suppress(UserError), change(db):
+    with suppress(UserError), settings_change(db):
         observe_device(db, ip, mac)
         device = db.table("devices").get(find_device(db, mac))
         if not (name and canonical_address(device["name"])):
@@ -121,7 +121,7 @@ def enrol_device(db: Database, device_id: int) -> None:
 
     A device enrols itself, with no parent's password, so enrolling can only make its mode stricter.
     """
-    with change(db):
+    with settings_change(db):
         db.execute(
             "UPDATE devices SET enrolled = 1, mode = iif(mode = ?, ?, mode) WHERE id = ?",
             [Mode.NAMES_ONLY, Mode.PICTURES, device_id],
@@ -139,7 +139,7 @@ def set_review_mode(db: Database, reference: str | int, minutes: float) -> float
 
 def merge_devices(db: Database, reference: str | int, into: str | int) -> None:
     """Join two records of one device, such as a laptop's cable and its Wi-Fi. `into` keeps its settings."""
-    with change(db):
+    with settings_change(db):
         source = find_device(db, reference)
         target = find_device(db, into)
         if source == target:
@@ -149,7 +149,7 @@ def merge_devices(db: Database, reference: str | int, into: str | int) -> None:
 
 
 def forget_device(db: Database, reference: str | int) -> None:
-    with change(db):
+    with settings_change(db):
         db.table("devices").delete(find_device(db, reference))
 
 

@@ -14,13 +14,13 @@ from xxhash import xxh3_64_intdigest
 
 ENTRY_BYTES = 8
 # Exceptions have this bit set, so they sort last and a list without any pays nothing for them.
-_EXCEPTION_BIT = 1 << 63
-_HASH_MASK = _EXCEPTION_BIT - 1
+EXCEPTION_BIT = 1 << 63
+_HASH_MASK = EXCEPTION_BIT - 1
 
 
 def index_entry(domain: str, is_exception: bool) -> int:
     entry = xxh3_64_intdigest(domain.encode()) & _HASH_MASK
-    return entry | _EXCEPTION_BIT if is_exception else entry
+    return entry | EXCEPTION_BIT if is_exception else entry
 
 
 class DomainIndex:
@@ -29,7 +29,7 @@ class DomainIndex:
     def __init__(self, path: Path) -> None:
         with path.open("rb") as file:
             entries = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)).cast("Q")
-        listed_count = bisect_left(entries, _EXCEPTION_BIT)
+        listed_count = bisect_left(entries, EXCEPTION_BIT)
         self._listed = entries[:listed_count]
         self._last = listed_count - 1
         self._exceptions = frozenset(entries[listed_count:])

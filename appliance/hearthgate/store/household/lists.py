@@ -16,7 +16,7 @@ from sqlite_utils import Database
 
 from hearthgate.errors import UserError
 from hearthgate.policy.domains import checked_name
-from hearthgate.store.database import change, state_dir_of, write_transaction
+from hearthgate.store.database import settings_change, state_dir_of, write_transaction
 from hearthgate.store.household.domain_index import ENTRY_BYTES
 
 REFRESH_SECONDS = 24 * 3600
@@ -33,7 +33,7 @@ class ListKind(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Loaded:
+class LoadedList:
     """The last good copy of a list. The names of its fields are stored, as the keys of its JSON."""
 
     file: str
@@ -58,7 +58,7 @@ class Subscription:
     source: str
     """A URL, or the absolute path of a file."""
     kind: ListKind
-    loaded: Loaded | None
+    loaded: LoadedList | None
     updated: float | None
     """When a fetch last succeeded."""
     attempted: float | None
@@ -93,7 +93,7 @@ def all_subscriptions(db: Database) -> list[Subscription]:
     folder = index_folder(state_dir_of(db))
     subscriptions = []
     for row in db.query("SELECT * FROM lists"):
-        loaded = Loaded(**json.loads(row["loaded"])) if row["loaded"] else None
+        loaded = LoadedList(**json.loads(row["loaded"])) if row["loaded"] else None
         if loaded and not _is_intact(folder / loaded.file, loaded):
             loaded = None
             # The list is due at once, unless its last fetch failed and it is waiting to retry.
@@ -126,7 +126,7 @@ def find_subscription(db: Database, reference: str) -> Subscription:
     return matches[0]
 
 
-def subscribe(db: Database, source: str, kind: ListKind | str, title: str | None = None) -> int:
+def subscribe(db: Database, source: str, kind: ListKind, title: str | None = None) -> int:
     """Add a list, without fetching it, and return its id.
 
     Subscribing to a source again changes its kind, and its title if one is given, but keeps what was loaded.
@@ -134,7 +134,7 @@ def subscribe(db: Database, source: str, kind: ListKind | str, title: str | None
     if title:
         title = checked_name(title)
     values = {"title": title, "guess": _title_for(source), "source": source, "kind": ListKind(kind)}
-    with change(db):
+    with settings_change(db):
         row = db.execute(
             """INSERT INTO lists (title, source, kind) VALUES (coalesce(:title, :guess), :source, :kind)
             ON CONFLICT (source) DO UPDATE SET kind = :kind, title = coalesce(:title, title) RETURNING id""",
@@ -144,7 +144,7 @@ def subscribe(db: Database, source: str, kind: ListKind | str, title: str | None
 
 
 def unsubscribe(db: Database, reference: str) -> None:
-    with change(db):
+    with settings_change(db):
         db.table("lists").delete(find_subscription(db, reference).id)
 
 
@@ -154,10 +154,10 @@ def request_refresh(db: Database) -> None:
         db.execute("UPDATE lists SET attempted = NULL")
 
 
-def record_success(db: Database, state_dir: Path, list_id: int, loaded: Loaded) -> None:
+def record_success(db: Database, state_dir: Path, list_id: int, loaded: LoadedList) -> None:
     """Put a fresh copy of a list in force, and delete the old indexes that no list uses."""
     now = time.time()
-    with change(db):
+    with settings_change(db):
         db.execute(
             "UPDATE lists SET loaded = ?, updated = ?, attempted = ?, error = NULL WHERE id = ?",
             [json.dumps(asdict(loaded)), now, now, list_id],
@@ -183,5 +183,5 @@ def _title_for(source: str) -> str:
     raise UserError(f"{source!r} is not a web address.")
 
 
-def _is_intact(index: Path, loaded: Loaded) -> bool:
+def _is_intact(index: Path, loaded: LoadedList) -> bool:
     return index.exists() and index.stat().st_size == ENTRY_BYTES * (loaded.names + loaded.exceptions)

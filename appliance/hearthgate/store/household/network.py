@@ -8,7 +8,7 @@ import msgspec
 from sqlite_utils import Database
 
 from hearthgate.policy.network import Network, NetworkProblem, NetworkState, NetworkTrial
-from hearthgate.store.database import change, state_dir_of
+from hearthgate.store.database import settings_change, state_dir_of
 from hearthgate.store.household.settings import store_value, stored_values
 
 CONFIRM_SECONDS = 600
@@ -30,14 +30,14 @@ def load_network(db: Database) -> NetworkState:
 
 def save_network(db: Database, state: NetworkState) -> None:
     values = msgspec.to_builtins(state)
-    with change(db):
+    with settings_change(db):
         for field, name in _STORED_AS.items():
             store_value(db, name, values[field])
 
 
 def choose_network(db: Database, network: Network | None, *, rollback: bool = True) -> None:
     """Store a choice for root to apply. None takes the box out of the path."""
-    with change(db):
+    with settings_change(db):
         before = load_network(db)
         # After several tries in a row, a rollback returns to the last network that was confirmed.
         confirmed = before.trial.previous if before.trial else before.fields
@@ -51,13 +51,13 @@ def choose_network(db: Database, network: Network | None, *, rollback: bool = Tr
 
 
 def confirm_network(db: Database) -> None:
-    with change(db):
+    with settings_change(db):
         save_network(db, replace(load_network(db), trial=None, problem=None))
 
 
 def roll_back(db: Database, why: str) -> None:
     """Return to the last confirmed network, if a change is on trial."""
-    with change(db):
+    with settings_change(db):
         state = load_network(db)
         if state.trial:
             problem = NetworkProblem(f"The network change was taken back. {why}", lasting=True)
@@ -68,7 +68,7 @@ def note_problem(db: Database, text: str) -> None:
     """Record why the chosen network could not be applied. Nothing is written if that is known already."""
     problem = load_network(db).problem
     if not (problem and problem.text == text):
-        with change(db):
+        with settings_change(db):
             save_network(db, replace(load_network(db), problem=NetworkProblem(text, lasting=False)))
 
 
@@ -76,7 +76,7 @@ def note_applied(db: Database) -> None:
     """Record that the chosen network works. Nothing is written if that is known already."""
     state = load_network(db)
     if _once_applied(state) != state:
-        with change(db):
+        with settings_change(db):
             save_network(db, _once_applied(load_network(db)))
 
 

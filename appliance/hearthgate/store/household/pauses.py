@@ -7,7 +7,7 @@ from sqlite_utils import Database
 
 from hearthgate.errors import UserError
 from hearthgate.policy.schedule import extended
-from hearthgate.store.database import change
+from hearthgate.store.database import settings_change
 from hearthgate.store.household.devices import lookup_device
 from hearthgate.store.household.profiles import find_profile, profile_exists
 from hearthgate.store.household.snapshot import load_policy
@@ -16,7 +16,7 @@ from hearthgate.store.household.snapshot import load_policy
 UNTIL_RESUMED = 2.0**37
 
 
-class Who(NamedTuple):
+class DeviceGroup(NamedTuple):
     """The devices that a pause or extra time is for. There is always at least one."""
 
     name: str
@@ -24,37 +24,37 @@ class Who(NamedTuple):
     device_ids: list[int]
 
 
-def devices_of(db: Database, reference: str) -> Who:
+def devices_of(db: Database, reference: str) -> DeviceGroup:
     """Return the device with this name or address, or else the devices of the profile with this name."""
     device_id = lookup_device(db, reference)
     if device_id is not None:
-        return Who(reference, [device_id])
+        return DeviceGroup(reference, [device_id])
     if not profile_exists(db, reference.strip()):
         raise UserError(f"There is no device or profile {reference!r}.")
     return devices_of_profile(db, reference)
 
 
-def devices_of_profile(db: Database, name: str) -> Who:
+def devices_of_profile(db: Database, name: str) -> DeviceGroup:
     rows = db.execute("SELECT id FROM devices WHERE profile_id = ?", [find_profile(db, name)])
     device_ids = [device_id for (device_id,) in rows]
     if not device_ids:
         raise UserError(f"{name} has no devices.")
-    return Who(name, device_ids)
+    return DeviceGroup(name, device_ids)
 
 
-def pause(db: Database, who: Who, seconds: float | None = None) -> None:
+def pause(db: Database, who: DeviceGroup, seconds: float | None = None) -> None:
     """Cut devices off for a while, or until they are resumed. This cancels their extra time."""
     until = time.time() + seconds if seconds else UNTIL_RESUMED
     _update_devices(db, who, {"paused_until": until, "extra_until": 0})
 
 
-def resume(db: Database, who: Who) -> None:
+def resume(db: Database, who: DeviceGroup) -> None:
     _update_devices(db, who, {"paused_until": 0})
 
 
-def grant_extra_time(db: Database, who: Who, seconds: float) -> float:
+def grant_extra_time(db: Database, who: DeviceGroup, seconds: float) -> float:
     """Lift the schedule, and any pause, for a while. Return when that ends for the last device in `who`."""
-    with change(db):
+    with settings_change(db):
         policy = load_policy(db)
         now = time.time()
         for device_id in who.device_ids:
@@ -64,8 +64,8 @@ def grant_extra_time(db: Database, who: Who, seconds: float) -> float:
     return until
 
 
-def _update_devices(db: Database, who: Who, values: dict[str, float]) -> None:
+def _update_devices(db: Database, who: DeviceGroup, values: dict[str, float]) -> None:
     assignments = ", ".join(f"{column} = ?" for column in values)
-    with change(db):
+    with settings_change(db):
         for device_id in who.device_ids:
             db.execute(f"UPDATE devices SET {assignments} WHERE id = ?", [*values.values(), device_id])

@@ -14,7 +14,7 @@ from hearthgate.policy.domains import checked_name
 from hearthgate.policy.household import Style, YouTube
 from hearthgate.policy.schedule import Period
 from hearthgate.policy.zones import Zone
-from hearthgate.store.database import change
+from hearthgate.store.database import settings_change
 
 # The `zone` column of a profile or a device holds a zone, or this.
 AUTOMATIC_ZONE = "auto"
@@ -66,7 +66,7 @@ def find_scope(db: Database, profile: str | None) -> int | None:
 
 
 def add_profile(db: Database, name: str, preset: str) -> int:
-    with change(db):
+    with settings_change(db):
         try:
             db.table("profiles").insert({"name": checked_name(name), **PRESETS[preset]})
         except sqlite3.IntegrityError:
@@ -79,7 +79,7 @@ def update_profile(db: Database, name: str, values: Mapping[str, Any]) -> None:
     """Set columns of a profile."""
     if "name" in values:
         values = {**values, "name": checked_name(values["name"])}
-    with change(db):
+    with settings_change(db):
         try:
             db.table("profiles").update(find_profile(db, name), dict(values))
         except sqlite3.IntegrityError:
@@ -87,7 +87,7 @@ def update_profile(db: Database, name: str, values: Mapping[str, Any]) -> None:
 
 
 def remove_profile(db: Database, name: str) -> None:
-    with change(db):
+    with settings_change(db):
         try:
             db.table("profiles").delete(find_profile(db, name))
         except sqlite3.IntegrityError:
@@ -100,7 +100,7 @@ def set_windows(
     """Set when a period starts and ends on these weekdays. With no `hours`, clear it on those days."""
     if hours and hours[0] == hours[1]:
         raise UserError(f"The {period} would start and end at the same time.")
-    with change(db):
+    with settings_change(db):
         for day in days:
             key = [find_profile(db, name), period, day]
             db.execute("DELETE FROM windows WHERE profile_id = ? AND period = ? AND weekday = ?", key)
@@ -110,11 +110,9 @@ def set_windows(
                 db.execute("INSERT INTO windows VALUES (?, ?, ?, ?, ?)", row)
 
 
-def treat_services(
-    db: Database, profile: str | None, names: Iterable[str], treatment: Treatment | str
-) -> None:
+def treat_services(db: Database, profile: str | None, names: Iterable[str], treatment: Treatment) -> None:
     """Set the treatment of some services, given by name or title, for one profile or for everyone."""
-    with change(db):
+    with settings_change(db):
         for name in names:
             key = [find_scope(db, profile), _service_name(name)]
             db.execute("DELETE FROM services WHERE profile_id IS ? AND service = ?", key)
@@ -131,7 +129,7 @@ def service_treatments(db: Database, profile_id: int | None) -> dict[str, Treatm
 
 def switch_list(db: Database, profile: str, list_id: int, on: bool) -> None:
     """Switch a subscribed list on or off for one profile. Every list starts on."""
-    with change(db):
+    with settings_change(db):
         key = [find_profile(db, profile), list_id]
         if on:
             db.execute("DELETE FROM lists_off WHERE profile_id = ? AND list_id = ?", key)

@@ -11,7 +11,7 @@ from hearthgate.policy.catalogue import SERVICES
 from hearthgate.policy.domains import BOX_DOMAIN, domain_from_input, is_top_level_domain, site_of
 from hearthgate.policy.household import Rule, RuleKind
 from hearthgate.policy.zones import Zone
-from hearthgate.store.database import change
+from hearthgate.store.database import settings_change
 from hearthgate.store.household.profiles import find_scope
 
 _OPPOSITE = {RuleKind.ALLOW: RuleKind.BLOCK, RuleKind.BLOCK: RuleKind.ALLOW}
@@ -42,7 +42,7 @@ def add_rule(
         domain = domain.removeprefix("www.")
     now = time.time()
     expires = now + seconds if seconds else None
-    with change(db):
+    with settings_change(db):
         profile_id = find_scope(db, profile)
         delete_expired_rules(db, now)
         replaced = "domain = ? AND profile_id IS ? AND kind IN (?, ?)"
@@ -78,7 +78,7 @@ def remove_rules(db: Database, reference: str) -> int:
     else:
         value = domain_from_input(reference)
         condition = "?1 IN (domain, 'www.' || domain)"
-    with change(db):
+    with settings_change(db):
         removed = db.execute(f"DELETE FROM rules WHERE {condition}", [value]).rowcount
         if not removed:
             raise UserError(f"There is no rule for {value}. `hearthgate rule list` shows them all.")

@@ -5,11 +5,11 @@ import time
 from sqlite_utils import Database
 
 from hearthgate.policy.site_scores import SiteVerdict
-from hearthgate.store.database import change
+from hearthgate.store.database import settings_change
 
 
 def save_verdict(db: Database, site: str, verdict: SiteVerdict) -> None:
     """Store a verdict, and drop those that have run out."""
-    with change(db):
+    with settings_change(db):
         db.execute("REPLACE INTO site_verdicts VALUES (?, ?, ?)", [site, *verdict])
         db.execute("DELETE FROM site_verdicts WHERE doubtful_until < ?", [time.time()])

@@ -8,7 +8,7 @@ from sqlite_utils import Database
 
 from hearthgate.errors import UserError
 from hearthgate.policy.domains import MAX_NAME_LENGTH
-from hearthgate.store.database import change, state_dir_of
+from hearthgate.store.database import settings_change, state_dir_of
 from hearthgate.store.learning.categories import teach
 from hearthgate.store.learning.embeddings import embeddings_of
 
@@ -18,7 +18,7 @@ CATEGORY_PREFIX = "Fine on "
 def add_fine_picture(db: Database, picture_id: str) -> None:
     """Let a picture through, and add it to its site's allow category if its embedding was stored."""
     _check_id(picture_id)
-    with change(db):
+    with settings_change(db):
         db.execute("REPLACE INTO fine_pictures VALUES (?, ?)", [picture_id, time.time()])
     for example in embeddings_of(state_dir_of(db), picture_id):
         name = f"{CATEGORY_PREFIX}{example.site}"[:MAX_NAME_LENGTH]
@@ -30,7 +30,7 @@ def add_fine_picture(db: Database, picture_id: str) -> None:
 def remove_fine_picture(db: Database, picture_id: str) -> None:
     """Undo `add_fine_picture`, and drop any category that is left without examples."""
     _check_id(picture_id)
-    with change(db):
+    with settings_change(db):
         db.execute("DELETE FROM fine_pictures WHERE id = ?", [picture_id])
         db.execute(
             "DELETE FROM examples WHERE picture = ? AND category LIKE ?", [picture_id, f"{CATEGORY_PREFIX}%"]

@@ -10,7 +10,7 @@ from typing import Any
 from sqlite_utils import Database
 
 from hearthgate.errors import UserError
-from hearthgate.store.database import change, open_settings
+from hearthgate.store.database import open_settings, settings_change
 
 KEPT_TRAININGS = 5
 _DROP_LATEST = "DELETE FROM overlays WHERE id = (SELECT max(id) FROM overlays)"
@@ -32,7 +32,7 @@ def load_categories_in_force(state_dir: Path) -> bytes:
 
 def promote(db: Database, model: str, content: bytes, report: Sequence[Mapping[str, Any]]) -> None:
     """Put a training in force, and drop the oldest if there are more than `KEPT_TRAININGS`."""
-    with change(db):
+    with settings_change(db):
         # A training with the same result replaces the latest, so that a rollback always changes something.
         if content == categories_in_force(db):
             db.execute(_DROP_LATEST)
@@ -48,7 +48,7 @@ def promote(db: Database, model: str, content: bytes, report: Sequence[Mapping[s
 
 def roll_back(db: Database) -> None:
     """Drop the latest training. Once all that were kept are dropped, the model's own scores stand."""
-    with change(db):
+    with settings_change(db):
         if not db.execute(_DROP_LATEST).rowcount:
             raise UserError("There is no training to undo.")
 
