@@ -48,6 +48,11 @@ def stop_unreadable(policy: Policy, device: Device, host: str, why: str, now: fl
     is_listed = not set(with_superdomains(host)).isdisjoint(policy.settings.unreadable_video)
     if is_listed or admit(policy, device, host, now).allowed:
         return None
+    return stop_unscanned(why)
+
+
+def stop_unscanned(why: str) -> Decision:
+    """Return the stop for a video that was not scanned. After a worker's failure, it holds on every host."""
     return Decision(Action.REPLACE, f"the video cannot be checked: {why}")
 
 

@@ -27,7 +27,11 @@ _FRAGMENTED = re.compile(b"mvex")
 
 
 class UnreadableVideo(Exception):
-    """The video could not be scanned. The message completes "the video cannot be checked: "."""
+    """The video is of a kind that cannot be scanned, such as one under DRM. The message says why."""
+
+
+class ScannerFailure(Exception):
+    """No worker answered. That says nothing of the video, so no setting lets it pass."""
 
 
 class Layout(NamedTuple):
@@ -43,7 +47,7 @@ class Layout(NamedTuple):
 
 
 class VideoReader:
-    """Has the workers read one device's video. Each method raises `UnreadableVideo` if they cannot."""
+    """Has the workers read one device's video. Each method may raise either exception above."""
 
     def __init__(self, scanner: Scanner, owner: int) -> None:
         self._scanner = scanner
@@ -75,6 +79,6 @@ class VideoReader:
         reply = await self._scanner.video(job, b"".join(parts), self._owner)
         if isinstance(reply, expected):
             return reply
-        if isinstance(reply, VideoUnreadable | NoReply):
+        if isinstance(reply, VideoUnreadable):
             raise UnreadableVideo(reply.why)
-        raise UnreadableVideo("the scanner gave no answer")
+        raise ScannerFailure(reply.why if isinstance(reply, NoReply) else "the scanner gave no answer")

@@ -1,4 +1,5 @@
 import http.client
+import os
 import random
 import time
 from itertools import pairwise
@@ -111,6 +112,15 @@ def test_a_fragment_whose_frames_lie_beyond_it_is_not_cleared(client, origin, tm
     assert card_frames(film, tmp_path) > 0
     assert card_frames(received(client, origin.serve(bytes(film))), tmp_path) == 0
     client.box.logged(client.address, reason="outside its fragment")
+
+
+def test_a_workers_crash_stops_a_video_even_where_unreadable_ones_may_pass(new_box, origin, tmp_path):
+    (tmp_path / "av.py").write_text("import os\nos.abort()\n")
+    with new_box(env=os.environ | {"PYTHONPATH": str(tmp_path)}) as box:
+        box.change("rule", "add", "allow", "localhost")
+        client = Client(box)
+        assert client.get(origin.serve(clip(tmp_path, story(0, 2), "mp4"))).body == PLACEHOLDER
+        box.logged(client.address, reason="the scanner crashed")
 
 
 def test_a_segment_whose_header_was_never_seen_is_refused(client, origin, tmp_path):

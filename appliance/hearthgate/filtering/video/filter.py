@@ -35,8 +35,9 @@ from hearthgate.policy.video import (
     stop_by_frames,
     stop_by_setting,
     stop_unreadable,
+    stop_unscanned,
 )
-from hearthgate.scan.video import Layout, UnreadableVideo, VideoReader
+from hearthgate.scan.video import Layout, ScannerFailure, UnreadableVideo, VideoReader
 
 # A live player asks for the next segment as soon as one is refused. This pause keeps that from being a flood.
 REFUSAL_SECONDS = 0.25
@@ -224,6 +225,8 @@ class VideoFilter:
             async for piece in walk.pieces():
                 await self._hold_fetched(0)
                 yield piece
+        except ScannerFailure as error:
+            self._stop_unscored(stop_unscanned(str(error)))
         except (UnreadableVideo, ContainerError) as error:
             self.stop_unreadable(str(error))
             self._has_first_verdict = True
