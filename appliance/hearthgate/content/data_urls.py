@@ -156,7 +156,7 @@ class DataUrlFinder:
 
 
 def _is_worth_holding(head: bytes, glance: bytes, is_base64: bool) -> bool:
-    """A picture always is. Text and video are held only in base64, which hides what is inside them."""
+    """Hold every picture. Hold text and video only if they are in base64, which hides their content."""
     _, payload = _read(glance, is_base64)
     content = sniff(payload, picture_expected=b"image" in head)
     return content is Content.PICTURE or (is_base64 and content is not Content.OTHER)

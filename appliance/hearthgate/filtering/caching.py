@@ -6,7 +6,7 @@ _CACHE_HEADERS = ("ETag", "Last-Modified", "Expires", "Age")
 
 
 def forbid_caching(headers: Headers) -> None:
-    """Use this for all that some zone would replace: the zone may be another when a cache would answer."""
+    """Call this for whatever some zone would replace, since a cached copy would outlast a change of zone."""
     for name in _CACHE_HEADERS:
         headers.popall(name, None)
     headers["Cache-Control"] = "no-store"

@@ -52,8 +52,8 @@ def nftables_script(
 
     is_unfiltered = "ether saddr != @cut_off" if fail_open and not all_up else "ether saddr @unfiltered"
     is_dns = f"meta l4proto {{ tcp, udp }} th dport {DNS_PORT}"
-    # The rule before the fallback, `socket transparent 0`, matches whenever a socket listens on port 53. So
-    # the fallback takes over the moment that the DNS service dies, with no need to run the one-shot.
+    # In the `divert` chain below, `socket transparent 0` returns early while a socket listens on port 53. So
+    # `fallback`, which comes next, takes over the moment that the DNS service dies, without the one-shot.
     if status.dns_up and status.dns_port != DNS_PORT:
         # Nothing listens on port 53 although the service is up, so a fallback would take its queries.
         fallback = ""

@@ -37,7 +37,7 @@ class Settings:
     """Domains whose video passes even though it cannot be scanned."""
     when_down: WhenDown = WhenDown.BLOCK
     set_up_finished: bool = False
-    """Once it is, a device that has not been seen before is held until a parent admits it."""
+    """After set-up, a device that has not been seen before is held until a parent admits it."""
 
     @property
     def retention_seconds(self) -> int:

@@ -54,7 +54,7 @@ class QueuedJob:
 
 
 class WorkerFault(StrEnum):
-    """How a worker failed. Each value completes the sentence "A scanner..."."""
+    """How a worker failed. Messages for parents call a worker a scanner, and put these words after it."""
 
     CRASHED = "crashed"
     HUNG = "hung"

@@ -101,7 +101,8 @@ def _icon_entries(data: bytes) -> list[Image.Image]:
 def _frame_count(image: Image.Image) -> int:
     with damage.ends_the_animation():
         return int(getattr(image, "n_frames", 1))
-    return 2  # The damage lies past the first frame, so there are at least two.
+    # The block above has swallowed an error. It lies past the first frame, so there are at least two.
+    return 2
 
 
 def _play(data: bytes) -> Iterator[Image.Image]:

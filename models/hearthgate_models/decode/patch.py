@@ -47,7 +47,7 @@ class Patch(NamedTuple):
         # Cutting the patch out first keeps the pixels round it from bleeding in.
         if across * down > 1 or self.size != image.size:
             image = image.reduce((across, down), self.box)
-        # Averaging boxes reads every pixel and is a third quicker than bilinear, but enlarges into squares.
+        # Pillow's BOX filter shrinks a third quicker than BILINEAR, but makes an enlarged picture blocky.
         shrinking = width >= size[0] and height >= size[1]
         resampling = Image.Resampling.BOX if shrinking else Image.Resampling.BILINEAR
         return image.resize(size, resampling, (0, 0, width / across, height / down))
