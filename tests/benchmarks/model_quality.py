@@ -16,12 +16,12 @@ import click
 import numpy as np
 from PIL import Image, ImageDraw
 
+from hearthgate_models.builder.activations import photos_for_table
 from hearthgate_models.calibrate import Rate
 from hearthgate_models.classifier import Classifier
 from hearthgate_models.decode import decode
 from hearthgate_models.library import default_model
 from hearthgate_models.manifest import MANIFEST_FILE, ZONES, load_manifest
-from hearthgate_models.nsfwjs.activations import photos_for_table
 from hearthgate_models.nsfwjs.build import float_backbone
 from hearthgate_models.nsfwjs.fetch import fetch_weights, weights_folder
 from hearthgate_models.nsfwjs.network import read_network

@@ -6,12 +6,12 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from hearthgate_models.backend import CpuBackend
+from hearthgate_models.builder.activations import derive_table, load_table
+from hearthgate_models.builder.tflite import write_tflite
 from hearthgate_models.errors import ModelError
 from hearthgate_models.head import Head, serialise_head
-from hearthgate_models.nsfwjs.activations import derive_table, load_table
 from hearthgate_models.nsfwjs.build import build_files, float_backbone, int8_backbone
 from hearthgate_models.nsfwjs.network import read_network
-from hearthgate_models.nsfwjs.tflite import write_tflite
 from tests.models.pictures import card_image, clouds, encode
 
 # This is what NSFWJS 4.3.0 itself gives the plain test card.

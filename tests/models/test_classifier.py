@@ -6,14 +6,14 @@ import pytest
 from PIL import Image
 
 from hearthgate_models.backend import CpuBackend
+from hearthgate_models.builder.quantise import Activation
+from hearthgate_models.builder.tflite import write_tflite
 from hearthgate_models.cards import card
 from hearthgate_models.classifier import Classifier, TooSmall
 from hearthgate_models.errors import ModelError
 from hearthgate_models.head import serialise_head
 from hearthgate_models.manifest import ZONES, Input
 from hearthgate_models.nsfwjs.network import INPUT, Pool
-from hearthgate_models.nsfwjs.quantise import Activation
-from hearthgate_models.nsfwjs.tflite import write_tflite
 from hearthgate_models.scoring import Scale, grade, raw_log_odds, to_log_odds, to_score
 from tests.models.pictures import card_image, clouds, encode
 

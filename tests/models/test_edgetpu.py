@@ -7,13 +7,13 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from hearthgate_models.backend import Backend, CpuBackend
+from hearthgate_models.builder.activations import load_table
+from hearthgate_models.builder.tflite import write_tflite
 from hearthgate_models.edgetpu import compiler
 from hearthgate_models.edgetpu.device import CUSTOM_OPERATOR, find_compiled
 from hearthgate_models.edgetpu.self_test import CheckedBackend
 from hearthgate_models.errors import ModelError
-from hearthgate_models.nsfwjs.activations import load_table
 from hearthgate_models.nsfwjs.network import read_network
-from hearthgate_models.nsfwjs.tflite import write_tflite
 from tests.models.pictures import clouds
 from tests.support.box import invoke
 from tests.support.origin import Origin

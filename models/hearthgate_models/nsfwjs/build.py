@@ -3,13 +3,13 @@
 import hashlib
 from pathlib import Path
 
+from hearthgate_models.builder.activations import load_table
+from hearthgate_models.builder.tflite import write_tflite
 from hearthgate_models.errors import ModelError
 from hearthgate_models.head import serialise_head
 from hearthgate_models.manifest import Manifest
-from hearthgate_models.nsfwjs.activations import load_table
 from hearthgate_models.nsfwjs.fetch import Weights
 from hearthgate_models.nsfwjs.network import FloatNetwork, Pool, read_network
-from hearthgate_models.nsfwjs.tflite import write_tflite
 
 WHITENING_FILE = Path(__file__).with_name("space.npy")
 # Embeddings come from these middle layers, because the last layer keeps little but the five classes.

@@ -7,8 +7,8 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from hearthgate_models.builder.quantise import Activation, Tensor, quantise_convolution
 from hearthgate_models.nsfwjs.network import INPUT, INPUT_SHAPE, Add, Convolution, Layer, Pool
-from hearthgate_models.nsfwjs.quantise import Activation, Tensor, quantise_convolution
 
 SCHEMA_VERSION = 3
 # The options of each operator, and the version that TensorFlow's converter gives it in int8.

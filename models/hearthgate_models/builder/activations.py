@@ -1,6 +1,6 @@
 """The table of each layer's range and channel means, which lets every box quantise alike without photos.
 
-To derive it again: python -m hearthgate_models.nsfwjs.activations PHOTO_FOLDER
+To derive it again: python -m hearthgate_models.builder.activations PHOTO_FOLDER
 """
 
 import json
@@ -12,15 +12,15 @@ from pathlib import Path
 
 import numpy as np
 
+from hearthgate_models.builder.quantise import Activation
+from hearthgate_models.builder.tflite import write_tflite
 from hearthgate_models.decode import Picture, decode
 from hearthgate_models.nsfwjs.fetch import fetch_weights, weights_folder
 from hearthgate_models.nsfwjs.network import INPUT, INPUT_SHAPE, Convolution, FloatNetwork, Pool, read_network
-from hearthgate_models.nsfwjs.quantise import Activation
-from hearthgate_models.nsfwjs.tflite import write_tflite
 from hearthgate_models.photos import find_photos
 from hearthgate_models.runtime import cpu_runtime
 
-TABLE_FILE = Path(__file__).with_name("activations.json")
+TABLE_FILE = Path(__file__).parents[1] / "nsfwjs" / "mobilenet_v2.json"
 # The table is derived from one photo in this many. The others are left for judging the result.
 PHOTO_STRIDE = 11
 # Clipping the single most extreme values of a few photos buys finer steps for all.
