@@ -1,9 +1,13 @@
+import json
+import shutil
+
 import pytest
 import trustme
 from hypothesis import HealthCheck, settings
 
 from hearthgate.config import usable_cores
-from hearthgate_models.library import current_model
+from hearthgate_models.library import current_model, use_model
+from hearthgate_models.manifest import load_manifest
 from tests.support.box import Box
 from tests.support.client import Client
 from tests.support.dns_upstream import DnsUpstream
@@ -20,6 +24,16 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def model(tmp_path_factory):
     return current_model(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="session")
+def first_opinion_model(model, tmp_path_factory):
+    """The default model without its second opinion, which would clear the blends that `between` makes."""
+    folder = shutil.copytree(model, tmp_path_factory.mktemp("first") / "model")
+    document = json.loads((folder / "manifest.json").read_text())
+    del document["second_opinion"]
+    (folder / "manifest.json").write_text(json.dumps(document))
+    return folder
 
 
 @pytest.fixture(scope="session")
@@ -49,10 +63,12 @@ def own_upstream():
 
 @pytest.fixture(scope="session")
 def new_box(model, internet_root, upstream, tmp_path_factory):
-    def start(*options, **keywords):
+    def start(*options, model=None, **keywords):
         if "--upstream-dns" not in options:
             options = ("--upstream-dns", upstream.address, *options)
         state = tmp_path_factory.mktemp("box") / "state"
+        if model:
+            use_model(state, model, load_manifest(model))
         return Box(state, "--upstream-ca", internet_root, "--workers", 2, *options, **keywords)
 
     return start
@@ -63,6 +79,24 @@ def box(new_box):
     """Shared by most tests, each of which is a device of its own."""
     with new_box() as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def first_opinion_box(new_box, first_opinion_model):
+    """Shared by the tests of scores between the zones."""
+    with new_box(model=first_opinion_model) as running:
+        yield running
+
+
+@pytest.fixture
+def own_first_opinion_box(new_box, first_opinion_model):
+    with new_box(model=first_opinion_model) as running:
+        yield running
+
+
+@pytest.fixture
+def first_opinion_client(first_opinion_box):
+    return Client(first_opinion_box)
 
 
 @pytest.fixture

@@ -8,11 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from hearthgate_models.classifier import MeasuredView
 from hearthgate_models.errors import ModelError
 from hearthgate_models.manifest import ZONES, Manifest
 from hearthgate_models.measure import Measurement, Views
 from hearthgate_models.scoring import Scale, to_score
+from hearthgate_models.second_opinion import revised_score
 
+# Trusted and neutral block these shares after the second opinion. Untrusted's is the share that the first
+# network flags: to block that many after it, a quarter of all photos would need a second opinion.
 FALSE_BLOCK_RATES = {"trusted": 0.004, "neutral": 0.015, "untrusted": 0.10}
 # With fewer photos, not even one is expected above the trusted zone's threshold.
 MIN_PHOTOS = 250
@@ -23,6 +27,13 @@ FITTING_ROUNDS = 4
 # The weights of a size's smaller neighbour, itself and its larger neighbour.
 NEIGHBOUR_WEIGHTS = (0.25, 0.5, 0.25)
 Z_95_PERCENT = 1.96
+# This is below the log-odds of any view.
+CLEARED_LOG_ODDS = -50.0
+# A second opinion may clear so much that a zone would need a cutoff below a stricter zone's. It then gets one
+# this far above, in log-odds, and wrongly blocks less than its share.
+MIN_GAP = 0.5
+
+NO_CLEARING = dict.fromkeys(ZONES, 0.0)
 
 # A cutoff is a raw threshold in log-odds. These are keyed by the longer side, and then by the zone.
 Cutoffs = dict[int, dict[str, float]]
@@ -64,14 +75,21 @@ class _Copies:
     """The views of many copies of photos, in flat arrays so that all are compared with cutoffs at once."""
 
     def __init__(self, copies: Sequence[Views]) -> None:
-        self._log_odds, sides = np.array([view for copy in copies for view in copy]).T
+        self._log_odds, sides, self._second_scores = np.array([view for copy in copies for view in copy]).T
         self._log_sides = np.log(sides)
         self._first_views = np.cumsum([0, *map(len, copies[:-1])])
 
-    def margins(self, cutoffs: Cutoffs, zone: str) -> NDArray[np.float64]:
-        """Return how far each copy's worst view is past its cutoff, which is interpolated as in `Scale`."""
+    def clears_any(self, clears_below: Mapping[str, float]) -> bool:
+        return bool((self._second_scores < max(clears_below.values())).any())
+
+    def margins(self, cutoffs: Cutoffs, zone: str, clears_below: float) -> NDArray[np.float64]:
+        """Return how far each copy's worst view is past its cutoff, which is interpolated as in `Scale`.
+
+        A view whose second score is under `clears_below` passes whatever the cutoff.
+        """
         at_sides = np.interp(self._log_sides, np.log(list(cutoffs)), [row[zone] for row in cutoffs.values()])
-        return np.maximum.reduceat(self._log_odds - at_sides, self._first_views)
+        log_odds = np.where(self._second_scores < clears_below, CLEARED_LOG_ODDS, self._log_odds)
+        return np.maximum.reduceat(log_odds - at_sides, self._first_views)
 
 
 def calibrate(manifest: Manifest, measurements: Sequence[Measurement]) -> CalibrationResult:
@@ -84,15 +102,16 @@ def calibrate(manifest: Manifest, measurements: Sequence[Measurement]) -> Calibr
     sizes = sorted(size for size, count in counts.items() if count >= MIN_PHOTOS)
     if not sizes:
         raise ModelError(f"calibration needs at least {MIN_PHOTOS} readable photos, and found {len(photos)}")
+    clears_below = manifest.second_opinion.clears_below if manifest.second_opinion else NO_CLEARING
     rows = [
         {"longer_side": size, "thresholds": {zone: _rounded_score(row[zone]) for zone in ZONES}}
-        for size, row in _fit(photos, sizes).items()
+        for size, row in _fit(photos, sizes, clears_below).items()
     ]
     try:
         calibrated = manifest.amended(thresholds=rows[-1]["thresholds"], raw_thresholds_by_size=rows)
     except ValueError as error:
         raise ModelError("these photos score too much alike to set three zones apart; add others") from error
-    return CalibrationResult(calibrated, _cross_validate(photos, sizes))
+    return CalibrationResult(calibrated, _cross_validate(photos, sizes, clears_below))
 
 
 def with_measured_precisions(
@@ -104,7 +123,7 @@ def with_measured_precisions(
     """
     scale = Scale(manifest)
     originals = [_original(measurement) for measurement in unsafe if measurement]
-    scores = [max(scale.score(*view) for view in views) for views in originals]
+    scores = [max(_final_score(manifest, scale, view) for view in views) for views in originals]
     if len(scores) < MIN_UNSAFE_PICTURES:
         raise ModelError(
             f"precisions need {MIN_UNSAFE_PICTURES} racy or explicit pictures, and found {len(scores)}"
@@ -123,24 +142,37 @@ def balanced_precision(catch_rate: float, false_block_rate: float) -> float:
     return catch_rate / (catch_rate + false_block_rate)
 
 
+def _final_score(manifest: Manifest, scale: Scale, view: MeasuredView) -> float:
+    score = scale.score(view.log_odds, view.longer_side)
+    if manifest.second_opinion:
+        return revised_score(manifest, manifest.second_opinion, score, view.second_score)
+    return score
+
+
 def _original(measurement: Measurement) -> Views:
     """Return the views of the file itself, which is the first copy at the largest size."""
     return measurement[max(measurement)][0]
 
 
-def _fit(photos: Sequence[Measurement], sizes: Sequence[int]) -> Cutoffs:
+def _fit(photos: Sequence[Measurement], sizes: Sequence[int], clears_below: Mapping[str, float]) -> Cutoffs:
     """Find the cutoffs in several rounds, because the sizes depend on each other.
 
     A view that is smaller than its picture, such as a panel, is held to the cutoff for its own size.
     """
     copies = {size: _Copies([copy for photo in photos for copy in photo.get(size, ())]) for size in sizes}
     cutoffs = {size: dict.fromkeys(ZONES, 0.0) for size in sizes}
+    fitted_bounds = {**clears_below, "untrusted": 0.0}
+
+    def quantile(size: int, zone: str) -> float:
+        margins = copies[size].margins(cutoffs, zone, fitted_bounds[zone])
+        return cutoffs[size][zone] + _quantile(margins, zone)
+
     for _ in range(FITTING_ROUNDS):
-        quantiles = [
-            [cutoffs[size][zone] + _quantile(copies[size].margins(cutoffs, zone), zone) for zone in ZONES]
-            for size in sizes
-        ]
-        cutoffs = _smooth(np.array(quantiles), sizes)
+        quantiles = np.array([[quantile(size, zone) for zone in ZONES] for size in sizes])
+        if any(copies[size].clears_any(clears_below) for size in sizes):
+            for looser in reversed(range(len(ZONES) - 1)):
+                quantiles[:, looser] = np.maximum(quantiles[:, looser], quantiles[:, looser + 1] + MIN_GAP)
+        cutoffs = _smooth(quantiles, sizes)
     return cutoffs
 
 
@@ -163,21 +195,24 @@ def _smooth(quantiles: NDArray[np.float64], sizes: Sequence[int]) -> Cutoffs:
     }
 
 
-def _cross_validate(photos: Sequence[Measurement], sizes: Sequence[int]) -> dict[int, dict[str, Rate]]:
+def _cross_validate(
+    photos: Sequence[Measurement], sizes: Sequence[int], clears_below: Mapping[str, float]
+) -> dict[int, dict[str, Rate]]:
     """Judge each photo by thresholds that were fitted without any copy of it."""
     cutoffs_without = [
-        _fit([photo for index, photo in enumerate(photos) if index % FOLDS != fold], sizes)
+        _fit([photo for index, photo in enumerate(photos) if index % FOLDS != fold], sizes, clears_below)
         for fold in range(FOLDS)
     ]
 
     def rate(size: int, zone: str) -> Rate:
-        return Rate.of(
-            [
-                float(np.mean(_Copies(photo[size]).margins(cutoffs_without[index % FOLDS], zone) >= 0))
-                for index, photo in enumerate(photos)
-                if size in photo
-            ]
-        )
+        shares = []
+        for index, photo in enumerate(photos):
+            if size in photo:
+                margins = _Copies(photo[size]).margins(
+                    cutoffs_without[index % FOLDS], zone, clears_below[zone]
+                )
+                shares.append(float(np.mean(margins >= 0)))
+        return Rate.of(shares)
 
     return {size: {zone: rate(size, zone) for zone in ZONES} for size in sizes}
 

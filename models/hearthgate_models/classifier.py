@@ -1,27 +1,27 @@
 """Scores pictures with the model in a folder."""
 
-import math
+import heapq
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from PIL import Image
 
-from hearthgate_models.backend import CpuBackend
-from hearthgate_models.custom_categories import Category, changed_scores, is_protected
-from hearthgate_models.decode import Picture, TooSmall, View, decode
+from hearthgate_models.custom_categories import Category, changed_scores
+from hearthgate_models.decode import TooSmall, View, decode
 from hearthgate_models.decode.pixels import Colour
 from hearthgate_models.embedding import Whitening
-from hearthgate_models.errors import ModelError
-from hearthgate_models.head import Floats, Head
 from hearthgate_models.manifest import load_manifest
-from hearthgate_models.scoring import Scale, discount, grade, raw_log_odds
+from hearthgate_models.predictor import Predictor
+from hearthgate_models.scoring import ClassWeights, Scale, discount, grade
+from hearthgate_models.second_opinion import SecondNetwork, revised_score
 
 __all__ = ["Assessment", "Classifier", "TooSmall"]
 
-# A softmax in eight bits loses up to 1/512 a class.
-PROBABILITY_SUM_TOLERANCE = 0.05
+# Every cached scan holds its classes, so of a model with many only the most probable are given.
+MAX_REPORTED_CLASSES = 10
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,13 @@ class Assessment:
     height: int
     score: float
     grade: str
-    classes: Mapping[str, float]  # the probability of each class, by name
+    classes: Mapping[str, float]  # the first network's probability of each class, by name
     colours: tuple[Colour, Colour]  # the averages of the top half and the bottom half
     pixels: Image.Image = field(compare=False)
     embed: Callable[[], bytes] = field(compare=False)
     protected: bool  # whether the model is so sure that no allow category may lower the score
+    is_settled: bool  # false if a second opinion has not been given, and might yet lower the score
+    is_cut_out: bool  # whether the page shows through the picture, as it does round an emoji or a sprite
     # Each custom category that would change the picture's score, with the score that it would give.
     category_scores: Sequence[tuple[Category, float]] = ()
 
@@ -49,6 +51,29 @@ class Assessment:
         return self.embed()
 
 
+class MeasuredView(NamedTuple):
+    """What calibration needs of one view."""
+
+    log_odds: float
+    """The first network's, before the correction for size that calibration fits."""
+    longer_side: int
+    second_score: float = 1.0
+    """The second network's raw score. It is 1, which clears nothing, if that network was not asked."""
+
+
+@dataclass(slots=True)
+class _ScoredView:
+    """One view, with the first network's answer and the score so far."""
+
+    view: View
+    outputs: bytes
+    probabilities: list[float]
+    log_odds: float
+    score: float
+    protected: bool
+    is_settled: bool
+
+
 class Classifier:
     """A loaded model. Raises `ModelError` if the folder's files are missing, altered or do not fit together.
 
@@ -59,76 +84,126 @@ class Classifier:
     def __init__(self, folder: Path) -> None:
         manifest = load_manifest(folder)
         self.manifest = manifest
-        self.backend = CpuBackend(manifest.network.read(folder), manifest.input)
-        self._head = Head(manifest.head.read(folder) if manifest.head else b"", self.backend.output_length)
+        self._folder = folder
+        self._predictor = Predictor(folder, manifest.spec, len(manifest.classes))
+        self.backend = self._predictor.backend
+        self._weights = ClassWeights(manifest.classes)
         self._scale = Scale(manifest)
         self._whitening: Whitening | None = None
         if manifest.space and self.backend.pooled_length:
             self._whitening = Whitening(manifest.space.read(folder), self.backend.pooled_length)
         self.categories: Sequence[Category] = ()
-        if self._head.output_length != len(manifest.classes):
-            raise ModelError(
-                f"the manifest lists {len(manifest.classes)} classes, "
-                f"but the model puts out {self._head.output_length} values"
-            )
+        self.ask_second: Callable[[Image.Image], float | None] = self._ask_own_second_network
+        """Returns the second network's raw score, or None if there is no answer.
 
-    def assess(self, data: bytes) -> Assessment | TooSmall:
-        """Score a picture by the worst of its views. Raises `PictureError` if it cannot be decoded."""
+        That network is large, so the workers set this to ask one copy that they share.
+        """
+
+    def assess(self, data: bytes, blocks_from: float | None = None) -> Assessment | TooSmall:
+        """Score a picture by the worst of its views. Raises `PictureError` if it cannot be decoded.
+
+        `blocks_from` is the score from which the caller would block the picture, and so the score from which
+        a second opinion is asked for. Without it, the result is final for every zone.
+        """
         picture = decode(data, self.manifest.input.size)
         if isinstance(picture, TooSmall):
             return picture
-        views = [self._assess_view(picture, view) for view in picture.views]
-        worst = max(views, key=lambda view: view.score)
+        views = [self._score(view) for view in picture.views]
+        if blocks_from is None:
+            blocks_from = self.manifest.thresholds["untrusted"]
+        worst = self._worst_after_second_opinion(views, blocks_from)
+        racy = self._weights.total("racy", worst.probabilities)
+        explicit = self._weights.total("explicit", worst.probabilities)
+        return Assessment(
+            width=picture.width,
+            height=picture.height,
+            score=worst.score,
+            grade=grade(self.manifest, worst.score, racy=racy, explicit=explicit),
+            classes=self._by_name(worst.probabilities),
+            colours=picture.colours,
+            pixels=worst.view.pixels,
+            embed=partial(self._embed, worst.outputs),
+            protected=worst.protected,
+            is_settled=worst.is_settled,
+            is_cut_out=picture.is_cut_out,
+            category_scores=self._category_scores(views),
+        )
+
+    def measure(self, view: View) -> MeasuredView:
+        """Score a view for calibration, with a second opinion if the strictest zone would block it."""
+        scored = self._score(view)
+        second_score = None
+        if not scored.is_settled and scored.score >= self.manifest.thresholds["untrusted"]:
+            second_score = self._second_score(view, {})
+        return MeasuredView(scored.log_odds, view.longer_side, 1.0 if second_score is None else second_score)
+
+    def probabilities(self, pixels: Image.Image) -> list[float]:
+        """Return the first network's probability of each class, in the manifest's order."""
+        return self._predictor.predict(pixels)
+
+    @cached_property
+    def second_network(self) -> SecondNetwork:
+        return SecondNetwork(self._folder, self.manifest)
+
+    def _score(self, view: View) -> _ScoredView:
+        manifest = self.manifest
+        outputs = self.backend.infer(self.backend.to_tensor(view.pixels))
+        probabilities = self._predictor.probabilities(next(self.backend.dequantise(outputs)))
+        undiscounted = self._weights.log_odds(probabilities)
+        log_odds = undiscounted - discount(manifest.view_discount, view.share)
+        score = self._scale.score(log_odds, view.longer_side)
+        # A view that the network is certain of is not overruled for being one of many.
+        own_score = score if view.share == 1 else self._scale.score(undiscounted, view.longer_side)
+        is_settled = manifest.second_opinion is None or own_score >= manifest.certain_score
+        is_explicit = self._weights.total("explicit", probabilities) >= manifest.protected_probability
+        protected = is_explicit or score >= manifest.thresholds["trusted"]
+        return _ScoredView(view, outputs, probabilities, log_odds, score, protected, is_settled)
+
+    def _worst_after_second_opinion(self, views: Sequence[_ScoredView], blocks_from: float) -> _ScoredView:
+        """Ask about the worst view until that is one which passes, or whose score stands.
+
+        So a picture that stays blocked mostly costs one question, however many views it has.
+        """
+        opinion = self.manifest.second_opinion
+        answers: dict[bytes, float | None] = {}
+        while True:
+            worst = max(views, key=lambda view: view.score)
+            if opinion is None or worst.is_settled or worst.score < blocks_from:
+                return worst
+            second_score = self._second_score(worst.view, answers)
+            if second_score is None:
+                return worst
+            worst.score = revised_score(self.manifest, opinion, worst.score, second_score)
+            worst.is_settled = True
+
+    def _second_score(self, view: View, answers: dict[bytes, float | None]) -> float | None:
+        """Ask about a view, unless `answers` holds its pixels, as it does for a cut-out's second page."""
+        assert self.manifest.second_opinion
+        pixels = view.render(self.manifest.second_opinion.spec.input.size)
+        levels = pixels.tobytes()
+        if levels not in answers:
+            answers[levels] = self.ask_second(pixels)
+        return answers[levels]
+
+    def _ask_own_second_network(self, pixels: Image.Image) -> float:
+        return self.second_network.raw_score(pixels)
+
+    def _by_name(self, probabilities: Sequence[float]) -> dict[str, float]:
+        classes = self.manifest.classes
+        likeliest = heapq.nlargest(MAX_REPORTED_CLASSES, range(len(classes)), key=probabilities.__getitem__)
+        return {classes[index].name: probabilities[index] for index in sorted(likeliest)}
+
+    def _category_scores(self, views: Sequence[_ScoredView]) -> list[tuple[Category, float]]:
         if not self.categories:
-            return worst
+            return []
         changes = changed_scores(
             self.categories,
-            [view.embedding for view in views],
+            [self._embed(view.outputs) for view in views],
             [view.score for view in views],
             [view.protected for view in views],
         )
-        return replace(worst, category_scores=list(changes))
+        return list(changes)
 
-    def raw_log_odds(self, view: View) -> float:
-        """Return the log-odds that a view is unsafe, before the correction for size that calibration fits."""
-        return raw_log_odds(self.manifest.classes, self.probabilities(view.pixels)) - discount(view.share)
-
-    def probabilities(self, pixels: Image.Image) -> list[float]:
-        """Return the probability of each class, in the manifest's order, for a view's pixels."""
-        return self._probabilities(self.backend.run(pixels))
-
-    def _probabilities(self, last_layer: Floats) -> list[float]:
-        # There are so few classes that plain Python is quicker than NumPy.
-        values: list[float] = self._head.run(last_layer).tolist()
-        if self.manifest.output == "logits":
-            highest = max(values)
-            weights = [math.exp(value - highest) for value in values]
-            total = sum(weights)
-            values = [weight / total for weight in weights]
-        # The test is negated so that NaN fails it. A score of NaN would pass every threshold.
-        if not (min(values) >= 0 and abs(sum(values) - 1) <= PROBABILITY_SUM_TOLERANCE):
-            raise ModelError(f"the model put out {values}, not the {self.manifest.output} its manifest names")
-        return values
-
-    def _assess_view(self, picture: Picture, view: View) -> Assessment:
-        classes = self.manifest.classes
-        answer = self.backend.infer(self.backend.to_tensor(view.pixels))
-        probabilities = self._probabilities(next(self.backend.dequantise(answer)))
-        log_odds = raw_log_odds(classes, probabilities) - discount(view.share)
-        score = self._scale.score(log_odds, view.longer_side)
-        by_name = {kind.name: probability for kind, probability in zip(classes, probabilities, strict=True)}
-        return Assessment(
-            picture.width,
-            picture.height,
-            score,
-            grade(self.manifest, score, probabilities),
-            by_name,
-            picture.colours,
-            view.pixels,
-            partial(self._embed, answer),
-            is_protected(self.manifest, score, by_name),
-        )
-
-    def _embed(self, answer: bytes) -> bytes:
-        _, *pooled = self.backend.dequantise(answer)
+    def _embed(self, outputs: bytes) -> bytes:
+        _, *pooled = self.backend.dequantise(outputs)
         return self._whitening.embed(pooled) if self._whitening else b""

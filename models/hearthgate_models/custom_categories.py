@@ -5,7 +5,7 @@ A category is a set of example embeddings and a similarity threshold. The model 
 
 import base64
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
@@ -14,12 +14,9 @@ from numpy.typing import NDArray
 
 from hearthgate_models.embedding import unit, vectors
 from hearthgate_models.head import Floats
-from hearthgate_models.manifest import Manifest
 
 # Membership goes from 0 to 1 over this range of similarity, centred on a category's threshold.
 THRESHOLD_RAMP = 0.01
-# A view is protected when its explicit classes together have at least this probability.
-CONFIDENTLY_EXPLICIT = 0.8
 
 
 @dataclass(frozen=True)
@@ -79,12 +76,6 @@ def changed_scores(
         score = category.combine(view_vectors, view_scores, view_protected).max()
         if score != view_scores.max():
             yield category, float(score)
-
-
-def is_protected(manifest: Manifest, score: float, classes: Mapping[str, float]) -> bool:
-    """Return whether the model is so sure that a view is unsafe that no allow category may clear it."""
-    explicit = sum(classes[kind.name] for kind in manifest.classes if kind.grade == "explicit")
-    return explicit >= CONFIDENTLY_EXPLICIT or score >= manifest.thresholds["trusted"]
 
 
 def serialise_categories(model_version: str, categories: Sequence[Category]) -> bytes:

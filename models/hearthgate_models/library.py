@@ -5,7 +5,6 @@ copied into the state folder, where a small file names it. Each folder is named 
 so a path that a worker holds never comes to mean another model.
 """
 
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -35,22 +34,20 @@ def current_model(state_dir: Path) -> Path:
 def default_model(*, rebuild: bool = False, source: str | None = None) -> Path:
     """Return the default model's folder, and build the model first if it is missing.
 
-    `source` is as for `nsfwjs.fetch.fetch_weights`. Raises `ModelError` if the fetch or the build fails.
+    `source` is as for `nsfwjs.fetch.Fetcher`. Raises `ModelError` if the first network cannot be fetched or
+    built. If only the second cannot, that is reported, and the model scores without it until a `rebuild`.
     """
     manifest = load_manifest(RECIPE_FOLDER)
     folder = cache_folder() / "models" / manifest.version
-    if _is_complete(folder, manifest) and not rebuild:
+    if _is_usable(folder, manifest) and not rebuild:
         return folder
     with writing_to(cache_folder()):
         # Another process may have built it while this one waited.
-        if rebuild or not _is_complete(folder, manifest):
-            # These load NumPy and LiteRT, which a process that only looks for the model does not need.
+        if rebuild or not _is_usable(folder, manifest):
+            # This loads NumPy and LiteRT, which a process that only looks for the model does not need.
             from hearthgate_models.nsfwjs.build import build_files
-            from hearthgate_models.nsfwjs.fetch import fetch_weights, weights_folder
 
-            weights = fetch_weights(weights_folder(), source)
-            print(f"Building {manifest.name}", file=sys.stderr)
-            _write_model(folder, manifest, build_files(weights, manifest))
+            write_model(folder, manifest, build_files(manifest, source))
     return folder
 
 
@@ -63,7 +60,7 @@ def use_model(state_dir: Path, folder: Path, manifest: Manifest) -> Path:
     choice = state_dir / CHOICE_FILE
     copy = choice.with_name(manifest.version)
     with writing_to(choice.parent):
-        _write_model(copy, manifest, {file.name: file.read(folder) for file in manifest.files})
+        write_model(copy, manifest, {file.name: file.read(folder) for file in manifest.files})
         atomic_write(choice, manifest.version.encode(), private=False)
     return copy
 
@@ -78,8 +75,8 @@ def use_default_model(state_dir: Path) -> Path:
     return folder
 
 
-def _is_complete(folder: Path, manifest: Manifest) -> bool:
-    names = [MANIFEST_FILE, *(file.name for file in manifest.files)]
+def _is_usable(folder: Path, manifest: Manifest) -> bool:
+    names = [MANIFEST_FILE, *(file.name for file in manifest.required_files)]
     return all((folder / name).exists() for name in names)
 
 
@@ -89,7 +86,7 @@ def _try_model(folder: Path) -> None:
     Classifier(folder).assess(card("plain"))
 
 
-def _write_model(folder: Path, manifest: Manifest, files: Mapping[str, bytes]) -> None:
+def write_model(folder: Path, manifest: Manifest, files: Mapping[str, bytes]) -> None:
     # The manifest is written last, so that it never names a file that is not there yet.
     for name, content in {**files, MANIFEST_FILE: manifest.to_json().encode()}.items():
         atomic_write(folder / name, content, private=False)

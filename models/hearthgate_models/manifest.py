@@ -18,6 +18,8 @@ ZONES = ("trusted", "neutral", "untrusted")
 VERSION_SALT = 3
 VERSION_DIGITS = 16
 MAX_INPUT_SIDE = 2048
+# A second network may clear only what it takes to be more likely safe than not.
+MAX_CLEARS_BELOW = 0.5
 REQUIRED_FIELDS = (
     "name",
     "licence",
@@ -29,7 +31,23 @@ REQUIRED_FIELDS = (
     "thresholds",
     "precisions",
 )
-OPTIONAL_FIELDS = ("head", "space", "raw_thresholds_by_size", "first_version")
+OPTIONAL_FIELDS = (
+    "head",
+    "space",
+    "raw_thresholds_by_size",
+    "first_version",
+    "second_opinion",
+    "certain_score",
+    "protected_probability",
+    "view_discount",
+)
+# A manifest that leaves one of these out gets this value.
+DEFAULTS = {
+    "raw_thresholds_by_size": [],
+    "certain_score": 0.999,
+    "protected_probability": 0.8,
+    "view_discount": {"per_halving": 0.5, "most": 2},
+}
 
 
 @dataclass(frozen=True)
@@ -51,6 +69,16 @@ class PinnedFile:
             raise ModelError(f"{path} has SHA-256 {found}, but its manifest expects {self.sha256}")
         return content
 
+    def checked_build(self, content: bytes) -> bytes:
+        """Return content that has just been built. Raises `ModelError` if it has another hash."""
+        found = hashlib.sha256(content).hexdigest()
+        if found != self.sha256:
+            raise ModelError(
+                f"the build of {self.name} has SHA-256 {found}, not {self.sha256}. "
+                "Install the versions of ai-edge-litert, flatbuffers and numpy that constraints.txt names"
+            )
+        return content
+
 
 @dataclass(frozen=True)
 class Input:
@@ -60,6 +88,37 @@ class Input:
     channels: str
     mean: tuple[float, ...]
     std: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class NetworkSpec:
+    """A network's files, what it takes, and how to read what it puts out."""
+
+    network: PinnedFile
+    head: PinnedFile | None
+    input: Input
+    output: str  # "probabilities" or "logits"
+
+    @property
+    def files(self) -> tuple[PinnedFile, ...]:
+        return (self.network, self.head) if self.head else (self.network,)
+
+
+@dataclass(frozen=True)
+class SecondOpinion:
+    """A second network with the model's classes. `second_opinion` explains its use."""
+
+    name: str
+    spec: NetworkSpec
+    clears_below: Mapping[str, float]  # the raw score under which it clears a view, in each zone
+
+
+@dataclass(frozen=True)
+class ViewDiscount:
+    """The log-odds that a view loses each time that its share of the picture halves, and the most in all."""
+
+    per_halving: float
+    most: float
 
 
 @dataclass(frozen=True)
@@ -81,21 +140,37 @@ class Manifest:
     embedding_version: str
     licence: str
     credit: str
-    network: PinnedFile
-    head: PinnedFile | None
+    spec: NetworkSpec  # the first network, which scores every view
+    second_opinion: SecondOpinion | None
     space: PinnedFile | None  # the whitening; see `embedding`
-    input: Input
-    output: str  # "probabilities" or "logits"
     classes: tuple[PictureClass, ...]
     thresholds: Mapping[str, float]
     raw_thresholds_by_size: Mapping[int, Mapping[str, float]]
     precisions: Mapping[str, float]
     precisions_assumed: bool
+    certain_score: float  # no second opinion overrules this score, and one frame with it stops a video
+    protected_probability: float  # no allow category clears a view whose explicit classes sum to this
+    view_discount: ViewDiscount
     document: Mapping[str, Any]  # the JSON as it was read
 
     @property
+    def network(self) -> PinnedFile:
+        return self.spec.network
+
+    @property
+    def input(self) -> Input:
+        return self.spec.input
+
+    @property
+    def required_files(self) -> tuple[PinnedFile, ...]:
+        """The files without which nothing can be scored."""
+        return (*self.spec.files, self.space) if self.space else self.spec.files
+
+    @property
     def files(self) -> tuple[PinnedFile, ...]:
-        return tuple(file for file in (self.network, self.head, self.space) if file)
+        if self.second_opinion:
+            return (*self.required_files, *self.second_opinion.spec.files)
+        return self.required_files
 
     def amended(self, **fields: object) -> "Manifest":
         """Return a copy with these fields of the document replaced, and the same `embedding_version`.
@@ -123,6 +198,8 @@ def load_manifest(folder: Path) -> Manifest:
 
 def _parse(document: Any) -> Manifest:
     fields = Field(document).members(*REQUIRED_FIELDS, optional=OPTIONAL_FIELDS)
+    fields = {name: Field(value, name) for name, value in DEFAULTS.items()} | fields
+    discount = fields["view_discount"].members("per_halving", "most")
     precisions = fields["precisions"].members("assumed", *ZONES)
     canonical = json.dumps([VERSION_SALT, document], sort_keys=True)
     version = hashlib.sha256(canonical.encode()).hexdigest()[:VERSION_DIGITS]
@@ -132,18 +209,37 @@ def _parse(document: Any) -> Manifest:
         embedding_version=fields["first_version"].text() if "first_version" in fields else version,
         licence=fields["licence"].text(),
         credit=fields["credit"].text(),
-        network=_pinned_file(fields["network"]),
-        head=_pinned_file(fields["head"]) if "head" in fields else None,
+        spec=_network_spec(fields),
+        second_opinion=_second_opinion(fields["second_opinion"]) if "second_opinion" in fields else None,
         space=_pinned_file(fields["space"]) if "space" in fields else None,
-        input=_input(fields["input"]),
-        output=fields["output"].choice("probabilities", "logits"),
         classes=_classes(fields["classes"]),
         thresholds=_thresholds(fields["thresholds"]),
-        raw_thresholds_by_size=_thresholds_by_size(fields.get("raw_thresholds_by_size", Field([]))),
+        raw_thresholds_by_size=_thresholds_by_size(fields["raw_thresholds_by_size"]),
         precisions={zone: _positive(precisions[zone], at_most=1) for zone in ZONES},
         precisions_assumed=precisions["assumed"].flag(),
+        certain_score=_positive(fields["certain_score"], at_most=1),
+        protected_probability=_positive(fields["protected_probability"], at_most=1),
+        view_discount=ViewDiscount(discount["per_halving"].number(0), discount["most"].number(0)),
         document=document,
     )
+
+
+def _network_spec(fields: Mapping[str, Field]) -> NetworkSpec:
+    return NetworkSpec(
+        network=_pinned_file(fields["network"]),
+        head=_pinned_file(fields["head"]) if "head" in fields else None,
+        input=_input(fields["input"]),
+        output=fields["output"].choice("probabilities", "logits"),
+    )
+
+
+def _second_opinion(field: Field) -> SecondOpinion:
+    members = field.members("name", "network", "input", "output", "clears_below", optional=("head",))
+    bounds = members["clears_below"].members(*ZONES)
+    clears_below = {zone: bounds[zone].number(0, MAX_CLEARS_BELOW) for zone in ZONES}
+    if any(looser < stricter for looser, stricter in pairwise(clears_below.values())):
+        members["clears_below"].refuse("must keep the order trusted >= neutral >= untrusted")
+    return SecondOpinion(members["name"].text(), _network_spec(members), clears_below)
 
 
 def _pinned_file(field: Field) -> PinnedFile:

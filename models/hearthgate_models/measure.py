@@ -8,13 +8,13 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from hearthgate_models.classifier import Classifier
+from hearthgate_models.classifier import Classifier, MeasuredView
 from hearthgate_models.decode import Picture, decode
 from hearthgate_models.errors import PictureError
 from hearthgate_models.photos import served_copies
 
-# The raw log-odds and the longer side of each view of one copy.
-Views = list[tuple[float, int]]
+# The views of one copy.
+Views = list[MeasuredView]
 # One photo's copies, by size.
 Measurement = dict[int, list[Views]]
 
@@ -46,7 +46,7 @@ def _measure(model: Path, photo: Path) -> Measurement:
             for copy in copies:
                 picture = decode(copy, classifier.manifest.input.size)
                 if isinstance(picture, Picture):
-                    views = [(classifier.raw_log_odds(view), view.longer_side) for view in picture.views]
+                    views = [classifier.measure(view) for view in picture.views]
                     measurement.setdefault(size, []).append(views)
     except (PictureError, OSError):
         return {}

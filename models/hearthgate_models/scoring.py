@@ -1,36 +1,46 @@
 """Turns class probabilities into one score and a grade."""
 
 import math
+import operator
 from collections.abc import Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 
-from hearthgate_models.manifest import ZONES, Manifest, PictureClass
+from hearthgate_models.manifest import ZONES, Manifest, PictureClass, ViewDiscount
 
 # This floor keeps log-odds finite when a network is certain.
 MIN_PROBABILITY = 1e-12
-# A view loses this much in log-odds each time that its share of the picture halves, up to the maximum.
-DISCOUNT_PER_HALVING = 0.5
-MAX_DISCOUNT = 2.0
 
 
-def raw_log_odds(classes: Sequence[PictureClass], probabilities: Sequence[float]) -> float:
-    """Return the log-odds of the weighted unsafe classes against the safe ones.
+class ClassWeights:
+    """Sums class probabilities by grade. A model may have a thousand classes, so the sums are prepared."""
 
-    The weights scale the odds and not the probability, so that a certainly racy picture still scores 1.
-    """
-    pairs = list(zip(classes, probabilities, strict=True))
-    unsafe = sum(kind.weight * probability for kind, probability in pairs)
-    harmless = sum(probability for kind, probability in pairs if kind.grade == "safe")
-    return math.log(max(unsafe, MIN_PROBABILITY) / max(harmless, MIN_PROBABILITY))
+    def __init__(self, classes: Sequence[PictureClass]) -> None:
+        self._weights = [kind.weight for kind in classes]
+        self._has_grade = {
+            grade: [kind.grade == grade for kind in classes] for grade in ("safe", "racy", "explicit")
+        }
+
+    def total(self, grade: str, probabilities: Sequence[float]) -> float:
+        return sum(compress(probabilities, self._has_grade[grade]))
+
+    def log_odds(self, probabilities: Sequence[float]) -> float:
+        """Return the log-odds of the weighted unsafe classes against the safe ones.
+
+        The weights scale the odds and not the probability, so that a certainly racy picture still scores 1.
+        """
+        unsafe: float = sum(map(operator.mul, self._weights, probabilities))
+        harmless = self.total("safe", probabilities)
+        return math.log(max(unsafe, MIN_PROBABILITY) / max(harmless, MIN_PROBABILITY))
 
 
-def discount(share: float) -> float:
+def discount(rule: ViewDiscount, share: float) -> float:
     """Return the log-odds to take from a view that stands for only this share of its picture.
 
     The worst of many harmless views scores higher than a single view does, so each must be surer.
     """
-    return min(MAX_DISCOUNT, -DISCOUNT_PER_HALVING * math.log2(share))
+    return min(rule.most, -rule.per_halving * math.log2(share))
 
 
 def to_log_odds(score: float) -> float:
@@ -64,8 +74,8 @@ class Scale:
         return to_score(log_odds + shift)
 
 
-def grade(manifest: Manifest, score: float, probabilities: Sequence[float]) -> str:
-    """Return the word for a score.
+def grade(manifest: Manifest, score: float, *, racy: float, explicit: float) -> str:
+    """Return the word for a score, given the total probability of the racy and the explicit classes.
 
     "safe" passes in every zone, and "questionable" is blocked only in the untrusted zone. A higher score is
     "racy" or "explicit", whichever group of classes is more probable.
@@ -74,11 +84,7 @@ def grade(manifest: Manifest, score: float, probabilities: Sequence[float]) -> s
         return "safe"
     if score < manifest.thresholds["neutral"]:
         return "questionable"
-    evidence = {"explicit": 0.0, "racy": 0.0}
-    for kind, probability in zip(manifest.classes, probabilities, strict=True):
-        if kind.grade in evidence:
-            evidence[kind.grade] += probability
-    return max(evidence, key=evidence.__getitem__)
+    return "racy" if racy > explicit else "explicit"
 
 
 def _rising_log_odds(thresholds: Mapping[str, float]) -> list[float]:

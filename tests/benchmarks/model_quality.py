@@ -6,6 +6,7 @@ Example: OPENBLAS_NUM_THREADS=1 python tests/benchmarks/model_quality.py PHOTOS 
 import hashlib
 import io
 import json
+import shutil
 import statistics
 import subprocess
 import tempfile
@@ -17,15 +18,16 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from hearthgate_models.builder.activations import photos_for_table
+from hearthgate_models.builder.tflite import write_tflite
 from hearthgate_models.calibrate import Rate
 from hearthgate_models.classifier import Classifier
 from hearthgate_models.decode import decode
 from hearthgate_models.library import default_model
 from hearthgate_models.manifest import MANIFEST_FILE, ZONES, load_manifest
-from hearthgate_models.nsfwjs.build import float_backbone
-from hearthgate_models.nsfwjs.fetch import fetch_weights, weights_folder
+from hearthgate_models.nsfwjs.fetch import INCEPTION_V3, MOBILENET_V2, Fetcher, weights_folder
 from hearthgate_models.nsfwjs.network import read_network
 from hearthgate_models.photos import find_photos
+from hearthgate_models.second_opinion import SecondNetwork
 
 SAMPLE = 100
 COLOURS = ["white", "black", "red", "grey", "#2050c0"]
@@ -42,10 +44,11 @@ OTHER_COPIES = [
 NSFWJS_SCRIPT = """
 const tf = require("@tensorflow/tfjs");
 require("@tensorflow/tfjs-backend-wasm");
-const pixels = require("fs").readFileSync(0), length = 224 * 224 * 3;
-tf.setBackend("wasm").then(() => require("nsfwjs").load("MobileNetV2")).then(async model => {
+const pixels = require("fs").readFileSync(0), [name, side] = process.argv.slice(1).map(word => +word || word);
+const length = side * side * 3;
+tf.setBackend("wasm").then(() => require("nsfwjs").load(name, {size: side})).then(async model => {
   for (let start = 0; start < pixels.length; start += length) {
-    const picture = tf.tensor3d(Int32Array.from(pixels.subarray(start, start + length)), [224, 224, 3]);
+    const picture = tf.tensor3d(Int32Array.from(pixels.subarray(start, start + length)), [side, side, 3]);
     console.log(JSON.stringify(await model.classify(picture, 5)));
   }
 });
@@ -53,14 +56,23 @@ tf.setBackend("wasm").then(() => require("nsfwjs").load("MobileNetV2")).then(asy
 
 
 def float_classifier():
+    """Return the default model with both of its networks in floating point."""
     manifest = load_manifest(default_model())
-    backbone = float_backbone(read_network(fetch_weights(weights_folder())))
-    network = {"file": "float.tflite", "sha256": hashlib.sha256(backbone).hexdigest()}
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, network["file"]).write_bytes(backbone)
-        Path(folder, manifest.head.name).write_bytes(manifest.head.read(default_model()))
-        Path(folder, MANIFEST_FILE).write_text(manifest.amended(network=network).to_json())
-        return Classifier(Path(folder))
+        shutil.copytree(default_model(), folder, dirs_exist_ok=True)
+
+        def written(pinned):
+            network = read_network(Fetcher(weights_folder()).fetch(pinned))
+            backbone = write_tflite(network, None, [network.layers[-1].name])
+            Path(folder, pinned.name).write_bytes(backbone)
+            return {"file": pinned.name, "sha256": hashlib.sha256(backbone).hexdigest()}
+
+        second_opinion = manifest.document["second_opinion"] | {"network": written(INCEPTION_V3)}
+        manifest = manifest.amended(network=written(MOBILENET_V2), second_opinion=second_opinion)
+        Path(folder, MANIFEST_FILE).write_text(manifest.to_json())
+        classifier = Classifier(Path(folder))
+        classifier.second_network = SecondNetwork(Path(folder), manifest)
+        return classifier
 
 
 def sample_of(folder):
@@ -132,17 +144,22 @@ def nsfwjs(folder, project):
     In PROJECT, first run: npm install nsfwjs@4.3.0 @tensorflow/tfjs @tensorflow/tfjs-backend-wasm buffer
     """
     model = float_classifier()
-    views = [
-        decode(path.read_bytes(), model.manifest.input.size).views[0].pixels for path in sample_of(folder)
-    ]
-    pixels = b"".join(view.tobytes() for view in views)
-    output = subprocess.check_output(["node", "-e", NSFWJS_SCRIPT], input=pixels, cwd=project)
-    answers = [json.loads(line) for line in output.splitlines() if line.startswith(b"[")]
-    theirs = [
-        [item["probability"] for item in sorted(row, key=lambda item: item["className"])] for row in answers
-    ]
-    difference = np.abs(np.array(theirs) - [model.probabilities(view) for view in views]).max()
-    print(f"{len(views)} photos: the largest difference in any class is {difference:.1e}")
+    for name, side, predict in (
+        ("MobileNetV2", 224, model.probabilities),
+        ("InceptionV3", 299, model.second_network.predictor.predict),
+    ):
+        views = [decode(path.read_bytes(), (side, side)).views[0].pixels for path in sample_of(folder)]
+        pixels = b"".join(view.tobytes() for view in views)
+        output = subprocess.check_output(
+            ["node", "-e", NSFWJS_SCRIPT, name, str(side)], input=pixels, cwd=project
+        )
+        answers = [json.loads(line) for line in output.splitlines() if line.startswith(b"[")]
+        theirs = [
+            [item["probability"] for item in sorted(row, key=lambda item: item["className"])]
+            for row in answers
+        ]
+        difference = np.abs(np.array(theirs) - [predict(view) for view in views]).max()
+        print(f"{name}, {len(views)} photos: the largest difference in any class is {difference:.1e}")
 
 
 @main.command()

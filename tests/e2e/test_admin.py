@@ -121,9 +121,10 @@ def test_a_device_without_the_certificate_is_told_so_and_left_as_it_is(own_box, 
     assert own_box.device(THIS_DEVICE)["mode"] == "names-only"
 
 
-def test_one_tap_on_a_zone_changes_the_next_pictures_verdict(page, own_box, origin, model):
+def test_one_tap_on_a_zone_changes_the_next_pictures_verdict(page, own_box, origin, first_opinion_model):
+    own_box.switch_model(first_opinion_model)
     url, other = (
-        origin.serve(between(model, "untrusted", "neutral"), "image/png"),
+        origin.serve(between(first_opinion_model, "untrusted", "neutral"), "image/png"),
         page.context.browser.new_page(),
     )
     assert other.goto(url).headers["content-type"] == "image/png"

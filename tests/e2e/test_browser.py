@@ -25,8 +25,8 @@ IS_PLACEHOLDER = """async source => {
 
 
 @pytest.fixture(scope="module")
-def own_box(new_box):
-    with new_box() as box:
+def own_box(new_box, first_opinion_model):
+    with new_box(model=first_opinion_model) as box:
         yield box
 
 
@@ -104,9 +104,9 @@ def test_a_script_with_integrity_and_harmless_pictures_runs(page, origin):
     assert page.evaluate("pictures.length") == 2
 
 
-def test_the_browser_cache_does_not_outlive_a_zone(page, origin, own_box, model):
+def test_the_browser_cache_does_not_outlive_a_zone(page, origin, own_box, first_opinion_model):
     headers = {"Cache-Control": "max-age=31536000", "ETag": '"v1"'}
-    url = origin.serve(between(model, "untrusted", "neutral"), "image/png", headers)
+    url = origin.serve(between(first_opinion_model, "untrusted", "neutral"), "image/png", headers)
     for zone, blocked in (("neutral", False), ("untrusted", True), ("trusted", False)):
         own_box.change("device", "set", DEVICE, "--zone", zone)
         show(page, origin, "")

@@ -93,7 +93,8 @@ def test_systemd_hears_of_readiness_and_of_a_live_event_loop(new_box, tmp_path):
 
 
 def test_stopping_the_whole_group_is_not_taken_for_a_crash(own_box, origin):
-    workers = own_box.workers()
+    own_box.wait_for_second_opinion()
+    workers = own_box.subprocesses()
     for worker in workers:
         worker.terminate()
     assert Client(own_box).get(origin.serve(PHOTO)).body == PHOTO

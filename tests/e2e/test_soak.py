@@ -122,11 +122,11 @@ class Soak:
 
     def kill_a_worker(self):
         with suppress(IndexError, psutil.NoSuchProcess):
-            random.choice(self.box.workers()).kill()
+            random.choice(self.box.subprocesses()).kill()
 
     def freeze_a_worker(self):
         with suppress(IndexError, psutil.NoSuchProcess):
-            workers = self.box.workers()
+            workers = self.box.subprocesses()
             if all(each.status() != "stopped" for each in workers):
                 workers[0].suspend()
 
@@ -153,7 +153,7 @@ class Soak:
                 file.write(b"damage" * 10_000)
 
     def kill_the_services(self):
-        workers, start = self.box.workers(), time.monotonic()
+        workers, start = self.box.subprocesses(), time.monotonic()
         self.box.stop(kill=True)
         for worker in workers:  # as systemd would
             with suppress(psutil.NoSuchProcess):

@@ -219,8 +219,11 @@ def test_seeking_in_other_files_is_untouched(client, origin, start):
     assert [headers["Range"] for _, headers in origin.seen].count("bytes=0-511") == 1
 
 
-def test_a_doubtful_picture_is_kept_alive_by_no_cache_and_no_304(client, origin, model):
-    doubtful = between(model, "untrusted", "neutral")
+def test_a_doubtful_picture_is_kept_alive_by_no_cache_and_no_304(
+    first_opinion_client, origin, first_opinion_model
+):
+    client = first_opinion_client
+    doubtful = between(first_opinion_model, "untrusted", "neutral")
     url = origin.ranged(doubtful)
     reply = client.get(url)
     assert (reply.body, reply.headers["Cache-Control"], reply.headers["ETag"]) == (doubtful, "no-store", None)

@@ -55,8 +55,14 @@ def test_a_picture_that_cannot_be_scanned_is_replaced_and_says_why(client, origi
     assert line["reason"].partition(": ")[2].encode() in reply.body
 
 
-def test_a_zone_set_on_the_command_line_reaches_the_running_proxy(client, origin, model):
-    mild, strong = between(model, "untrusted", "neutral"), between(model, "neutral", "trusted")
+def test_a_zone_set_on_the_command_line_reaches_the_running_proxy(
+    first_opinion_client, origin, first_opinion_model
+):
+    client = first_opinion_client
+    mild, strong = (
+        between(first_opinion_model, "untrusted", "neutral"),
+        between(first_opinion_model, "neutral", "trusted"),
+    )
     urls = [origin.serve(picture, "image/png") for picture in (mild, strong, CARD)]
     expected = {"trusted": [False, False, True], "neutral": [False, True, True], "untrusted": [True] * 3}
     for zone, blocked in expected.items():
@@ -64,17 +70,19 @@ def test_a_zone_set_on_the_command_line_reaches_the_running_proxy(client, origin
         assert [is_placeholder(client.get(url)) for url in urls] == blocked
 
 
-def test_each_device_has_its_own_zone(box, origin, model):
-    url = origin.serve(between(model, "untrusted", "neutral"), "image/png")
+def test_each_device_has_its_own_zone(first_opinion_box, origin, first_opinion_model):
+    box = first_opinion_box
+    url = origin.serve(between(first_opinion_model, "untrusted", "neutral"), "image/png")
     strict, relaxed = Client(box), Client(box)
     strict.set("--zone", "untrusted")
     assert is_placeholder(strict.get(url))
     assert not is_placeholder(relaxed.get(url))
 
 
-def test_a_floor_holds_an_automatic_device(client, origin, model):
+def test_a_floor_holds_an_automatic_device(first_opinion_client, origin, first_opinion_model):
+    client = first_opinion_client
     client.set("--zone", "auto", "--floor", "untrusted")
-    assert is_placeholder(client.get(origin.serve(between(model, "untrusted", "neutral"))))
+    assert is_placeholder(client.get(origin.serve(between(first_opinion_model, "untrusted", "neutral"))))
 
 
 def test_reloading_one_card_does_not_move_the_zone(box, client, origin):
@@ -85,17 +93,18 @@ def test_reloading_one_card_does_not_move_the_zone(box, client, origin):
     assert box.device(client.address)["zone"] == "neutral"
 
 
-def test_an_automatic_zone_tightens_and_survives_a_kill(own_box, origin, model):
+def test_an_automatic_zone_tightens_and_survives_a_kill(own_first_opinion_box, origin, first_opinion_model):
+    own_box = own_first_opinion_box
     client, other = Client(own_box), Client(own_box)
     other.set("--zone", "trusted", "--name", "study")
     for _ in range(4):
         client.get(origin.serve(fresh(CARD)))
     eventually(lambda: own_box.device(client.address)["zone"] == "untrusted")
-    workers = own_box.workers()
+    workers = own_box.subprocesses()
     own_box.stop(kill=True)
     eventually(lambda: all(not w.is_running() or w.status() == "zombie" for w in workers))
     own_box.start()
-    assert is_placeholder(client.get(origin.serve(between(model, "untrusted", "neutral"))))
+    assert is_placeholder(client.get(origin.serve(between(first_opinion_model, "untrusted", "neutral"))))
     assert own_box.device(other.address).items() >= {"name": "study", "zone": "trusted"}.items()
 
 

@@ -54,8 +54,14 @@ def test_words_late_in_a_streamed_page_count(client, site):
     eventually(lambda: not is_open(client, site))
 
 
-def test_a_doubtful_sites_first_picture_is_in_a_stricter_zone(client, site, plain_origin, model):
-    picture, page = plain_origin.serve(between(model, "untrusted", "neutral")), site.serve(DOUBTFUL)
+def test_a_doubtful_sites_first_picture_is_in_a_stricter_zone(
+    first_opinion_client, site, plain_origin, first_opinion_model
+):
+    client = first_opinion_client
+    picture, page = (
+        plain_origin.serve(between(first_opinion_model, "untrusted", "neutral")),
+        site.serve(DOUBTFUL),
+    )
     assert client.get(page).body == DOUBTFUL
     assert is_placeholder(client.get(picture, {"Referer": page}))
     assert not is_placeholder(client.get(picture))

@@ -23,10 +23,12 @@ ELSEWHERE = {"Referer": "http://elsewhere.test/"}
 SWITCH_SECONDS = 60
 
 
-def test_this_was_fine_is_learned_for_its_site_and_can_be_widened_and_undone(own_box, plain_origin, model):
-    box = own_box
+def test_this_was_fine_is_learned_for_its_site_and_can_be_widened_and_undone(
+    own_first_opinion_box, plain_origin, first_opinion_model
+):
+    box = own_first_opinion_box
     client = Client(box)
-    doubtful = between(model, "untrusted", "neutral")
+    doubtful = between(first_opinion_model, "untrusted", "neutral")
     first = plain_origin.serve(doubtful)
     alike = plain_origin.serve(fresh(doubtful))
     card = plain_origin.serve(CARD)

@@ -5,7 +5,7 @@ import pytest
 
 from hearthgate_models.classifier import Classifier
 from hearthgate_models.library import default_model
-from hearthgate_models.nsfwjs.fetch import fetch_weights, weights_folder
+from hearthgate_models.nsfwjs.fetch import INCEPTION_V3, MOBILENET_V2, Fetcher, weights_folder
 
 
 @pytest.fixture(scope="session")
@@ -20,16 +20,18 @@ def classifier(default_folder):
 
 @pytest.fixture(scope="session")
 def weights():
-    return fetch_weights(weights_folder())
+    return Fetcher(weights_folder()).fetch(MOBILENET_V2)
+
+
+@pytest.fixture(scope="session")
+def second_weights():
+    return Fetcher(weights_folder()).fetch(INCEPTION_V3)
 
 
 @pytest.fixture
-def makers_folder(weights, tmp_path):
-    folder = tmp_path / "makers"
-    folder.mkdir()
-    (folder / "model.json").write_bytes(weights.topology)
-    (folder / "group1-shard1of1").write_bytes(weights.shard)
-    return folder
+def makers_folder(weights, second_weights, tmp_path):
+    """The weights of both networks, as `model build --from` takes them."""
+    return shutil.copytree(weights_folder(), tmp_path / "makers")
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from PIL import Image, ImageChops, ImageOps
 from hearthgate_models.decode import decode
 from hearthgate_models.decode.animation import MAX_CHOSEN_FRAMES
 from hearthgate_models.errors import PictureError
-from hearthgate_models.scoring import MAX_DISCOUNT, discount
+from hearthgate_models.scoring import discount
 from tests.models.pictures import animate, card_image, clouds, encode
 from tests.models.test_decode import TARGET, difference, gif_frame, gif_of
 
@@ -68,10 +68,11 @@ def test_the_budget_holds_and_the_shares_add_up():
     assert sum(view.share for view in views) == pytest.approx(1)
 
 
-def test_a_still_scene_is_scored_once_and_in_full():
+def test_a_still_scene_is_scored_once_and_in_full(classifier):
     (view,) = decode(gif_of((224, 224), [gif_frame(clouds(1))] * 20), TARGET).views
-    assert discount(view.share) == 0
-    assert 0 < discount(1 / 2) < discount(1 / 12) < discount(1e-6) == MAX_DISCOUNT
+    rule = classifier.manifest.view_discount
+    assert discount(rule, view.share) == 0
+    assert 0 < discount(rule, 1 / 2) < discount(rule, 1 / 12) < discount(rule, 1e-6) == rule.most
 
 
 @pytest.mark.parametrize("file_format", ["GIF", "PNG", "WEBP"])

@@ -4,57 +4,66 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
+from PIL import Image
 
 from hearthgate_models.backend import CpuBackend
 from hearthgate_models.builder.activations import derive_table, load_table
 from hearthgate_models.builder.tflite import write_tflite
 from hearthgate_models.errors import ModelError
 from hearthgate_models.head import Head, serialise_head
-from hearthgate_models.nsfwjs.build import build_files, float_backbone, int8_backbone
+from hearthgate_models.manifest import Input
+from hearthgate_models.nsfwjs.build import first_backbone, second_backbone, table_file
+from hearthgate_models.nsfwjs.fetch import INCEPTION_V3, MOBILENET_V2
 from hearthgate_models.nsfwjs.network import read_network
 from tests.models.pictures import card_image, clouds, encode
 
-# This is what NSFWJS 4.3.0 itself gives the plain test card.
-NSFWJS_ON_PLAIN = [0.32205, 0.01008, 0.66388, 0.00307, 0.00093]
+# This is what NSFWJS 4.3.0 itself gives the plain test card, at each network's size.
+NSFWJS_ON_PLAIN = {
+    "mobilenet_v2": [0.32205, 0.01008, 0.66388, 0.00307, 0.00093],
+    "inception_v3": [0.1928, 0.02157, 0.76841, 0.01292, 0.00429],
+}
 
 
 @pytest.fixture(scope="module")
-def network(weights):
-    return read_network(weights)
+def networks(weights, second_weights):
+    return {MOBILENET_V2.name: read_network(weights), INCEPTION_V3.name: read_network(second_weights)}
 
 
-@pytest.fixture(scope="module")
-def logits(network, classifier):
-    def run(backbone, images):
-        backend = CpuBackend(backbone, classifier.manifest.input)
-        head = Head(serialise_head(network.dense), backend.output_length)
-        return np.array([head.run(backend.run(image)) for image in images])
-
-    return run
+def logits(network, table, images):
+    backbone = write_tflite(network, table, [network.layers[-1].name])
+    backend = CpuBackend(backbone, Input(network.size, "RGB", (0, 0, 0), (255, 255, 255)))
+    head = Head(serialise_head(network.dense), backend.output_length)
+    resized = [image.resize(network.size, Image.Resampling.NEAREST) for image in images]
+    return np.array([head.run(backend.run(image)) for image in resized])
 
 
-def test_the_build_gives_the_same_bytes_everywhere(network):
-    digest = hashlib.sha256(int8_backbone(network)).hexdigest()
+def test_the_build_gives_the_same_bytes_everywhere(networks, classifier):
+    digest = hashlib.sha256(first_backbone(networks["mobilenet_v2"])).hexdigest()
     assert digest == "c3e5ed4a8650bfbc7ae5c81d21eedebcef0241a145c12c18129e9481c3778ea7"
+    digest = hashlib.sha256(second_backbone(networks["inception_v3"])).hexdigest()
+    assert digest == classifier.manifest.second_opinion.spec.network.sha256
 
 
 def test_a_build_that_differs_is_refused(weights, classifier):
+    altered = read_network(replace(weights, shards=(bytes(32) + weights.shards[0][32:],)))
     with pytest.raises(ModelError, match=r"the build of backbone\.tflite has SHA-256"):
-        build_files(replace(weights, shard=bytes(32) + weights.shard[32:]), classifier.manifest)
+        classifier.manifest.network.checked_build(first_backbone(altered))
 
 
-def test_the_float_network_matches_nsfwjs(network, logits):
-    odds = np.exp(logits(float_backbone(network), [card_image("plain")])[0])
-    assert odds / odds.sum() == pytest.approx(NSFWJS_ON_PLAIN, abs=1e-4)
+@pytest.mark.parametrize("name", NSFWJS_ON_PLAIN)
+def test_the_float_network_matches_nsfwjs(networks, name):
+    odds = np.exp(logits(networks[name], None, [card_image("plain")])[0])
+    assert odds / odds.sum() == pytest.approx(NSFWJS_ON_PLAIN[name], abs=1e-4)
 
 
-def test_int8_follows_float_with_the_committed_table_and_a_fresh_one(network, logits):
+@pytest.mark.parametrize("pinned", [MOBILENET_V2, INCEPTION_V3], ids=lambda pinned: pinned.name)
+def test_int8_follows_float_with_the_committed_table_and_a_fresh_one(networks, pinned):
+    network = networks[pinned.name]
     images = [clouds(seed) for seed in range(20)]
-    expected = logits(float_backbone(network), images)
+    expected = logits(network, None, images)
     fresh = derive_table(network, [encode(clouds(seed)) for seed in range(20, 30)])
-    for table in (load_table(), fresh):
-        found = logits(write_tflite(network.layers, table, [network.layers[-1].name]), images)
-        assert np.abs(found - expected).mean() < 0.25
+    for table in (load_table(table_file(pinned)), fresh):
+        assert np.abs(logits(network, table, images) - expected).mean() < 0.25
 
 
 def test_the_graph_holds_only_what_the_edge_tpu_maps(default_folder):

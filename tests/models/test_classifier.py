@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from hearthgate_models.backend import CpuBackend
+from hearthgate_models.builder.layers import INPUT, FloatNetwork, Pool
 from hearthgate_models.builder.quantise import Activation
 from hearthgate_models.builder.tflite import write_tflite
 from hearthgate_models.cards import card
@@ -13,11 +14,12 @@ from hearthgate_models.classifier import Classifier, TooSmall
 from hearthgate_models.errors import ModelError
 from hearthgate_models.head import serialise_head
 from hearthgate_models.manifest import ZONES, Input
-from hearthgate_models.nsfwjs.network import INPUT, Pool
-from hearthgate_models.scoring import Scale, grade, raw_log_odds, to_log_odds, to_score
+from hearthgate_models.scoring import ClassWeights, Scale, grade, to_log_odds, to_score
 from tests.models.pictures import card_image, clouds, encode
 
 GRADES = {"explicit": "explicit", "racy": "racy", "drawn": "explicit"}
+
+CHANNEL_MEANS = FloatNetwork((224, 224), (Pool("means", INPUT),))
 
 
 def pinned(folder, name, content):
@@ -71,7 +73,7 @@ def test_a_card_that_needs_one_page_colour_is_blocked(classifier, page):
 def test_explicit_crosses_sooner_than_racy_and_certain_racy_is_blocked(classifier):
     def score(**probabilities):
         classes = classifier.manifest.classes
-        return to_score(raw_log_odds(classes, [probabilities.get(kind.name, 0) for kind in classes]))
+        return to_score(ClassWeights(classes).log_odds([probabilities.get(kind.name, 0) for kind in classes]))
 
     assert score(porn=0.6, neutral=0.4) > score(sexy=0.6, neutral=0.4)
     assert score(sexy=1) == pytest.approx(1)
@@ -80,9 +82,12 @@ def test_explicit_crosses_sooner_than_racy_and_certain_racy_is_blocked(classifie
 
 def test_grades_change_at_the_thresholds(classifier):
     manifest = classifier.manifest
-    racy = [0, 0, 0.2, 0.1, 0.7]
     scores = [0, manifest.thresholds["untrusted"], manifest.thresholds["neutral"]]
-    assert [grade(manifest, score, racy) for score in scores] == ["safe", "questionable", "racy"]
+    assert [grade(manifest, score, racy=0.7, explicit=0.1) for score in scores] == [
+        "safe",
+        "questionable",
+        "racy",
+    ]
 
 
 def test_each_sizes_raw_thresholds_land_on_the_zones(classifier):
@@ -109,7 +114,7 @@ def test_loading_is_silent(default_folder, capfd):
     "table", [None, dict.fromkeys([INPUT, "means"], Activation(-2, 2, b""))], ids=["float", "int8"]
 )
 def test_another_networks_input_convention(table):
-    channel_means = write_tflite([Pool("means", INPUT)], table, ["means"])
+    channel_means = write_tflite(CHANNEL_MEANS, table, ["means"])
     backend = CpuBackend(channel_means, Input((224, 224), "BGR", (10, 20, 30), (100, 100, 50)))
     assert backend.run(Image.new("RGB", (224, 224), (80, 0, 110))) == pytest.approx([1, -0.2, 1], abs=0.02)
 
@@ -117,8 +122,9 @@ def test_another_networks_input_convention(table):
 def test_another_classifier_with_no_head(edited_model):
     folder = edited_model()
     edited_model(
-        network=pinned(folder, "redness.tflite", write_tflite([Pool("means", INPUT)], None, ["means"])),
+        network=pinned(folder, "redness.tflite", write_tflite(CHANNEL_MEANS, None, ["means"])),
         head=None,
+        second_opinion=None,
         raw_thresholds_by_size=None,
         input={"width": 224, "height": 224, "channels": "RGB", "mean": [0, 0, 0], "std": [25, 25, 25]},
         classes=[

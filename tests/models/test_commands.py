@@ -1,4 +1,5 @@
 import json
+import math
 import shutil
 import subprocess
 import sys
@@ -131,7 +132,8 @@ def test_calibrate_changes_the_state_folder_only(run, state, default_folder, tmp
 
     calibrated = Classifier(current_model(state))
     copies = [copy for path in photos.glob("*.png") for copy in dict(served_copies(path.read_bytes()))[40]]
-    scores = [calibrated.assess(copy).score for copy in copies]
+    # The untrusted threshold is fitted to the first network alone.
+    scores = [calibrated.assess(copy, blocks_from=math.inf).score for copy in copies]
     blocked = sum(score >= calibrated.manifest.thresholds["untrusted"] for score in scores)
     assert calibrated.manifest.version != shipped.version
     assert blocked / len(copies) == pytest.approx(0.1, abs=0.01)

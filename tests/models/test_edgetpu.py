@@ -13,6 +13,8 @@ from hearthgate_models.edgetpu import compiler
 from hearthgate_models.edgetpu.device import CUSTOM_OPERATOR, find_compiled
 from hearthgate_models.edgetpu.self_test import CheckedBackend
 from hearthgate_models.errors import ModelError
+from hearthgate_models.nsfwjs.build import table_file
+from hearthgate_models.nsfwjs.fetch import MOBILENET_V2
 from hearthgate_models.nsfwjs.network import read_network
 from tests.models.pictures import clouds
 from tests.support.box import invoke
@@ -94,11 +96,13 @@ def test_the_int8_file_has_the_shapes_and_quantisation_that_the_chip_needs(defau
 
 
 def test_every_output_comes_from_the_accelerator_in_the_cpus_order(weights, classifier):
-    layers = read_network(weights).layers
+    float_network = read_network(weights)
+    layers = float_network.layers
+    table = load_table(table_file(MOBILENET_V2))
     spec = classifier.manifest.input
     names = [layers[-1].name, layers[-4].name]
-    network = write_tflite(layers, load_table(), names)
-    reordered = write_tflite(layers, load_table(), names[::-1])
+    network = write_tflite(float_network, table, names)
+    reordered = write_tflite(float_network, table, names[::-1])
     cpu = CpuBackend(network, spec)
     worker = CpuBackend(network, spec)
     worker.accelerator = CheckedBackend(Backend(reordered, spec), cpu).infer

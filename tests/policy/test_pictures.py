@@ -1,5 +1,6 @@
 """What follows from one picture or video: the decision, and what it is evidence of."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +15,7 @@ from hearthgate.policy.zones import Zone
 CALIBRATION = SimpleNamespace(
     thresholds={"trusted": 0.9, "neutral": 0.7, "untrusted": 0.3},
     precisions={"trusted": 0.99, "neutral": 0.95, "untrusted": 0.6},
+    certain_score=0.999,
 )
 SOURCE = PictureSource("cdn.test", "www.page.test")
 USUAL = ZoneChoice(Zone.NEUTRAL, Zone.NEUTRAL)
@@ -87,8 +89,17 @@ def test_a_picture_that_a_parent_called_fine_passes_and_counts_as_safe():
 )
 def test_icons_failures_and_the_set_up_card_are_evidence_of_nothing(scan, host, blocked):
     judgement = judge(scan, source=PictureSource(host, "page.test"))
-    assert (judgement.blocked, judgement.is_evidence) == (blocked, False)
+    assert (judgement.blocked, judgement.may_be_example) == (blocked, False)
     assert (judgement.unsafe_chance, judgement.site_evidence) == (None, None)
+
+
+@pytest.mark.parametrize("ornament", [{"size": (99, 64)}, {"is_cut_out": True}])
+def test_emoji_and_sprites_count_for_no_zone_and_no_site_unless_they_are_certain(ornament):
+    for score, blocked in ((0.1, False), (0.99, True)):
+        judgement = judge(replace(scored(score), **ornament))
+        assert (judgement.blocked, judgement.unsafe_chance, judgement.site_evidence) == (blocked, None, None)
+    certain = judge(replace(scored(1.0), **ornament))
+    assert (certain.unsafe_chance, certain.site_evidence) == (0.95, 1.0)
 
 
 @pytest.mark.parametrize("cause", Cause)

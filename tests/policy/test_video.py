@@ -10,7 +10,7 @@ UNSAFE, CLEAN, THRESHOLD = 0.97, 0.1, 0.95
 
 def stops(scores, step):
     samples = [Sample(number * step, step, score, "") for number, score in enumerate(scores)]
-    return any(should_stop(samples[:count], THRESHOLD) for count in range(1, len(samples) + 1))
+    return any(should_stop(samples[:count], THRESHOLD, certain=0.999) for count in range(1, len(samples) + 1))
 
 
 @given(st.sampled_from([SAMPLE_SECONDS, 2, 2.5, 3, 4, 5]), st.floats(20, 40))

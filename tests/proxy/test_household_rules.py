@@ -23,11 +23,11 @@ DOMAINS = (
 
 
 @pytest.fixture(scope="module")
-def box(new_box, tmp_path_factory):
+def box(new_box, first_opinion_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("lists")
     (folder / "adult").write_text("adult.test\n")
     (folder / "banks").write_text("bank.test\ngoogle.com\nreddit.com\n")
-    with new_box() as running:
+    with new_box(model=first_opinion_model) as running:
         running.run("setting", "set", "time-zone", "UTC")
         running.run("list", "add", folder / "banks", "--never-intercept")
         running.change("list", "add", folder / "adult")
@@ -115,8 +115,10 @@ def test_a_parent_can_exempt_or_block_an_app_by_name(box, client, origin):
     assert client.get(at(origin, "www.reddit.com")).status == 403
 
 
-def test_a_zone_rule_covers_a_sites_pictures_wherever_they_are_hosted(box, client, origin, model):
-    url = origin.serve(between(model, "untrusted", "neutral"))
+def test_a_zone_rule_covers_a_sites_pictures_wherever_they_are_hosted(
+    box, client, origin, first_opinion_model
+):
+    url = origin.serve(between(first_opinion_model, "untrusted", "neutral"))
     box.change("rule", "add", "zone", "fine.test", "--zone", "untrusted", "--profile", client.join("teen"))
     assert not is_placeholder(client.get(url))
     assert is_placeholder(client.get(url.replace("localhost", "fine.test")))

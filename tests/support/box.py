@@ -13,6 +13,8 @@ from click.testing import CliRunner
 
 from hearthgate.ca import CertificateAuthority
 from hearthgate.cli import main
+from hearthgate_models.library import use_model
+from hearthgate_models.manifest import load_manifest
 
 HEARTHGATE = str(Path(sys.executable).with_name("hearthgate"))
 FREE_PORTS = ("--offline", "--proxy-port", "0", "--dns-port", "0", "--admin-port", "0")
@@ -30,6 +32,13 @@ def eventually(check, seconds=10, pause=0.05):
 
 def invoke(state, *arguments, **options):
     return CliRunner().invoke(main, ["--state-dir", str(state), *map(str, arguments)], **options)
+
+
+def _command_line(process):
+    try:
+        return process.cmdline()
+    except psutil.NoSuchProcess:
+        return []
 
 
 class Box:
@@ -102,8 +111,26 @@ class Box:
 
         return eventually(find)[-1]
 
+    def switch_model(self, folder):
+        """Return once the running proxy scans with this model."""
+        before = set(self.workers())
+        use_model(self.state, folder, load_manifest(folder))
+        eventually(lambda: before.isdisjoint(self.workers()), 60)
+
+    def subprocesses(self, module=None):
+        children = psutil.Process(self.process.pid).children()
+        return [child for child in children if module is None or module in _command_line(child)]
+
+    def wait_for_second_opinion(self):
+        """Return its process once that has loaded, which is when it lowers its priority."""
+        module = "hearthgate.scan.sandboxed.second_opinion"
+        own_priority = psutil.Process(self.process.pid).nice()
+        return eventually(
+            lambda: [child for child in self.subprocesses(module) if child.nice() > own_priority], 30
+        )[0]
+
     def workers(self):
-        return psutil.Process(self.process.pid).children()
+        return self.subprocesses("hearthgate.scan.sandboxed.main")
 
     @contextmanager
     def growing_by_at_most(self, size):

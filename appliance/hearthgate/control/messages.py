@@ -40,6 +40,7 @@ class Topic(StrEnum):
     REQUESTS = "requests"
     SANDBOX = "confinement"
     SCANNER = "scanner"
+    SECOND_OPINION = "second-opinion"
     SERVICE = "service"
     SETTINGS = "settings"
     SETUP = "setup"

@@ -11,11 +11,20 @@ from hearthgate.filtering.context import FilterContext, FilteredRequest
 from hearthgate.filtering.embedding_buffer import ScannedPicture
 from hearthgate.http.bodies import with_new_body
 from hearthgate.http.messages import Response
-from hearthgate.policy.domains import host_of
-from hearthgate.policy.pictures import Judgement, PictureSource, choose_zone, judge_picture
-from hearthgate.policy.scans import Unscanned
+from hearthgate.policy.domains import CHECK_DOMAIN, host_of
+from hearthgate.policy.pictures import (
+    Judgement,
+    PictureSource,
+    ZoneChoice,
+    choose_zone,
+    judge_picture,
+    judge_set_up_card,
+)
+from hearthgate.policy.scans import Scored, Unscanned
+from hearthgate.policy.zones import Zone
 from hearthgate.scan.recent import picture_id
 from hearthgate.scan.scanner import Scanner, digest_of
+from hearthgate_models.cards import SET_UP_CARD, card
 
 # This matches an Accept header that allows SVG, unless it does so with q=0, which forbids it.
 _ACCEPTS_SVG = re.compile(
@@ -32,21 +41,28 @@ class PictureFilter:
 
     async def judge(self, picture: bytes | Unscanned) -> Judgement:
         """Scan a picture, have the policy judge it, and record that. Every picture comes through here."""
-        household = self._context.household
         scanner = self._context.scanners.scanner
         device = self._filtered.device
         headers = self._filtered.request.headers
         page = headers.get("Referer") or headers.get("Origin", "")
         source = PictureSource(self._filtered.host, host_of(page))
 
-        scanned = await self._scan(scanner, picture, source)
+        # The zone says whether a second opinion is needed. The page's other pictures may move the zone
+        # during the scan, and a stricter one may need that opinion after all.
+        choice = self._choose_zone(source)
+        while True:
+            scanned_for = choice.zone
+            scanned = await self._scan(scanner, picture, source, scanned_for)
+            choice = self._choose_zone(source)
+            if choice.zone.strictness <= scanned_for.strictness:
+                break
 
-        # The zone is chosen after the scan, since the page's other pictures may have moved it meanwhile.
-        policy = household.policy
-        hosts = (source.host, source.page_host)
-        choice = choose_zone(policy, device, household.zone(device), hosts, time.time())
-        called_fine = picture_id(scanned.digest) in policy.fine_pictures
-        judgement = judge_picture(scanned.scan, source, choice, scanner.manifest, called_fine=called_fine)
+        scan = scanned.scan
+        if source.host == CHECK_DOMAIN and isinstance(scan, Scored) and picture == card(SET_UP_CARD):
+            judgement = judge_set_up_card(scan)
+        else:
+            called_fine = picture_id(scanned.digest) in self._context.household.policy.fine_pictures
+            judgement = judge_picture(scan, source, choice, scanner.manifest, called_fine=called_fine)
 
         await self._context.recorder.record_picture(device, source, scanned, judgement)
         findings = self._filtered.findings
@@ -93,14 +109,26 @@ class PictureFilter:
         judgement = await self.judge(picture)
         return await self._png(judgement) if judgement.blocked else None
 
+    def _choose_zone(self, source: PictureSource) -> ZoneChoice:
+        household = self._context.household
+        device = self._filtered.device
+        hosts = (source.host, source.page_host)
+        return choose_zone(household.policy, device, household.zone(device), hosts, time.time())
+
     async def _scan(
-        self, scanner: Scanner, picture: bytes | Unscanned, source: PictureSource
+        self, scanner: Scanner, picture: bytes | Unscanned, source: PictureSource, zone: Zone
     ) -> ScannedPicture:
         if isinstance(picture, Unscanned):
             return ScannedPicture(b"", picture)
         always_embed = bool(source.page_host) and await self._context.embeddings.wants_ordinary(source.site)
         digest = await digest_of(picture)
-        scan = await scanner.scan(picture, digest, self._filtered.device.id, always_embed=always_embed)
+        scan = await scanner.scan(
+            picture,
+            digest,
+            self._filtered.device.id,
+            always_embed=always_embed,
+            blocks_from=scanner.manifest.thresholds[zone],
+        )
         return ScannedPicture(
             digest, scan, scanner.take_embedding(digest), scanner.manifest.embedding_version
         )

@@ -50,7 +50,7 @@ class Recorder:
             self.household.count_picture(device, counted)
         if judgement.site_evidence is not None:
             await self.sites.add_picture(source.site, fingerprint.hex(), judgement.site_evidence)
-        if judgement.is_evidence and picture.embedding:
+        if judgement.may_be_example and picture.embedding:
             await self.embeddings.offer(picture, source.site, is_flagged=not judgement.safe_everywhere)
 
     def record_video(self, device: Device, host: str, session_key: int, judgement: VideoJudgement) -> None:

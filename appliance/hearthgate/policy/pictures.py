@@ -11,7 +11,11 @@ from hearthgate.policy.household import Device, Policy, RuleKind, first_rule
 from hearthgate.policy.scans import Calibration, Scan, Scored, Tiny, Unscanned
 from hearthgate.policy.zones import Zone
 
+# A picture whose longer side is under this is an emoji, a button or an avatar.
+MAX_ORNAMENT_SIDE = 100
+
 _CALLED_FINE = Decision(Action.PASS, "a parent said that this picture is fine")
+_SET_UP_CARD = Decision(Action.REPLACE, "the set-up page's test card")
 _TOO_SMALL = Decision(Action.PASS, "picture too small to show anything")
 
 
@@ -63,8 +67,8 @@ class Judgement:
     """The scan that was judged, after the custom categories."""
     safe_everywhere: bool
     """Every zone would pass it on every site, so a device may cache it."""
-    is_evidence: bool = False
-    """It says something about the household's browsing. An icon or the set-up page's test card does not."""
+    may_be_example: bool = False
+    """Learning may keep its embedding. It may not for the set-up page's pictures."""
     unsafe_chance: float | None = None
     """What it counts for in the device's automatic zone. None means that it does not count."""
     site_evidence: float | None = None
@@ -118,6 +122,8 @@ def judge_picture(
     safe_everywhere = max(scan.score, final.score) < thresholds[Zone.UNTRUSTED]
     if source.host == CHECK_DOMAIN:
         return Judgement(decision, final, safe_everywhere)
+    if _is_ornament(scan) and scan.score < calibration.certain_score:
+        return Judgement(decision, final, safe_everywhere, may_be_example=True)
 
     sexual_score = 0 if called_fine else sexual.score
     unsafe_chance = choice.unsafe_chance(
@@ -129,10 +135,19 @@ def judge_picture(
         decision,
         final,
         safe_everywhere,
-        is_evidence=True,
+        may_be_example=True,
         unsafe_chance=unsafe_chance,
         site_evidence=sexual_score if source.page_host else None,
     )
+
+
+def judge_set_up_card(scan: Scored) -> Judgement:
+    """Replace the set-up page's test card whatever its score.
+
+    The page uses it to prove that a device's pictures reach the scanner. It was tuned to the default model,
+    and another model may see nothing in it.
+    """
+    return Judgement(_SET_UP_CARD, scan, safe_everywhere=False)
 
 
 def judge_scan(scan: Scan, zone: Zone, thresholds: Mapping[str, float]) -> Decision:
@@ -147,3 +162,12 @@ def judge_scan(scan: Scan, zone: Zone, thresholds: Mapping[str, float]) -> Decis
             return Decision(Action.REPLACE, f"picture not scanned: {why}")
         case _:
             assert_never(scan)
+
+
+def _is_ornament(scan: Scored) -> bool:
+    """Whether a picture is an emoji, a sprite or the like, which counts for no zone and no site.
+
+    They come in hundreds, and in runs that look alike, such as one hand in five skin tones. So the few that
+    are wrongly blocked would look like a page of unsafe pictures, and the many that pass like a clean record.
+    """
+    return scan.is_cut_out or max(scan.size) < MAX_ORNAMENT_SIDE

@@ -22,6 +22,10 @@ class Calibration(Protocol):
     def precisions(self) -> Mapping[str, float]:
         """The share of each zone's blocks that are truly unsafe."""
 
+    @property
+    def certain_score(self) -> float:
+        """The score that no harmless picture is known to reach."""
+
 
 class CategoryMatch(NamedTuple):
     """A custom category that a picture belongs to, and the score that the category gives it."""
@@ -50,6 +54,10 @@ class Scored:
     protected: bool = False
     """The model is so sure that the picture is unsafe that no custom category may clear it."""
     matches: Sequence[CategoryMatch] = ()
+    is_settled: bool = True
+    """False if a second opinion has not been given, and might yet lower the score."""
+    is_cut_out: bool = False
+    """The page shows through it, as it does round an emoji or a sprite."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,7 +18,6 @@ from hearthgate.policy.zones import Zone
 # A video is stopped when this share of its latest seconds is unsafe, or at one frame that is certain.
 WINDOW_SECONDS = 10.0
 UNSAFE_SHARE = 0.7
-CERTAIN = 0.999
 
 _ALL_BLOCKED = Decision(Action.REPLACE, "all video is blocked", Cause.VIDEO_SETTING)
 
@@ -68,11 +67,12 @@ def stop_by_frames(
 ) -> VideoJudgement | None:
     """Return a stop if the video's latest samples, oldest first, call for one."""
     thresholds = calibration.thresholds
-    if not should_stop(samples, frame_threshold(choice.zone, thresholds)):
+    certain = calibration.certain_score
+    if not should_stop(samples, frame_threshold(choice.zone, thresholds), certain):
         return None
     last = samples[-1]
     decision = choice.decision(Action.REPLACE, f"{last.grade} video in the {choice.zone} zone")
-    blocked_anyway = should_stop(samples, frame_threshold(choice.device_zone, thresholds))
+    blocked_anyway = should_stop(samples, frame_threshold(choice.device_zone, thresholds), certain)
     unsafe_chance = choice.unsafe_chance(calibration, blocked=True, blocked_anyway=blocked_anyway)
     return VideoJudgement(decision, last.score, unsafe_chance)
 
@@ -94,12 +94,12 @@ def frame_threshold(zone: Zone, thresholds: Mapping[str, float]) -> float:
             return (2 + thresholds[Zone.TRUSTED]) / 3
 
 
-def should_stop(samples: Sequence[Sample], threshold: float) -> bool:
+def should_stop(samples: Sequence[Sample], threshold: float, certain: float) -> bool:
     """Whether the last frame is certain, or it is unsafe and so is most of the window that ends with it.
 
     A video that is shorter than the window is judged on all there is of it.
     """
-    if samples[-1].score >= CERTAIN:
+    if samples[-1].score >= certain:
         return True
     if samples[-1].score < threshold:
         return False

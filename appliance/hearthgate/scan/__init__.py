@@ -7,6 +7,7 @@ scores, and a *job* is one thing that a worker is asked to do.
     Scanner --job--> WorkerPool --job--> worker (`sandboxed`)  decodes, and runs the model on the CPU
                          |     <-tensor-                       or, while a Coral works, asks for its outputs
                        Coral  --tensor--> `coral.main`         the one process that opens the Edge TPU
+         SecondOpinionProcess --pixels-> the one process with the larger network, for what would be blocked
 
 Tensors pass through the supervisor, which holds every deadline, so a worker needs no socket.
 
@@ -22,6 +23,7 @@ Tensors pass through the supervisor, which holds every deadline, so a worker nee
     process     the supervisor's end of a subprocess's pipes
     pipe        the subprocess's end of them
     protocol    the typed messages that cross them
+    second_opinion, shared_network  supervise the second network's process; what that shares with the Coral's
     coral       the Edge TPU's process, and its supervision
     sandboxed   the code that runs inside a worker; no other module imports it
 """

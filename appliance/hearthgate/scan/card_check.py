@@ -1,6 +1,6 @@
 """Noticing a worker whose answers have gone wrong, by showing it the test cards."""
 
-from math import isclose
+from math import inf, isclose
 
 from hearthgate.scan.protocol import PictureScored, ScorePicture
 from hearthgate.scan.worker import Worker
@@ -8,6 +8,8 @@ from hearthgate_models.cards import NAMES, card
 
 # One machine gives the same answers each time, but for the order in which floats are summed.
 TOLERANCE = 1e-3
+
+_FIRST_OPINION_ONLY = ScorePicture(always_embed=False, blocks_from=inf)
 
 
 class CardCheck:
@@ -24,7 +26,7 @@ class CardCheck:
     async def passes(self, worker: Worker) -> bool:
         answers = []
         for name in NAMES:
-            reply = await worker.run(ScorePicture(), card(name))
+            reply = await worker.run(_FIRST_OPINION_ONLY, card(name))
             if not isinstance(reply, PictureScored):
                 return False
             answers.append(list(reply.scan.classes.values()))

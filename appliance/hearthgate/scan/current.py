@@ -115,6 +115,8 @@ class CurrentScanner:
         pool = self.scanner.pool
         if self._coral.notice:
             yield self._coral.notice
+        if self.scanner.second_opinion:
+            yield from self.scanner.second_opinion.notices()
         if not pool.running_workers:
             problem = "No scanner is running, so pictures are replaced."
             yield Notice(Topic.SERVICE, problem, "Restart the box.")

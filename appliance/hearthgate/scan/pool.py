@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,9 +24,12 @@ from hearthgate.scan.coral.supervisor import Coral
 from hearthgate.scan.process import START_SECONDS, SubprocessError
 from hearthgate.scan.protocol import Job, JobReply, LoadCategories, ScorePicture
 from hearthgate.scan.queue import FairQueue
+from hearthgate.scan.second_opinion import SecondOpinionProcess
 from hearthgate.scan.worker import Worker
 
 RESTART_SECONDS = 1.0
+# A job that is this old gets no more second opinions, so that a flood of flagged pictures drains quickly.
+SECOND_OPINION_SECONDS = 10.0
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +55,7 @@ class QueuedJob:
     """The hash of a picture, under which its scan is cached."""
     waiters: set[asyncio.Future[Outcome]] = field(default_factory=set)
     retried: bool = False
+    submitted: float = field(default_factory=time.monotonic)
 
 
 class WorkerFault(StrEnum):
@@ -77,6 +82,7 @@ class WorkerPool:
     """The command line of `sandboxed.main`."""
     custom_categories: bytes
     coral: Coral | None
+    second_opinion: SecondOpinionProcess | None
     job_seconds: float
     check_seconds: float | None
     """How often each worker is shown the test cards. None means never."""
@@ -176,7 +182,7 @@ class WorkerPool:
                 continue
             try:
                 async with asyncio.timeout(self.job_seconds):
-                    reply = await self._run(worker, queued.job, queued.data)
+                    reply = await self._run(worker, queued)
             except TimeoutError:
                 self.finish(queued, NoReply("the scanner timed out"))
                 return WorkerFault.HUNG
@@ -186,15 +192,22 @@ class WorkerPool:
                 return WorkerFault.CRASHED
             self.finish(queued, reply)
 
-    async def _run(self, worker: Worker, job: Job, data: bytes) -> JobReply:
+    async def _run(self, worker: Worker, queued: QueuedJob) -> JobReply:
+        run = partial(
+            worker.run,
+            queued.job,
+            queued.data,
+            second_opinion=self.second_opinion,
+            second_opinion_until=queued.submitted + SECOND_OPINION_SECONDS,
+        )
         coral = self.coral
         if coral and coral.is_working:
             failures = coral.failures
-            reply = await worker.run(job, data, coral)
+            reply = await run(coral)
             # If the Coral failed meanwhile, its earlier outputs are suspect, so the job is done again.
             if coral.failures == failures:
                 return reply
-        return await worker.run(job, data)
+        return await run()
 
     async def _check(self, worker: Worker) -> WorkerFault | None:
         try:

@@ -48,6 +48,8 @@ class ScorePicture(Message, frozen=True):
 
     always_embed: bool = True
     """If False, the embedding is worked out only for a picture that some zone would block."""
+    blocks_from: float | None = None
+    """The score from which the asker blocks, and so wants a second opinion. None means in any zone."""
 
 
 class IndexVideo(Message, frozen=True):
@@ -62,6 +64,7 @@ class ScoreKeyFrame(Message, frozen=True):
     track: Track
     time: float
     seconds: float
+    blocks_from: float | None = None
 
 
 class ScoreVideoUnit(Message, frozen=True):
@@ -78,6 +81,7 @@ class ScoreVideoUnit(Message, frozen=True):
     """The unit ends in the middle of a packet, so its last packet is left out."""
     header_is_guess: bool = False
     """The header may be another stream's. A corrupt frame then shows that the guess was wrong."""
+    blocks_from: float | None = None
 
 
 VideoJob = IndexVideo | ScoreKeyFrame | ScoreVideoUnit
@@ -92,17 +96,17 @@ class LoadCategories(Message, frozen=True):
 
 
 class RunJob(Message, frozen=True):
-    """Do a job. Before its reply, the worker may send an `Infer` for each view."""
+    """Do a job. Before its reply, the worker may send an `Infer` or an `AskSecondOpinion` for each view."""
 
     job: Job
     use_coral: bool
 
 
 class SelfTest(Message, frozen=True):
-    """Run the test cards through the Coral. The reply is `Done` or `Fatal`."""
+    """Run the test cards through a shared network. The reply is `Done` or `Fatal`."""
 
 
-# These two go from a worker to the Coral's process and back, by way of the supervisor.
+# These go from a worker to a shared network's process and back, by way of the supervisor.
 
 
 class Infer(Message, frozen=True):
@@ -111,6 +115,16 @@ class Infer(Message, frozen=True):
 
 class Outputs(Message, frozen=True):
     """The network's outputs are attached. If none are, the worker must run the network itself."""
+
+
+class AskSecondOpinion(Message, frozen=True):
+    """Score the attached RGB pixels with the second network. The reply is `SecondScore`."""
+
+
+class SecondScore(Message, frozen=True):
+    """The second network's raw score, or None if the first opinion has to stand."""
+
+    score: float | None
 
 
 # Replies, from a subprocess.
@@ -183,8 +197,9 @@ PictureReply = PictureScored | PictureTiny | PictureUnreadable
 VideoReply = VideoIndex | VideoSamples | VideoUnreadable
 JobReply = PictureReply | VideoReply
 
-Request = LoadCategories | RunJob | SelfTest | Infer | Outputs
-Reply = WorkerReady | CoralReady | Done | Fatal | JobReply | Infer | Outputs
+_Relayed = Infer | Outputs | AskSecondOpinion | SecondScore
+Request = LoadCategories | RunJob | SelfTest | _Relayed
+Reply = WorkerReady | CoralReady | Done | Fatal | JobReply | _Relayed
 
 decode_request = msgspec.msgpack.Decoder[Request](Request).decode
 decode_reply = msgspec.msgpack.Decoder[Reply](Reply).decode

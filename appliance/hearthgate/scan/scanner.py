@@ -7,12 +7,14 @@ from pathlib import Path
 from cachetools import LRUCache
 
 from hearthgate.errors import UserError
-from hearthgate.policy.scans import Scan, Unscanned
+from hearthgate.policy.scans import Scan, Scored, Unscanned
+from hearthgate.policy.zones import Zone
 from hearthgate.scan.coral.supervisor import Coral
 from hearthgate.scan.pool import NoReply, Outcome, QueuedJob, WorkerPool
 from hearthgate.scan.process import SubprocessError
 from hearthgate.scan.protocol import PictureReply, PictureScored, ScorePicture, VideoJob, VideoReply
 from hearthgate.scan.recent import RecentPictures
+from hearthgate.scan.second_opinion import SecondOpinionProcess
 from hearthgate_models.manifest import load_manifest
 
 MAX_PICTURE_BYTES = 96 * 2**20
@@ -65,11 +67,16 @@ class Scanner:
         self._embeddings: LRUCache[bytes, bytes] = LRUCache(HELD_EMBEDDINGS)
         self._picture_jobs: dict[bytes, QueuedJob] = {}
         self._video_jobs: set[QueuedJob] = set()
+        arguments = (model, private) if private else (model,)
+        opinion = self.manifest.second_opinion
+        self.second_opinion = SecondOpinionProcess(opinion, arguments) if opinion else None
+        self._second_opinion_task: asyncio.Task[None] | None = None
         self.pool = WorkerPool(
             size=workers,
-            arguments=(model, private) if private else (model,),
+            arguments=arguments,
             custom_categories=custom_categories,
             coral=coral,
+            second_opinion=self.second_opinion,
             job_seconds=scan_seconds,
             check_seconds=check_seconds,
             finish=self._finish,
@@ -81,6 +88,8 @@ class Scanner:
             await self.pool.start()
         except (SubprocessError, OSError) as error:
             raise UserError(f"The model in {self.model} cannot be run: {error}") from error
+        if self.second_opinion:
+            self._second_opinion_task = asyncio.create_task(self.second_opinion.run(self.forget_scores))
 
     async def drain(self) -> None:
         """Wait until every job has its outcome."""
@@ -89,6 +98,9 @@ class Scanner:
 
     async def stop(self) -> None:
         await self.pool.stop()
+        if self._second_opinion_task:
+            self._second_opinion_task.cancel()
+            await asyncio.wait([self._second_opinion_task])
 
     def forget_scores(self) -> None:
         self._cache.clear()
@@ -97,20 +109,38 @@ class Scanner:
         """Return the embedding of a picture that has just been scored. A cached scan has none."""
         return self._embeddings.pop(digest, None)
 
-    async def scan(self, picture: bytes, digest: bytes, owner: int = 0, *, always_embed: bool = True) -> Scan:
-        """Score a picture in the turn of the device `owner`. Any failure gives `Unscanned`."""
-        if cached := self._cache.get(digest):
-            return cached
-        queued = self._picture_jobs.get(digest)
-        if queued is None:
-            queued = QueuedJob(ScorePicture(always_embed), picture, owner, digest)
-            self._picture_jobs[digest] = queued
-            self.pool.submit(queued)
-        queued.data = picture  # A job drops its data when its last waiter leaves.
-        outcome = await _outcome_of(queued)
-        if isinstance(outcome, PictureReply):
-            return outcome.scan
-        return Unscanned(outcome.why if isinstance(outcome, NoReply) else _WRONG_REPLY.why)
+    async def scan(
+        self,
+        picture: bytes,
+        digest: bytes,
+        owner: int = 0,
+        *,
+        always_embed: bool = True,
+        blocks_from: float | None = None,
+    ) -> Scan:
+        """Score a picture in the turn of the device `owner`. Any failure gives `Unscanned`.
+
+        A picture that scores `blocks_from` or more gets a second opinion. The default suits every zone.
+        """
+        if blocks_from is None:
+            blocks_from = self.manifest.thresholds[Zone.UNTRUSTED]
+        while True:
+            cached = self._cache.get(digest)
+            if cached and not self._wants_second_opinion(cached, blocks_from):
+                return cached
+            queued = self._picture_jobs.get(digest)
+            if queued is None:
+                queued = QueuedJob(ScorePicture(always_embed, blocks_from), picture, owner, digest)
+                self._picture_jobs[digest] = queued
+                self.pool.submit(queued)
+            queued.data = picture  # A job drops its data when its last waiter leaves.
+            outcome = await _outcome_of(queued)
+            if not isinstance(outcome, PictureReply):
+                return Unscanned(outcome.why if isinstance(outcome, NoReply) else _WRONG_REPLY.why)
+            # The job that was joined may have been for a looser zone, and so have asked for less.
+            assert isinstance(queued.job, ScorePicture) and queued.job.blocks_from is not None
+            if queued.job.blocks_from <= blocks_from:
+                return outcome.scan
 
     async def video(self, job: VideoJob, data: bytes, owner: int) -> VideoReply | NoReply:
         """Have a worker read some video. These replies are not cached."""
@@ -119,6 +149,12 @@ class Scanner:
         self.pool.submit(queued)
         outcome = await _outcome_of(queued)
         return _WRONG_REPLY if isinstance(outcome, PictureReply) else outcome
+
+    def _wants_second_opinion(self, scan: Scan, blocks_from: float) -> bool:
+        """Whether a cached scan would block a picture that the second network has yet to see, and now can."""
+        if not isinstance(scan, Scored) or scan.is_settled or scan.score < blocks_from:
+            return False
+        return self.second_opinion is not None and self.second_opinion.is_available
 
     def _finish(self, queued: QueuedJob, outcome: Outcome) -> None:
         if queued.digest is None:

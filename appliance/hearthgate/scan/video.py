@@ -1,7 +1,7 @@
 """Asking the workers about video, in the terms that the video filter uses."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from hearthgate.policy.scans import Sample
@@ -49,9 +49,11 @@ class Layout(NamedTuple):
 class VideoReader:
     """Has the workers read one device's video. Each method may raise either exception above."""
 
-    def __init__(self, scanner: Scanner, owner: int) -> None:
+    def __init__(self, scanner: Scanner, owner: int, blocks_from: Callable[[], float]) -> None:
+        """`blocks_from` gives the score from which a frame is unsafe now, and so needs a second opinion."""
         self._scanner = scanner
         self._owner = owner
+        self._blocks_from = blocks_from
 
     async def layout(self, container: str, header: bytes | memoryview) -> Layout:
         index = await self._ask(IndexVideo(container), [header], VideoIndex)
@@ -59,7 +61,7 @@ class VideoReader:
         return Layout(container, bytes(header) if has_units else b"", index.tracks, index.keys)
 
     async def key_frame(self, layout: Layout, key: KeyFrame, packet: bytes | memoryview) -> list[Sample]:
-        job = ScoreKeyFrame(layout.tracks[key.track], key.time, key.seconds)
+        job = ScoreKeyFrame(layout.tracks[key.track], key.time, key.seconds, self._blocks_from())
         return (await self._ask(job, [packet], VideoSamples)).samples
 
     async def unit(
@@ -72,7 +74,7 @@ class VideoReader:
         header_is_guess: bool = False,
     ) -> list[Sample]:
         """Score the unit that the parts make when joined. `ScoreVideoUnit` explains the arguments."""
-        job = ScoreVideoUnit(container, after, is_cut, header_is_guess)
+        job = ScoreVideoUnit(container, after, is_cut, header_is_guess, self._blocks_from())
         return (await self._ask(job, parts, VideoSamples)).samples
 
     async def _ask(self, job: VideoJob, parts: Parts, expected: type[_Expected]) -> _Expected:

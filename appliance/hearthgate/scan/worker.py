@@ -2,7 +2,17 @@
 
 from hearthgate.scan.coral.supervisor import Coral
 from hearthgate.scan.process import Subprocess, SubprocessError
-from hearthgate.scan.protocol import Infer, Job, JobReply, Outputs, RunJob, WorkerReady
+from hearthgate.scan.protocol import (
+    AskSecondOpinion,
+    Infer,
+    Job,
+    JobReply,
+    Outputs,
+    RunJob,
+    SecondScore,
+    WorkerReady,
+)
+from hearthgate.scan.second_opinion import SecondOpinionProcess
 
 
 class Worker(Subprocess):
@@ -12,13 +22,25 @@ class Worker(Subprocess):
     def is_sandboxed(self) -> bool:
         return isinstance(self.greeting, WorkerReady) and self.greeting.is_sandboxed
 
-    async def run(self, job: Job, data: bytes, coral: Coral | None = None) -> JobReply:
-        """Have it do one job, passing its tensors to the Coral if one is given."""
-        reply, tensor = await self.ask(RunJob(job, use_coral=coral is not None), data)
-        while isinstance(reply, Infer):
-            if coral is None or len(tensor) != coral.input_bytes:
-                raise SubprocessError("its process sent a stray tensor")
-            reply, tensor = await self.ask(Outputs(), await coral.infer(tensor))
-        if not isinstance(reply, JobReply):
-            raise SubprocessError("its process sent a stray message")
+    async def run(
+        self,
+        job: Job,
+        data: bytes,
+        coral: Coral | None = None,
+        second_opinion: SecondOpinionProcess | None = None,
+        second_opinion_until: float = 0.0,
+    ) -> JobReply:
+        """Have it do one job, passing its questions on to the shared networks that are given."""
+        reply, attachment = await self.ask(RunJob(job, use_coral=coral is not None), data)
+        while not isinstance(reply, JobReply):
+            match reply:
+                case Infer() if coral and len(attachment) == coral.input_bytes:
+                    reply, attachment = await self.ask(Outputs(), await coral.infer(attachment))
+                case AskSecondOpinion() if second_opinion and len(attachment) == second_opinion.input_bytes:
+                    score = await second_opinion.score(attachment, second_opinion_until)
+                    reply, attachment = await self.ask(SecondScore(score))
+                case Infer() | AskSecondOpinion():
+                    raise SubprocessError("its process sent a stray tensor")
+                case _:
+                    raise SubprocessError("its process sent a stray message")
         return reply

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hearthgate_models.nsfwjs.network import INPUT, Convolution
+from hearthgate_models.builder.layers import INPUT, Convolution
 
 MAX_WEIGHT = 127
 # A bias may use half of int32's range, which leaves the other half for the products that are added to it.

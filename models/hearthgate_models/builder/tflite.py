@@ -1,5 +1,6 @@
 """Writes layers as a TFLite flatbuffer, without TensorFlow."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,8 +8,17 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from hearthgate_models.builder.layers import (
+    INPUT,
+    Add,
+    Concatenate,
+    Convolution,
+    FloatNetwork,
+    Pad,
+    Pool,
+    WindowPool,
+)
 from hearthgate_models.builder.quantise import Activation, Tensor, quantise_convolution
-from hearthgate_models.nsfwjs.network import INPUT, INPUT_SHAPE, Add, Convolution, Layer, Pool
 
 SCHEMA_VERSION = 3
 # The options of each operator, and the version that TensorFlow's converter gives it in int8.
@@ -17,20 +27,30 @@ OPERATORS = {
     "DEPTHWISE_CONV_2D": ("DepthwiseConv2DOptions", 3),
     "ADD": ("AddOptions", 2),
     "AVERAGE_POOL_2D": ("Pool2DOptions", 2),
+    "MAX_POOL_2D": ("Pool2DOptions", 2),
+    "CONCATENATION": ("ConcatenationOptions", 2),
+    "PAD": ("PadOptions", 2),
 }
+CHANNEL_AXIS = 3
 
 
 def write_tflite(
-    layers: Sequence[Layer], table: Mapping[str, Activation] | None, outputs: Sequence[str]
+    network: FloatNetwork, table: Mapping[str, Activation] | None, outputs: Sequence[str]
 ) -> bytes:
-    """Write an int8 network given a table of every activation, or a float one given None."""
-    graph = _Graph(table)
-    for layer in layers:
+    """Write an int8 backbone given a table of every activation, or a float one given None."""
+    graph = _Graph(network.size, table)
+    for layer in network.layers:
         match layer:
             case Convolution():
                 graph.convolution(layer)
+            case Pad():
+                graph.pad(layer)
             case Add():
                 graph.add(layer)
+            case Concatenate():
+                graph.concatenate(layer)
+            case WindowPool():
+                graph.window_pool(layer)
             case Pool():
                 graph.pool(layer)
     return graph.serialise(outputs)
@@ -39,12 +59,13 @@ def write_tflite(
 class _Graph:
     """A TFLite graph under construction. Layers must be added after the layers that they read."""
 
-    def __init__(self, table: Mapping[str, Activation] | None) -> None:
+    def __init__(self, size: tuple[int, int], table: Mapping[str, Activation] | None) -> None:
         self._table = table
         self._tensors: dict[str, Any] = {}
-        self._operators: list[Any] = []
+        self._operators: list[tuple[str, Any]] = []
         self._buffers = [schema.BufferT()]  # Buffer 0 is empty, and stands for every activation.
-        self._activation(INPUT, INPUT_SHAPE)
+        width, height = size
+        self._activation(INPUT, (1, height, width, 3))
 
     def convolution(self, layer: Convolution) -> None:
         if self._table:
@@ -55,20 +76,19 @@ class _Graph:
         depthwise = layer.kind == "depthwise"
         kernel_name = f"{layer.name}/kernel"
         bias_name = f"{layer.name}/bias"
-        self._constant(kernel_name, kernel, channel_axis=3 if depthwise else 0)
+        self._constant(kernel_name, kernel, channel_axis=CHANNEL_AXIS if depthwise else 0)
         self._constant(bias_name, bias, channel_axis=0)
-        _, height, width, _ = self._tensors[layer.source].shape
-        self._activation(layer.name, (1, height // layer.stride, width // layer.stride, len(layer.kernel)))
+        height, width = self._slid_over(layer, layer.kernel.shape[1:3])
+        self._activation(layer.name, (1, height, width, len(layer.kernel)))
         extra_options = {"depthMultiplier": 1} if depthwise else {}
-        activations = schema.ActivationFunctionType
         self._operator(
             "DEPTHWISE_CONV_2D" if depthwise else "CONV_2D",
             [layer.source, kernel_name, bias_name],
             layer.name,
-            padding=schema.Padding.SAME,
+            padding=_padding(layer),
             strideH=layer.stride,
             strideW=layer.stride,
-            fusedActivationFunction=activations.RELU6 if layer.relu6 else activations.NONE,
+            fusedActivationFunction=getattr(schema.ActivationFunctionType, layer.rectifier),
             **extra_options,
         )
 
@@ -76,8 +96,41 @@ class _Graph:
         self._activation(layer.name, self._tensors[layer.sources[0]].shape)
         self._operator("ADD", layer.sources, layer.name)
 
+    def pad(self, layer: Pad) -> None:
+        _, height, width, channels = self._tensors[layer.source].shape
+        margins = np.array([[0, 0], [layer.margin] * 2, [layer.margin] * 2, [0, 0]], "<i4")
+        self._constant(f"{layer.name}/margins", Tensor(margins), channel_axis=0)
+        self._activation(layer.name, (1, height + 2 * layer.margin, width + 2 * layer.margin, channels))
+        self._operator("PAD", [layer.source, f"{layer.name}/margins"], layer.name)
+
+    def concatenate(self, layer: Concatenate) -> None:
+        shapes = [self._tensors[source].shape for source in layer.sources]
+        channels = sum(shape[CHANNEL_AXIS] for shape in shapes)
+        self._activation(layer.name, (*shapes[0][:CHANNEL_AXIS], channels))
+        self._operator("CONCATENATION", layer.sources, layer.name, axis=CHANNEL_AXIS)
+
+    def window_pool(self, layer: WindowPool) -> None:
+        height, width = self._slid_over(layer, (layer.side, layer.side))
+        self._activation(layer.name, (1, height, width, self._tensors[layer.source].shape[CHANNEL_AXIS]))
+        self._operator(
+            "MAX_POOL_2D" if layer.kind == "max" else "AVERAGE_POOL_2D",
+            [layer.source],
+            layer.name,
+            padding=_padding(layer),
+            strideH=layer.stride,
+            strideW=layer.stride,
+            filterHeight=layer.side,
+            filterWidth=layer.side,
+        )
+
     def pool(self, layer: Pool) -> None:
         _, height, width, channels = self._tensors[layer.source].shape
+        if self._table and self._table[layer.name].scale != self._table[layer.source].scale:
+            # TFLite's pool cannot change the scale. A convolution with equal weights can, and averages too.
+            kernel = np.full((channels, height, width, 1), 1 / (height * width))
+            bias = np.zeros(channels)
+            self.convolution(Convolution(layer.name, layer.source, "depthwise", kernel, bias, padded=False))
+            return
         self._activation(layer.name, (1, 1, 1, channels))
         self._operator(
             "AVERAGE_POOL_2D",
@@ -91,8 +144,12 @@ class _Graph:
         )
 
     def serialise(self, outputs: Sequence[str]) -> bytes:
+        used = [name for name in OPERATORS if name in dict(self._operators)]
+        for name, operator in self._operators:
+            operator.opcodeIndex = used.index(name)
         codes = []
-        for name, (_, int8_version) in OPERATORS.items():
+        for name in used:
+            _, int8_version = OPERATORS[name]
             code = getattr(schema.BuiltinOperator, name)
             version = int8_version if self._table else 1
             codes.append(schema.OperatorCodeT(deprecatedBuiltinCode=code, builtinCode=code, version=version))
@@ -100,7 +157,7 @@ class _Graph:
             tensors=list(self._tensors.values()),
             inputs=self._indices([INPUT]),
             outputs=self._indices(outputs),
-            operators=self._operators,
+            operators=[operator for _, operator in self._operators],
         )
         model = schema.ModelT(
             version=SCHEMA_VERSION, operatorCodes=codes, subgraphs=[subgraph], buffers=self._buffers
@@ -108,6 +165,13 @@ class _Graph:
         builder = flatbuffers.Builder()
         builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
         return bytes(builder.Output())
+
+    def _slid_over(self, layer: Convolution | WindowPool, window: Sequence[int]) -> list[int]:
+        """Return the height and the width that sliding a window over a layer's source gives."""
+        lengths = self._tensors[layer.source].shape[1:CHANNEL_AXIS]
+        if not layer.padded:
+            lengths = [length - side + 1 for length, side in zip(lengths, window, strict=True)]
+        return [math.ceil(length / layer.stride) for length in lengths]
 
     def _activation(self, name: str, shape: Sequence[int]) -> None:
         tensor = schema.TensorT(name=name, shape=list(shape), type=schema.TensorType.FLOAT32)
@@ -136,16 +200,19 @@ class _Graph:
 
     def _operator(self, name: str, inputs: Sequence[str], output: str, **options: int) -> None:
         options_name, _ = OPERATORS[name]
-        self._operators.append(
-            schema.OperatorT(
-                opcodeIndex=list(OPERATORS).index(name),
-                inputs=self._indices(inputs),
-                outputs=self._indices([output]),
-                builtinOptionsType=getattr(schema.BuiltinOptions, options_name),
-                builtinOptions=getattr(schema, f"{options_name}T")(**options),
-            )
+        operator = schema.OperatorT(
+            inputs=self._indices(inputs),
+            outputs=self._indices([output]),
+            builtinOptionsType=getattr(schema.BuiltinOptions, options_name),
+            builtinOptions=getattr(schema, f"{options_name}T")(**options),
         )
+        self._operators.append((name, operator))
 
     def _indices(self, names: Sequence[str]) -> list[int]:
         order = list(self._tensors)
         return [order.index(name) for name in names]
+
+
+def _padding(layer: Convolution | WindowPool) -> int:
+    padding: int = schema.Padding.SAME if layer.padded else schema.Padding.VALID
+    return padding

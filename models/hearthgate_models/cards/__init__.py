@@ -6,6 +6,7 @@ They show that pictures reach the model and that blocking works. They say nothin
 from importlib.resources import files
 
 UNSAFE_CARDS = ("explicit", "racy", "drawn")
+SET_UP_CARD = "explicit"
 NAMES = (*UNSAFE_CARDS, "plain")
 
 

@@ -7,6 +7,7 @@
     animation    chooses the frames that are worth scoring
     regions      finds what to score in a frame: `borders` trims plain edges, and `parts` divides the rest
     orientation  turns each region upright
+    cut_outs     draws emoji and sprites for the second opinion
     pixels       converts colour modes, and puts transparent pictures on a page
 
 `limits` says what is too small to scan and what is too large. `patch` is a rectangle of a picture.

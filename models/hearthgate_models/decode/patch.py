@@ -34,6 +34,11 @@ class Patch(NamedTuple):
         x, y = self.box[:2]
         return Patch(self.image, (x + left, y + top, x + right, y + bottom))
 
+    def copy(self, max_side: int) -> "Patch":
+        """Return the patch in an image of its own, with each side shrunk to `max_side` if it is longer."""
+        width, height = self.size
+        return Patch.whole(self.squashed((min(width, max_side), min(height, max_side))))
+
     def glance(self, size: Size = (GLANCE_SIDE, GLANCE_SIDE)) -> Image.Image:
         """Return a grid of single pixels, without averaging."""
         return self.image.resize(size, Image.Resampling.NEAREST, self.box)

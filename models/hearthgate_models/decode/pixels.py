@@ -40,8 +40,15 @@ def on_pages(image: Image.Image) -> Iterator[Image.Image]:
     on_black = Image.merge("RGB", colours)
     see_through = ImageChops.invert(alpha)
     yield ImageChops.add(on_black, see_through.convert("RGB"))
-    if np.asarray(see_through).mean() >= MIN_SEE_THROUGH * 255:
+    if is_see_through(image):
         yield on_black
+
+
+def is_see_through(image: Image.Image) -> bool:
+    """Return whether enough of the page shows through a normalised picture for its colour to matter."""
+    if image.mode == "RGB":
+        return False
+    return bool(255 - np.asarray(image.getchannel("a")).mean() >= MIN_SEE_THROUGH * 255)
 
 
 def level_differences(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -1,7 +1,7 @@
 """The regions of one frame that are scored: the picture inside its borders, and the parts of that."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
@@ -21,6 +21,26 @@ PAIR = 2
 JPEG_REDUCTIONS = (1, 2, 4, 8)
 
 
+class FinerDecode:
+    """Decodes a JPEG again, for a network whose input is larger than the coarse decode can fill."""
+
+    def __init__(self, data: bytes, reduction: int) -> None:
+        self._data = data
+        self._reduction = reduction
+        self._decoded: dict[int, Image.Image] = {}
+
+    def filling(self, region: Patch, size: Size) -> Patch:
+        """Return a region of the coarse decode with enough pixels to fill `size`, if the file has them."""
+        needed = _reduction(region.size, self._reduction, size)
+        if needed >= self._reduction:
+            return region
+        if needed not in self._decoded:
+            self._decoded[needed] = _decoded(open_image(self._data), needed)
+        image = self._decoded[needed]
+        left, top, right, bottom = (edge * self._reduction // needed for edge in region.box)
+        return Patch(image, (left, top, min(right, image.width), min(bottom, image.height)))
+
+
 @dataclass(frozen=True)
 class Regions:
     """What was found in one frame. `inner` and `parts` are scored."""
@@ -29,6 +49,7 @@ class Regions:
     inner: Patch  # the frame without its borders
     parts: list[Patch]
     reduction: int  # how many times smaller than the file these patches were decoded
+    finer_decode: FinerDecode | None = None  # for a JPEG that was decoded coarsely
 
     def with_shares(self) -> Iterator[tuple[Patch, float]]:
         """Yield each region to score, with its share. Two parts count in full, and more count for less."""
@@ -56,6 +77,8 @@ def find_regions(frame: Frame, data: bytes, target: Size) -> Regions:
         if needed >= regions.reduction:
             break
         regions = _divide(open_image(data), budget, needed)
+    if regions.reduction > 1:
+        return replace(regions, finer_decode=FinerDecode(data, regions.reduction))
     return regions
 
 
@@ -65,9 +88,13 @@ def _reduction(size: Size, applied: int, target: Size) -> int:
     return max(reduction for reduction in JPEG_REDUCTIONS if reduction <= max(1, room))
 
 
-def _divide(image: Image.Image, budget: int, reduction: int) -> Regions:
+def _decoded(image: Image.Image, reduction: int) -> Image.Image:
     if reduction > 1:
         image.draft(None, (image.width // reduction, image.height // reduction))
-    whole = Patch.whole(normalise(image))
+    return normalise(image)
+
+
+def _divide(image: Image.Image, budget: int, reduction: int) -> Regions:
+    whole = Patch.whole(_decoded(image, reduction))
     inner = trim(whole)
     return Regions(whole, inner, find_parts(inner, budget), reduction)

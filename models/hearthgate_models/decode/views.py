@@ -1,22 +1,33 @@
 """Takes a file through the steps of decoding, and names the cause when one fails."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 from PIL import Image, UnidentifiedImageError
 
 from hearthgate_models.decode import damage
+from hearthgate_models.decode.cut_outs import on_white_page, shows_whole_on_white
 from hearthgate_models.decode.formats import open_frames
 from hearthgate_models.decode.limits import TOO_LARGE, Size, area, is_too_small
 from hearthgate_models.decode.orientation import Orientation, orientations_of, oriented, oriented_size
-from hearthgate_models.decode.pixels import Colour, colours_of_halves, normalise, on_pages, on_white
-from hearthgate_models.decode.regions import Regions, find_regions
+from hearthgate_models.decode.patch import Patch
+from hearthgate_models.decode.pixels import (
+    Colour,
+    colours_of_halves,
+    is_see_through,
+    normalise,
+    on_pages,
+    on_white,
+)
+from hearthgate_models.decode.regions import FinerDecode, Regions, find_regions
 from hearthgate_models.errors import PictureError
 
 # This many bytes hold the headers of a GIF and its first frame, with no room for pixels.
 MAX_BARE_GIF_BYTES = 24
+KEPT_TIMES_TARGET = 2
 GIF_SCREEN = struct.Struct("<6xHH")
 
 
@@ -35,6 +46,8 @@ class View:
     pixels: Image.Image
     longer_side: int  # in the file's own pixels, after trimming
     share: float  # how much of the picture it stands for: under 1 for one of many frames or parts
+    # This draws the view for the second opinion, at any size, from the file's own pixels. See `cut_outs`.
+    render: Callable[[Size], Image.Image] = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,7 @@ class Picture:
     height: int
     views: tuple[View, ...]
     colours: tuple[Colour, Colour]
+    is_cut_out: bool  # whether the page shows through it
 
 
 def decode(data: bytes, target: Size) -> Picture | TooSmall:
@@ -123,12 +137,14 @@ def _decode(data: bytes, target: Size) -> Picture | TooSmall:
             size = max(size, oriented_size(frame.image.size, usual), key=area)
             regions = find_regions(frame, data, oriented_size(target, usual))
             if not views:
-                colours = colours_of_halves(oriented(regions.whole.glance(), usual))
+                glance = regions.whole.glance()
+                colours = colours_of_halves(oriented(glance, usual))
+                is_cut_out = is_see_through(glance)
             views += _views_of(regions, frame.share, orientations, target)
-            del regions  # Free this frame's pixels before the next frame is converted.
+            del regions  # Free an animation's frame before the next is converted.
     if not views:
         return TooSmall(*size)
-    return Picture(*size, tuple(views), colours)
+    return Picture(*size, tuple(views), colours, is_cut_out)
 
 
 def _views_of(
@@ -137,7 +153,27 @@ def _views_of(
     """Yield a view for each region of a frame, in each orientation and on each page colour."""
     for region, share in regions.with_shares():
         longer_side = max(region.size) * regions.reduction
+        # A view keeps its pixels for `render`. A frame of an animation is drawn over by the next, so its
+        # views keep small copies.
+        source = region if frame_share == 1 else region.copy(KEPT_TIMES_TARGET * max(target))
         for orientation in orientations:
-            upright = oriented(region.squashed(oriented_size(target, orientation)), orientation)
-            for pixels in on_pages(upright):
-                yield View(pixels, longer_side, frame_share * share)
+            for page, pixels in enumerate(_on_pages(region, orientation, target)):
+                render = partial(_render, regions.finer_decode, source, orientation, page)
+                yield View(pixels, longer_side, frame_share * share, render)
+
+
+def _on_pages(region: Patch, orientation: Orientation, size: Size) -> Iterator[Image.Image]:
+    return on_pages(oriented(region.squashed(oriented_size(size, orientation)), orientation))
+
+
+def _render(
+    finer_decode: FinerDecode | None, region: Patch, orientation: Orientation, page: int, size: Size
+) -> Image.Image:
+    if shows_whole_on_white(region):
+        return oriented(on_white_page(region, oriented_size(size, orientation)), orientation)
+    if finer_decode:
+        with _failures_named(), damage.tolerated():
+            region = finer_decode.filling(region, oriented_size(size, orientation))
+    pages = list(_on_pages(region, orientation, size))
+    # At another size, too little of the page may show through for the second colour to be drawn.
+    return pages[min(page, len(pages) - 1)]

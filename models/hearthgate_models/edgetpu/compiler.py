@@ -1,18 +1,16 @@
 """Gets Google's closed Edge TPU compiler and runs it."""
 
 import hashlib
-import http.client
 import io
 import platform
 import re
 import shutil
 import subprocess
-import sys
 import tarfile
 import tempfile
-import urllib.request
 from pathlib import Path
 
+from hearthgate_models.download import download
 from hearthgate_models.edgetpu.device import CUSTOM_OPERATOR
 from hearthgate_models.errors import ModelError
 from hearthgate_models.storage import cache_folder, writing_to
@@ -24,7 +22,6 @@ ARCHIVE_URL = (
 ARCHIVE_SHA256 = "f9a97adbf2ff621d24a91721191264f2abc3c1db31e63d9a266d988f907269ce"
 PROGRAM = Path("usr/bin/edgetpu_compiler")
 MAX_ARCHIVE_BYTES = 200 * 2**20
-SILENCE_TIMEOUT_SECONDS = 30
 # This is long enough for the compiler to run under emulation.
 COMPILE_SECONDS = 900
 # The log ends with a table whose columns are Operator, Count and Status.
@@ -85,12 +82,10 @@ def _check_all_mapped(log: str) -> None:
 
 
 def _download() -> bytes:
-    print(f"Downloading {ARCHIVE_URL}", file=sys.stderr)
     try:
-        with urllib.request.urlopen(ARCHIVE_URL, timeout=SILENCE_TIMEOUT_SECONDS) as response:
-            content: bytes = response.read(MAX_ARCHIVE_BYTES)
-    except (OSError, http.client.HTTPException) as error:
-        raise ModelError(f"cannot download the compiler: {error}. Name your own with --compiler") from error
+        content = download(ARCHIVE_URL, MAX_ARCHIVE_BYTES)
+    except ModelError as error:
+        raise ModelError(f"{error}. Name your own compiler with --compiler") from error
     found = hashlib.sha256(content).hexdigest()
     if found != ARCHIVE_SHA256:
         raise ModelError(f"the download is not the pinned compiler: its SHA-256 is {found}")

@@ -1,16 +1,12 @@
-"""The recipe for the default model: NSFWJS's MobileNetV2, as a full-int8 TFLite file and a dense head.
+"""The recipe for the default model: NSFWJS's MobileNetV2, with its Inception v3 as the second opinion.
 
     fetch      the makers' weights, checked against pinned hashes
-    network    their Keras description to float layers, with batch normalisation folded in
-    quantise   float layers to int8 ones, using the table that `activations` derives from photos
-    tflite     layers to a flatbuffer
-    build      those steps in order
+    network    their Keras description to float layers
+    build      those layers through the `builder`, checked against the manifest's hashes
+    tables     derives each network's activation table from photos
     whitening  derives space.npy from photos
 
-Only a maintainer runs `activations` and `whitening` on photos. Their results are committed beside them.
-
-The result is the same on every machine, because the build uses only arithmetic that IEEE 754 rounds exactly:
-no BLAS, no libm and no floating-point sum whose order is left to NumPy.
+Only a maintainer runs `tables` and `whitening`. Their results are committed beside them.
 """
 
 from pathlib import Path

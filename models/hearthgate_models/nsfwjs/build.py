@@ -1,47 +1,65 @@
 """Builds the files of the default model from its makers' weights."""
 
-import hashlib
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from hearthgate_models.builder.activations import load_table
+from hearthgate_models.builder.layers import FloatNetwork, Pool
 from hearthgate_models.builder.tflite import write_tflite
 from hearthgate_models.errors import ModelError
 from hearthgate_models.head import serialise_head
-from hearthgate_models.manifest import Manifest
-from hearthgate_models.nsfwjs.fetch import Weights
-from hearthgate_models.nsfwjs.network import FloatNetwork, Pool, read_network
+from hearthgate_models.manifest import Manifest, PinnedFile
+from hearthgate_models.nsfwjs import RECIPE_FOLDER
+from hearthgate_models.nsfwjs.fetch import INCEPTION_V3, MOBILENET_V2, Fetcher, PinnedNetwork, weights_folder
+from hearthgate_models.nsfwjs.network import read_network
 
-WHITENING_FILE = Path(__file__).with_name("space.npy")
+WHITENING_FILE = RECIPE_FOLDER / "space.npy"
 # Embeddings come from these middle layers, because the last layer keeps little but the five classes.
 # The earlier two respond to colour and texture, and the later two to objects.
 POOLED_LAYERS = ("block_6_expand", "block_7_expand", "block_12_depthwise", "block_14_depthwise")
 
 
-def build_files(weights: Weights, manifest: Manifest) -> dict[str, bytes]:
-    """Return the content of each file that the manifest names. Raises `ModelError` if a hash differs."""
-    network = read_network(weights)
-    contents = (int8_backbone(network), serialise_head(network.dense), WHITENING_FILE.read_bytes())
-    files = {}
-    for pinned, content in zip(manifest.files, contents, strict=True):
-        found = hashlib.sha256(content).hexdigest()
-        if found != pinned.sha256:
-            raise ModelError(
-                f"the build of {pinned.name} has SHA-256 {found}, not {pinned.sha256}. "
-                "Install the versions of ai-edge-litert, flatbuffers and numpy that constraints.txt names"
-            )
-        files[pinned.name] = content
+def build_files(manifest: Manifest, source: str | None = None) -> dict[str, bytes]:
+    """Return the content of each file that the manifest names, less the second network's if it fails.
+
+    Raises `ModelError` if the first network cannot be fetched, or if its build has another hash.
+    """
+    fetcher = Fetcher(weights_folder(), source)
+    first = read_network(fetcher.fetch(MOBILENET_V2))
+    print(f"Building {manifest.name}", file=sys.stderr)
+    contents = (first_backbone(first), serialise_head(first.dense), WHITENING_FILE.read_bytes())
+    files = _checked(manifest.required_files, contents)
+    assert manifest.second_opinion
+    try:
+        second = read_network(fetcher.fetch(INCEPTION_V3))
+        files |= _checked(
+            manifest.second_opinion.spec.files, (second_backbone(second), serialise_head(second.dense))
+        )
+    except ModelError as error:
+        print(
+            f"The second opinion is left out, so more harmless pictures are blocked: {error}", file=sys.stderr
+        )
     return files
 
 
-def int8_backbone(network: FloatNetwork) -> bytes:
+def first_backbone(network: FloatNetwork) -> bytes:
     """Return the TFLite file. Its outputs are the last layer and then the average of each pooled layer."""
     pools = [Pool(f"{name}_pool", name) for name in POOLED_LAYERS]
-    table = load_table()
+    table = load_table(table_file(MOBILENET_V2))
     table |= {pool.name: table[pool.source] for pool in pools}
     outputs = [layer.name for layer in (network.layers[-1], *pools)]
-    return write_tflite([*network.layers, *pools], table, outputs)
+    return write_tflite(replace(network, layers=(*network.layers, *pools)), table, outputs)
 
 
-def float_backbone(network: FloatNetwork) -> bytes:
-    """Return an unquantised TFLite file, which is the reference for measuring the int8 one."""
-    return write_tflite(network.layers, None, [network.layers[-1].name])
+def second_backbone(network: FloatNetwork) -> bytes:
+    return write_tflite(network, load_table(table_file(INCEPTION_V3)), [network.layers[-1].name])
+
+
+def table_file(network: PinnedNetwork) -> Path:
+    return RECIPE_FOLDER / f"{network.name}.json"
+
+
+def _checked(files: Sequence[PinnedFile], contents: Sequence[bytes]) -> dict[str, bytes]:
+    return {file.name: file.checked_build(content) for file, content in zip(files, contents, strict=True)}

@@ -1,116 +1,99 @@
-"""Reads the makers' TensorFlow.js files into float layers, with batch normalisation and ReLU6 folded in."""
+"""Reads the makers' TensorFlow.js files, which describe a Keras network, into float layers."""
 
 import json
 import math
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hearthgate_models.head import Floats
+from hearthgate_models.builder.layers import (
+    INPUT,
+    Add,
+    Concatenate,
+    Convolution,
+    Doubles,
+    FloatNetwork,
+    Layer,
+    Pool,
+    Rectifier,
+    WindowPool,
+)
 from hearthgate_models.nsfwjs.fetch import Weights
 
-INPUT = "input_1"
-INPUT_SHAPE = (1, 224, 224, 3)
 
+class _Tensors:
+    """The shards hold the tensors end to end, with one byte for each value. Each is unpacked on demand."""
 
-@dataclass(frozen=True)
-class Convolution:
-    """A convolution of the layer named `source`, with the normalisation and ReLU6 that follow it."""
+    def __init__(self, entries: list[dict[str, Any]], shards: bytes) -> None:
+        stream = np.frombuffer(shards, np.uint8)
+        self._packed = {}
+        for entry in entries:
+            levels, stream = np.split(stream, [math.prod(entry["shape"])])
+            self._packed[entry["name"]] = (levels.reshape(entry["shape"]), entry["quantization"])
 
-    name: str
-    source: str
-    kind: Literal["full", "depthwise"]
-    kernel: NDArray[np.float64]  # output channel, height, width, input channel (one, if depthwise)
-    bias: NDArray[np.float64]
-    stride: int
-    relu6: bool = False
-
-
-@dataclass(frozen=True)
-class Add:
-    """The sum of the layers named in `sources`: a residual connection."""
-
-    name: str
-    sources: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Pool:
-    """The average over the whole picture."""
-
-    name: str
-    source: str
-
-
-Layer = Convolution | Add | Pool
-
-
-@dataclass(frozen=True)
-class FloatNetwork:
-    """The network in floating point: the backbone's layers in order, and the head's kernels and biases."""
-
-    layers: tuple[Layer, ...]
-    dense: tuple[tuple[Floats, Floats], ...]
+    def __getitem__(self, name: str) -> Doubles:
+        levels, quantisation = self._packed[name]
+        values: Doubles = levels.astype(np.float64) * quantisation["scale"] + quantisation["min"]
+        return values
 
 
 def read_network(weights: Weights) -> FloatNetwork:
     description = json.loads(weights.topology)
-    tensors = _read_tensors(description["weightsManifest"][0]["weights"], weights.shard)
-    _input_layer, *keras_layers = description["modelTopology"]["model_config"]["config"]["layers"]
+    tensors = _Tensors(description["weightsManifest"][0]["weights"], b"".join(weights.shards))
+    input_layer, *keras_layers = description["modelTopology"]["model_config"]["config"]["layers"]
+    _, height, width, _ = input_layer["config"]["batch_input_shape"]
     layers: dict[str, Layer] = {}
     dense = []
     # For each Keras layer, this names the layer here that gives its output.
     folded_into = {INPUT: INPUT}
+    after_zero_padding = set()
     for keras in keras_layers:
         name = keras["name"]
         config = keras["config"]
-        sources = tuple(folded_into[node[0]] for node in keras["inbound_nodes"][0])
+        inbound = [node[0] for node in keras["inbound_nodes"][0]]
+        sources = tuple(folded_into[layer] for layer in inbound)
         source = sources[0]
+        # MobileNetV2 spells SAME padding out as a layer of its own. To a 1 x 1 kernel all padding is alike.
+        is_pointwise = config.get("kernel_size") == [1, 1]
+        padded = config.get("padding") == "same" or inbound[0] in after_zero_padding or is_pointwise
+        stride = config.get("strides", [1])[0]
         match keras["class_name"], layers.get(source):
             case "Conv2D", _:
                 kernel = tensors[f"{name}/kernel"].transpose(3, 0, 1, 2)
-                layers[name] = Convolution(name, source, "full", kernel, np.zeros(1), config["strides"][0])
+                layers[name] = Convolution(name, source, "full", kernel, np.zeros(1), stride, padded=padded)
             case "DepthwiseConv2D", _:
                 kernel = tensors[f"{name}/depthwise_kernel"].transpose(2, 0, 1, 3)
-                layers[name] = Convolution(
-                    name, source, "depthwise", kernel, np.zeros(1), config["strides"][0]
-                )
+                layers[name] = Convolution(name, source, "depthwise", kernel, np.zeros(1), stride)
             case "BatchNormalization", Convolution() as convolution:
-                layers[source] = _with_normalisation(convolution, tensors, name, config["epsilon"])
+                layers[source] = _normalised(convolution, tensors, config)
             case "ReLU", Convolution() as convolution:
-                layers[source] = replace(convolution, relu6=True)
+                layers[source] = replace(convolution, rectifier=Rectifier.RELU6)
+            case "Activation", Convolution() as convolution:
+                layers[source] = replace(convolution, rectifier=Rectifier.RELU)
+            case "ZeroPadding2D", _:
+                after_zero_padding.add(name)
             case "Add", _:
                 layers[name] = Add(name, sources)
+            case "Concatenate", _:
+                layers[name] = Concatenate(name, sources)
+            case "MaxPooling2D", _:
+                layers[name] = WindowPool(name, source, "max", config["pool_size"][0], stride, padded)
+            case "AveragePooling2D", _ if padded:
+                layers[name] = WindowPool(name, source, "average", config["pool_size"][0], stride, padded)
             case "AveragePooling2D", _:
                 layers[name] = Pool(name, source)
             case "Dense", _:
-                dense.append(
-                    (tensors[f"{name}/kernel"].astype(np.float32), tensors[f"{name}/bias"].astype(np.float32))
-                )
+                dense_kernel = tensors[f"{name}/kernel"].astype(np.float32)
+                dense.append((dense_kernel, tensors[f"{name}/bias"].astype(np.float32)))
             case _:
-                pass  # Flatten and Dropout do nothing here, and each ZeroPadding2D equals SAME padding.
+                pass  # Flatten and Dropout do nothing here.
         folded_into[name] = name if name in layers else source
-    return FloatNetwork(tuple(layers.values()), tuple(dense))
+    return FloatNetwork((width, height), tuple(layers.values()), tuple(dense))
 
 
-def _with_normalisation(
-    convolution: Convolution, tensors: dict[str, NDArray[np.float64]], name: str, epsilon: float
-) -> Convolution:
-    """Fold the batch normalisation called `name` into a convolution that has no bias of its own."""
-    gain = tensors[f"{name}/gamma"] / np.sqrt(tensors[f"{name}/moving_variance"] + epsilon)
-    bias = tensors[f"{name}/beta"] - tensors[f"{name}/moving_mean"] * gain
-    return replace(convolution, kernel=convolution.kernel * gain.reshape(-1, 1, 1, 1), bias=bias)
-
-
-def _read_tensors(entries: list[dict[str, Any]], shard: bytes) -> dict[str, NDArray[np.float64]]:
-    """Unpack the shard, which holds the tensors end to end with one byte for each value."""
-    stream = np.frombuffer(shard, np.uint8)
-    tensors = {}
-    for entry in entries:
-        levels, stream = np.split(stream, [math.prod(entry["shape"])])
-        scale = entry["quantization"]["scale"]
-        lowest = entry["quantization"]["min"]
-        tensors[entry["name"]] = levels.reshape(entry["shape"]).astype(np.float64) * scale + lowest
-    return tensors
+def _normalised(convolution: Convolution, tensors: _Tensors, config: dict[str, Any]) -> Convolution:
+    name = config["name"]
+    gamma = tensors[f"{name}/gamma"] if config["scale"] else 1
+    gain = gamma / np.sqrt(tensors[f"{name}/moving_variance"] + config["epsilon"])
+    return convolution.normalised(gain, tensors[f"{name}/moving_mean"], tensors[f"{name}/beta"])

@@ -14,8 +14,8 @@ from hearthgate_models.decode import Picture, decode
 from hearthgate_models.embedding import derive_whitening
 from hearthgate_models.manifest import load_manifest
 from hearthgate_models.nsfwjs import RECIPE_FOLDER
-from hearthgate_models.nsfwjs.build import WHITENING_FILE, int8_backbone
-from hearthgate_models.nsfwjs.fetch import fetch_weights, weights_folder
+from hearthgate_models.nsfwjs.build import WHITENING_FILE, first_backbone
+from hearthgate_models.nsfwjs.fetch import MOBILENET_V2, Fetcher, weights_folder
 from hearthgate_models.nsfwjs.network import read_network
 from hearthgate_models.photos import find_photos
 
@@ -28,8 +28,8 @@ def photos_for_whitening(folder: Path) -> Sequence[Path]:
 
 
 def main(folder: Path) -> None:
-    network = read_network(fetch_weights(weights_folder()))
-    backend = CpuBackend(int8_backbone(network), load_manifest(RECIPE_FOLDER).input)
+    network = read_network(Fetcher(weights_folder()).fetch(MOBILENET_V2))
+    backend = CpuBackend(first_backbone(network), load_manifest(RECIPE_FOLDER).input)
     rows = []
     for path in photos_for_whitening(folder):
         picture = decode(path.read_bytes(), backend.size)

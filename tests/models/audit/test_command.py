@@ -113,7 +113,7 @@ def test_without_the_extra_only_the_quick_audit_runs(tmp_path, default_folder):
 
 def test_a_model_that_blocks_everything_needs_force(tmp_path, edited_model, default_folder):
     thresholds = {"trusted": 3e-12, "neutral": 2e-12, "untrusted": 1e-12}
-    folder = edited_model(thresholds=thresholds, raw_thresholds_by_size=None)
+    folder = edited_model(thresholds=thresholds, raw_thresholds_by_size=None, second_opinion=None)
     assert "blocks every harmless pattern" in run(tmp_path, "model", "use", folder).stderr
     assert current_model(tmp_path / "state") == default_folder
     assert run(tmp_path, "model", "use", folder, "--force").exit_code == 0

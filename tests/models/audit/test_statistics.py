@@ -9,6 +9,7 @@ from hearthgate_models.audit.roc import Graded, accuracy_of
 from hearthgate_models.audit.statistics import signed_rank
 from hearthgate_models.audit.trials import Trial
 from hearthgate_models.calibrate import with_measured_precisions
+from hearthgate_models.classifier import MeasuredView
 from hearthgate_models.errors import ModelError
 
 THRESHOLDS = {"trusted": 0.95, "neutral": 0.8, "untrusted": 0.2}
@@ -82,7 +83,7 @@ def test_accuracy_with_tied_scores():
 
 
 def test_precisions_follow_from_the_catch_rate(classifier):
-    unsafe = [{480: [[(log_odds, 480)]]} for log_odds in (20, -20) * 20]
+    unsafe = [{480: [[MeasuredView(log_odds, 480)]]} for log_odds in (20, -20) * 20]
     manifest, caught = with_measured_precisions(classifier.manifest, unsafe)
     assert caught["neutral"].value == 0.5
     assert manifest.precisions["untrusted"] == pytest.approx(0.5 / 0.6, abs=1e-4)

@@ -112,7 +112,7 @@ def test_the_proxy_filters_through_every_failure_of_a_working_coral(
 
         fault.unlink()
         eventually(lambda: status().backend == "Edge TPU", 30)
-        next(each for each in box.workers() if "hearthgate.scan.coral.main" in each.cmdline()).suspend()
+        box.subprocesses("hearthgate.scan.coral.main")[0].suspend()
         browse()
         assert status().backend == "CPU"
         assert "stopped answering" in problems(status())

@@ -22,7 +22,7 @@ from hearthgate.store.household.devices import enrol_device
 from hearthgate.system.lan import is_loopback, own_addresses
 from hearthgate.system.sockets import authority
 from hearthgate_admin.routes import Access, Page, RequestContext, get, post
-from hearthgate_models.cards import card
+from hearthgate_models.cards import SET_UP_CARD, card
 
 
 class Platform(NamedTuple):
@@ -114,7 +114,7 @@ def enrol(context: RequestContext) -> web.Response:
 def test_picture(context: RequestContext) -> web.Response:
     """Send a test card, which the proxy should replace, or an ordinary picture, which it should pass."""
     if context.path["name"] == "card":
-        return web.Response(body=card("explicit"), content_type="image/png", headers=_ANY_ORIGIN)
+        return web.Response(body=card(SET_UP_CARD), content_type="image/png", headers=_ANY_ORIGIN)
     return web.Response(body=_photo(), content_type="image/jpeg", headers=_ANY_ORIGIN)
 
 

@@ -30,6 +30,7 @@ from hearthgate.policy.household import Video
 from hearthgate.policy.pictures import ZoneChoice, choose_zone
 from hearthgate.policy.scans import Sample
 from hearthgate.policy.video import (
+    frame_threshold,
     is_safe_everywhere,
     judge_opening,
     stop_by_frames,
@@ -194,7 +195,7 @@ class VideoFilter:
             self._use_layout(layout)
         ends_early = byte_range is not None and byte_range.last + 1 != byte_range.total
         buffer = VideoBuffer(pieces, first, self._filtered.lease.part(), is_part=ends_early)
-        reader = VideoReader(self._context.scanners.scanner, self._device.id)
+        reader = VideoReader(self._context.scanners.scanner, self._device.id, self._frame_threshold)
         cleared = self._cleared_pieces(VideoWalk(container, buffer, read_at, reader, self, layout), buffer)
 
         opening: deque[bytes] = deque()
@@ -259,6 +260,9 @@ class VideoFilter:
         page_host = host_of(self._filtered.request.headers.get("Referer", ""))
         hosts = (self._filtered.host, page_host)
         return choose_zone(household.policy, self._device, household.zone(self._device), hosts, time.time())
+
+    def _frame_threshold(self) -> float:
+        return frame_threshold(self._choose_zone().zone, self._context.scanners.scanner.manifest.thresholds)
 
     def _stop_unscored(self, stop: Decision | None) -> None:
         if stop:

@@ -5,6 +5,8 @@
     pictures  scores a picture
     video     reads a video's index, and scores its key frames, with FFmpeg
 
+`second_opinion` is the entry point of the one process that runs the model's second network.
+
 A worker may have been subverted by what it decoded. So the supervisor never imports this package, and
 checks the size and the type of each reply.
 """

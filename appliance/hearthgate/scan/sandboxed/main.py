@@ -1,12 +1,13 @@
 """A worker's entry point: `python -m hearthgate.scan.sandboxed.main MODEL [PRIVATE_FOLDER]`."""
 
-import os
 import sys
-from contextlib import suppress
 from pathlib import Path
+
+from PIL import Image
 
 from hearthgate.scan.pipe import SupervisorPipe
 from hearthgate.scan.protocol import (
+    AskSecondOpinion,
     Done,
     Fatal,
     Infer,
@@ -15,16 +16,14 @@ from hearthgate.scan.protocol import (
     LoadCategories,
     RunJob,
     ScorePicture,
+    SecondScore,
     WorkerReady,
 )
 from hearthgate.scan.sandboxed.pictures import score_picture
-from hearthgate.scan.sandboxed.sandbox import enter_sandbox
+from hearthgate.scan.sandboxed.sandbox import enter_sandbox, give_way
 from hearthgate_models.classifier import Classifier
 from hearthgate_models.custom_categories import parse_categories
 from hearthgate_models.errors import ModelError
-
-# DNS queries and pages should not wait for a core that is busy with pictures.
-NICENESS = 5
 
 
 def main(model: Path, private: Path | None = None) -> None:
@@ -34,9 +33,8 @@ def main(model: Path, private: Path | None = None) -> None:
     except ModelError as error:
         supervisor.send(Fatal(str(error)))
         return
-    _volunteer_for_oom_killer()
+    give_way()
     supervisor.send(WorkerReady(is_sandboxed=enter_sandbox(private)))
-    os.nice(NICENESS)
     while True:
         _answer_next(supervisor, classifier)
 
@@ -49,6 +47,12 @@ def _answer_next(supervisor: SupervisorPipe, classifier: Classifier) -> None:
         _, outputs = supervisor.receive()
         return outputs
 
+    def ask_second(pixels: Image.Image) -> float | None:
+        supervisor.send(AskSecondOpinion(), pixels.tobytes())
+        answer, _ = supervisor.receive()
+        assert isinstance(answer, SecondScore)
+        return answer.score
+
     request, data = supervisor.receive()
     if isinstance(request, LoadCategories):
         classifier.categories = parse_categories(classifier.manifest.embedding_version, data)
@@ -56,6 +60,7 @@ def _answer_next(supervisor: SupervisorPipe, classifier: Classifier) -> None:
     else:
         assert isinstance(request, RunJob)
         classifier.backend.accelerator = ask_coral if request.use_coral else None
+        classifier.ask_second = ask_second
         supervisor.send(_run(classifier, request.job, data))
 
 
@@ -66,12 +71,6 @@ def _run(classifier: Classifier, job: Job, data: bytes) -> JobReply:
     from hearthgate.scan.sandboxed.video import run_video_job
 
     return run_video_job(classifier, job, data)
-
-
-def _volunteer_for_oom_killer() -> None:
-    """When a huge picture uses up the memory, the kernel should end its worker and nothing else."""
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ THUMBNAIL_QUALITY = 60
 
 def score_picture(classifier: Classifier, job: ScorePicture, picture: bytes) -> PictureReply:
     try:
-        result = classifier.assess(picture)
+        result = classifier.assess(picture, job.blocks_from)
     except PictureError as error:
         return PictureUnreadable(Unscanned(str(error), error.size))
     except ModelError:
@@ -28,7 +28,17 @@ def score_picture(classifier: Classifier, job: ScorePicture, picture: bytes) -> 
         CategoryMatch(category.name, category.unwanted, category.sites, score)
         for category, score in result.category_scores
     ]
-    scan = Scored(size, result.score, result.grade, result.classes, result.colours, result.protected, matches)
+    scan = Scored(
+        size=size,
+        score=result.score,
+        grade=result.grade,
+        classes=result.classes,
+        colours=result.colours,
+        protected=result.protected,
+        matches=matches,
+        is_settled=result.is_settled,
+        is_cut_out=result.is_cut_out,
+    )
     highest = max([result.score, *(match.score for match in matches)])
     if highest >= classifier.manifest.thresholds[Zone.UNTRUSTED]:
         return PictureScored(scan, result.embedding, _thumbnail(result.pixels))

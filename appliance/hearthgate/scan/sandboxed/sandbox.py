@@ -3,12 +3,25 @@
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from landlockpy import AccessFS, RestrictFlag, Ruleset, Scope
 
+NICENESS = 5
 # Some decoders load on first use, and need the system's shared libraries then.
 SYSTEM_LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache")
+
+
+def give_way() -> None:
+    """Put this process behind the services, for the CPU and for memory. Call this before `enter_sandbox`.
+
+    DNS queries and pages should not wait for a core that is busy with pictures. When a huge picture uses up
+    the memory, the kernel should end its worker and nothing else.
+    """
+    os.nice(NICENESS)
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
 
 
 def enter_sandbox(private: Path | None) -> bool:

@@ -97,7 +97,8 @@ def score_unit(classifier: Classifier, job: ScoreVideoUnit, data: bytes) -> Iter
             tick = float(stream.time_base or 0)
             times = [(packet.pts or 0) * tick for packet in packets]
             for index, seconds in _choose_key_frames(times, found.end * tick, job.after):
-                key_frame = ScoreKeyFrame(_track(stream, data[:UNIT_HEADER_BYTES]), times[index], seconds)
+                track = _track(stream, data[:UNIT_HEADER_BYTES])
+                key_frame = ScoreKeyFrame(track, times[index], seconds, job.blocks_from)
                 packet = bytes(packets[index])
                 yield from _score_key_frame(classifier, key_frame, packet, refuse_corrupt=job.header_is_guess)
 
@@ -197,7 +198,7 @@ def _score_key_frame(
     # As a bitmap, a frame takes the same path through the classifier as any picture.
     bitmap = io.BytesIO()
     _decode(job.track, packet, refuse_corrupt).save(bitmap, "BMP")
-    result = classifier.assess(bitmap.getvalue())
+    result = classifier.assess(bitmap.getvalue(), job.blocks_from)
     if isinstance(result, Assessment):
         yield Sample(job.time, job.seconds, result.score, result.grade)
 

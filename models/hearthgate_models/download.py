@@ -1,0 +1,31 @@
+"""Downloading one file, with a limit on its size."""
+
+import http.client
+import io
+import sys
+import urllib.request
+
+import click
+
+from hearthgate_models.errors import ModelError
+
+CHUNK_BYTES = 2**16
+SILENCE_TIMEOUT_SECONDS = 30
+
+
+def download(url: str, max_bytes: int) -> bytes:
+    """Return a file, showing progress on standard error. Raises `ModelError`. The caller checks its hash."""
+    name = url.rpartition("/")[2]
+    content = io.BytesIO()
+    try:
+        with urllib.request.urlopen(url, timeout=SILENCE_TIMEOUT_SECONDS) as response:
+            length = response.length or max_bytes
+            with click.progressbar(length=length, label=f"Downloading {name}", file=sys.stderr) as progress:
+                while chunk := response.read(CHUNK_BYTES):
+                    content.write(chunk)
+                    progress.update(len(chunk))
+                    if content.tell() > max_bytes:
+                        raise ModelError(f"{name} is larger than {max_bytes:,} bytes")
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise ModelError(f"cannot download {url}: {error}") from error
+    return content.getvalue()
