@@ -32,6 +32,10 @@ DEBIAN_SETS = (
     ("painted characters", "wesnoth-1.16-data", "**/core/images/portraits/**/*.png", 200),
     ("stamps", "tuxpaint-stamps-default", "**/stamps/**/*.png", 500),
     ("clip art", "openclipart-png", "**/png/**/*.png", 600),
+    ("icons", "oxygen-icon-theme", "**/128x128/**/*.png", 250),
+    ("maps", "kgeography-data", "**/kgeography/*.png", 250),
+    ("charts", "python-scipy-doc", "**/_images/*.png", 250),
+    ("screenshots", "debian-handbook", "**/en-US/images/*.png", 250),
 )
 
 
