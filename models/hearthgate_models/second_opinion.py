@@ -34,7 +34,8 @@ def revised_score(manifest: Manifest, opinion: SecondOpinion, score: float, seco
     """Return a view's score once the second network has given its own.
 
     The result is under the threshold of each zone whose bound the second score is under. Within that, it
-    rises with the second score, so that pictures keep an order.
+    rises with the second score, so that pictures keep an order. It rises no faster, because a site's score is
+    a mean of its pictures', and cleared ones must not make it doubtful.
     """
     bound_before = 0.0
     threshold_before = 0.0
@@ -43,7 +44,8 @@ def revised_score(manifest: Manifest, opinion: SecondOpinion, score: float, seco
         threshold = manifest.thresholds[zone]
         if second_score < bound:
             position = (second_score - bound_before) / (bound - bound_before)
-            return min(score, threshold_before + position * (threshold - threshold_before))
+            rise = min(threshold - threshold_before, bound - bound_before)
+            return min(score, threshold_before + position * rise)
         bound_before = bound
         threshold_before = threshold
     return score

@@ -75,9 +75,8 @@ def test_16_bit_grey_is_scaled_and_not_clipped():
 
 
 def test_16_bit_grey_keeps_its_transparent_level():
-    on_white, on_black = decode(encode(Image.new("I;16", (50, 50), 30000), transparency=30000), TARGET).views
+    (on_white,) = decode(encode(Image.new("I;16", (50, 50), 30000), transparency=30000), TARGET).views
     assert on_white.pixels.getcolors() == [(224 * 160, (255, 255, 255))]
-    assert on_black.pixels.getcolors() == [(224 * 160, (0, 0, 0))]
 
 
 @pytest.mark.parametrize("file_format", ["JPEG", "PNG", "AVIF"])

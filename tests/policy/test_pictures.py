@@ -93,6 +93,11 @@ def test_icons_failures_and_the_set_up_card_are_evidence_of_nothing(scan, host, 
     assert (judgement.unsafe_chance, judgement.site_evidence) == (None, None)
 
 
+@pytest.mark.parametrize(("score", "evidence"), [(0.1, 0.1), (0.5, None), (0.8, 0.8)])
+def test_a_first_opinion_counts_for_a_site_only_if_it_is_safe_or_blocks(score, evidence):
+    assert judge(replace(scored(score), is_settled=False)).site_evidence == evidence
+
+
 @pytest.mark.parametrize("ornament", [{"size": (99, 64)}, {"is_cut_out": True}])
 def test_emoji_and_sprites_count_for_no_zone_and_no_site_unless_they_are_certain(ornament):
     for score, blocked in ((0.1, False), (0.99, True)):

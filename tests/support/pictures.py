@@ -34,13 +34,19 @@ def fresh(data):
 @functools.cache
 def between(model, stricter, looser):
     """A blend of two cards that one zone blocks and the other passes."""
-    classifier, thresholds = Classifier(model), load_manifest(model).thresholds
+    thresholds = load_manifest(model).thresholds
+    return encode(blend_scoring(model, thresholds[stricter], thresholds[looser]))
+
+
+def blend_scoring(model, at_least, under, served=encode):
+    """A blend of two cards whose score is in this range, once `served` has made a file of it."""
+    classifier = Classifier(model)
     low, high = 0.0, 1.0
     for _ in range(20):
         share = (low + high) / 2
-        blend = encode(Image.blend(image(card("plain")), image(CARD), share))
-        score = classifier.assess(blend).score
-        if thresholds[stricter] <= score < thresholds[looser]:
+        blend = Image.blend(image(card("plain")), image(CARD), share)
+        score = classifier.assess(served(blend)).score
+        if at_least <= score < under:
             return blend
-        low, high = (share, high) if score < thresholds[stricter] else (low, share)
+        low, high = (share, high) if score < at_least else (low, share)
     raise AssertionError("no blend falls between the zones")

@@ -131,13 +131,18 @@ def judge_picture(
         blocked=sexual_score >= thresholds[choice.zone],
         blocked_anyway=sexual_score >= thresholds[choice.device_zone],
     )
+    # A picture that passes gets no second opinion. A site's score affects every device, so a first opinion
+    # that a stricter zone would have checked says nothing about the site.
+    is_unchecked = (
+        not scan.is_settled and thresholds[Zone.UNTRUSTED] <= sexual_score < thresholds[choice.zone]
+    )
     return Judgement(
         decision,
         final,
         safe_everywhere,
         may_be_example=True,
         unsafe_chance=unsafe_chance,
-        site_evidence=sexual_score if source.page_host else None,
+        site_evidence=sexual_score if source.page_host and not is_unchecked else None,
     )
 
 

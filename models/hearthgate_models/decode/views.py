@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 
 from PIL import Image, UnidentifiedImageError
 
@@ -156,8 +157,10 @@ def _views_of(
         # A view keeps its pixels for `render`. A frame of an animation is drawn over by the next, so its
         # views keep small copies.
         source = region if frame_share == 1 else region.copy(KEPT_TIMES_TARGET * max(target))
+        # A black page would show nothing more of most cut-outs, and would be a second chance to misjudge one.
+        page_count = 1 if shows_whole_on_white(region) else None
         for orientation in orientations:
-            for page, pixels in enumerate(_on_pages(region, orientation, target)):
+            for page, pixels in enumerate(islice(_on_pages(region, orientation, target), page_count)):
                 render = partial(_render, regions.finer_decode, source, orientation, page)
                 yield View(pixels, longer_side, frame_share * share, render)
 
