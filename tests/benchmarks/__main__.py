@@ -14,6 +14,7 @@ PARTS = (
     "interfaces",
     "pages",
     "zones",
+    "drawings",
     "names",
     "admin",
     "sites",
