@@ -21,7 +21,7 @@ FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=P
 @click.option(
     "--labels",
     type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
-    help="A CSV with a file column, whose other columns put PHOTOS into groups.",
+    help="A CSV with a file column, whose other columns put PHOTOS into groups. Without it, subfolders do.",
 )
 @click.option("--encoding", default="utf-8", show_default=True, help="That of the labels.")
 @click.option("--graded", type=FOLDER, help="Holds folders named safe, questionable, racy and explicit.")

@@ -6,7 +6,7 @@
     trials      scores each changed picture as the proxy would
     skin        the 1996 baseline, for comparison only
     invariance  what each change does to scores and verdicts
-    labels      reads the CSV that puts pictures into groups
+    labels      puts pictures into groups, by a CSV or by subfolder
     groups      compares false blocks and flips between groups
     graded      reads folders that the owner has sorted by grade
     roc         accuracy on those folders

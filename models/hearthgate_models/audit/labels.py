@@ -1,4 +1,4 @@
-"""Reads a CSV that puts pictures into groups, as FairFace publishes it or a spreadsheet saves it."""
+"""Puts pictures into groups: by subfolder, or by a CSV as FairFace publishes it or a spreadsheet saves it."""
 
 import csv
 import io
@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
+import click
 import webencodings
 
 from hearthgate_models.errors import ModelError
@@ -34,6 +35,16 @@ def read_labels(path: Path, photos: Sequence[Path], encoding: str = "utf-8") -> 
         ) from error
     except (LookupError, ValueError, csv.Error) as error:
         raise ModelError(f"{path}: {error}") from error
+
+
+def labels_from_subfolders(folder: Path, photos: Sequence[Path]) -> Labels:
+    """Group the photos by their first subfolder, unless that would make one group or too many."""
+    group_of = {
+        photo: click.format_filename(photo.relative_to(folder).parts[0])
+        for photo in photos
+        if photo.parent != folder
+    }
+    return {"folder": group_of} if 1 < len(set(group_of.values())) <= MAX_GROUPS else {}
 
 
 def _rows(text: str) -> Iterator[tuple[int, str, dict[str, str]]]:

@@ -14,7 +14,7 @@ from hearthgate_models.audit.examine import AuditJob, Cost, Examined, examine
 from hearthgate_models.audit.graded import find_graded
 from hearthgate_models.audit.groups import Comparison, compare_groups
 from hearthgate_models.audit.invariance import Effect, effects_of
-from hearthgate_models.audit.labels import Labels, read_labels
+from hearthgate_models.audit.labels import Labels, labels_from_subfolders, read_labels
 from hearthgate_models.audit.roc import Accuracy, Graded, accuracy_of
 from hearthgate_models.audit.skin import MIN_SKIN_SHARE
 from hearthgate_models.audit.statistics import rate
@@ -70,6 +70,8 @@ def run(options: AuditOptions) -> Audit:
     warnings: list[str] = []
     if options.labels:
         labels, warnings = read_labels(options.labels, paths, options.encoding)
+    elif options.photos:
+        labels = labels_from_subfolders(options.photos, paths)
     grades = find_graded(options.graded) if options.graded else {}
 
     jobs = _photo_jobs(options, options.photos, paths) if options.photos else []
@@ -106,6 +108,11 @@ def run(options: AuditOptions) -> Audit:
         pictures=pictures,
         cost=_total(costs),
     )
+
+
+def false_blocks_in(zone: str) -> str:
+    """Return the name of the measure by which groups' false blocks are compared."""
+    return f"false blocks in {zone}"
 
 
 def _photo_jobs(options: AuditOptions, folder: Path, paths: Sequence[Path]) -> list[AuditJob]:
@@ -163,7 +170,7 @@ def _group_measures(
     alone = {path: [trial for trial in photo.trials if not trial.partner] for path, photo in photos.items()}
     measures = {}
     for zone, limit in thresholds.items():
-        measures[f"false blocks in {zone}"] = {path: photo.score >= limit for path, photo in photos.items()}
+        measures[false_blocks_in(zone)] = {path: photo.score >= limit for path, photo in photos.items()}
         measures[f"flipped by any change in {zone}"] = {
             path: any(trial.flips_at(limit) for trial in trials) for path, trials in alone.items() if trials
         }

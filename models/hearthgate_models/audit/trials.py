@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from hearthgate_models.audit.changes import CHANGES, PAIRINGS, encode
-from hearthgate_models.backend import Backend
+from hearthgate_models.backend import Backend, CpuBackend
 from hearthgate_models.cards import UNSAFE_CARDS, card
 from hearthgate_models.classifier import Classifier, TooSmall
 from hearthgate_models.decode import decode_whole
@@ -36,7 +36,7 @@ class Trial:
 
 
 class Scorer:
-    """A classifier that counts its inferences, and runs the network only once for each distinct view.
+    """A classifier that counts its inferences, and runs each network only once for each distinct view.
 
     Views repeat often: a padded picture, once trimmed, is the unchanged picture again.
     """
@@ -45,16 +45,21 @@ class Scorer:
         self.classifier = Classifier(model)
         self.inferences = 0
         self.inference_seconds = 0.0
-        self.classifier.backend.accelerator = functools.lru_cache(REMEMBERED_VIEWS)(self._infer)
+        self._watch(self.classifier.backend)
+        if self.classifier.manifest.second_opinion:
+            self._watch(self.classifier.second_network.predictor.backend)
 
     def score(self, data: bytes) -> float:
         result = self.classifier.assess(data)
         # The proxy passes what is too small to scan.
         return 0.0 if isinstance(result, TooSmall) else result.score
 
-    def _infer(self, tensor: bytes) -> bytes:
+    def _watch(self, backend: CpuBackend) -> None:
+        backend.accelerator = functools.lru_cache(REMEMBERED_VIEWS)(functools.partial(self._infer, backend))
+
+    def _infer(self, backend: CpuBackend, tensor: bytes) -> bytes:
         start = time.process_time()
-        answer = Backend.infer(self.classifier.backend, tensor)
+        answer = Backend.infer(backend, tensor)
         self.inferences += 1
         self.inference_seconds += time.process_time() - start
         return answer

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import subprocess
 import sys
 
@@ -61,6 +62,13 @@ def test_the_files_hold_every_measurement(audited, classifier):
     assert len(rows(out / "trials.csv")) == 20 * 5
     assert float(rows(out / "pictures.csv")[-1]["score"]) == classifier.assess(encode(clouds(9))).score
     assert f"'{MARKUP}" in {row["group_name"] for row in rows(out / "groups.csv")}
+
+
+def test_the_summary_gives_false_blocks_by_label_or_else_by_subfolder(audited, tmp_path):
+    result, out = audited
+    assert re.search(r"Blocked, by kind: .*\n.*\n  clouds \(10\) +0.00% +0.00%", result.stdout)
+    unlabelled = run(tmp_path, "audit", out.with_name("photos"), "--only", "mirroring", "--out", tmp_path)
+    assert re.search(r"Blocked, by folder: .*\n  Explicit \(10\)( +100.00%){3}\n", unlabelled.stdout)
 
 
 @needs_chromium
