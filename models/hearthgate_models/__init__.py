@@ -5,7 +5,9 @@
     decode             bytes to views
     backend            a view through the TFLite network, on the interpreter that `runtime` chooses
     head               the network's output to a value for each class
+    predictor          a network and its head, as one
     scoring            class probabilities to a score and a grade
+    second_opinion     a larger network that may clear what the first would block
     embedding          the network's middle layers to a vector in which alike pictures lie close
     custom_categories  what a household's own categories make of the score
 
@@ -13,7 +15,9 @@ These find, make and measure models:
 
     library            which model is in use; `storage` has the cache folder and the writers' lock
     manifest           describes a model; `fields` checks its JSON
-    nsfwjs             fetches and builds the default model
+    builder            float layers to an int8 TFLite file, for every network
+    nsfwjs             fetches and builds the default model; `download` gets one file
+    mobilenet_v4       reads timm's checkpoints
     edgetpu            compiles and runs a model for a Coral
     calibrate          finds each zone's threshold, from the scores that `measure` takes of `photos`
     audit, bench       how steady, fair and accurate a model is, and how fast

@@ -1,6 +1,7 @@
 """Times a model on one core of this machine."""
 
 import io
+import math
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -27,12 +28,16 @@ def median_ms(work: Callable[[], object], runs: int) -> float:
 
 
 def time_cpu(model: Path, runs: int) -> Iterator[tuple[str, float]]:
-    """Yield a label and the median milliseconds: for inference alone, then for each sample picture."""
+    """Yield a label and the median milliseconds: for each network alone, then for pictures that pass."""
     classifier = Classifier(model)
     plain = Image.open(io.BytesIO(card("plain"))).convert("RGB")
     pixels = plain.resize(classifier.manifest.input.size)
     yield "inference", median_ms(partial(classifier.backend.run, pixels), runs)
+    if classifier.manifest.second_opinion:
+        second_pixels = plain.resize(classifier.manifest.second_opinion.spec.input.size)
+        yield "second opinion", median_ms(partial(classifier.second_network.raw_score, second_pixels), runs)
     for kind, width in SAMPLES:
         encoded = io.BytesIO()
         plain.resize((width, width * 3 // 4)).save(encoded, kind, quality=85)
-        yield f"{kind}, {width} px", median_ms(partial(classifier.assess, encoded.getvalue()), runs)
+        assess = partial(classifier.assess, encoded.getvalue(), blocks_from=math.inf)
+        yield f"{kind}, {width} px", median_ms(assess, runs)
