@@ -86,6 +86,8 @@ prepared=$work/prepared
 step "The model"
 mkdir -p "$prepared/models"
 cp -r "$("$bin/hearthgate" model build)" "$prepared/models/"
+# A box can do without the second network, but an image must not be made without it.
+ls "$prepared"/models/*/second.tflite >/dev/null
 if [ -n "$coral" ]; then
     step "libedgetpu and the compiled model"
     mkdir "$prepared/coral"

@@ -33,9 +33,10 @@ def time_cpu(model: Path, runs: int) -> Iterator[tuple[str, float]]:
     plain = Image.open(io.BytesIO(card("plain"))).convert("RGB")
     pixels = plain.resize(classifier.manifest.input.size)
     yield "inference", median_ms(partial(classifier.backend.run, pixels), runs)
-    if classifier.manifest.second_opinion:
-        second_pixels = plain.resize(classifier.manifest.second_opinion.spec.input.size)
-        yield "second opinion", median_ms(partial(classifier.second_network.raw_score, second_pixels), runs)
+    if classifier.manifest.has_second_network(model):
+        second = classifier.second_network
+        second_pixels = plain.resize(second.predictor.backend.size)
+        yield "second opinion", median_ms(partial(second.raw_score, second_pixels), runs)
     for kind, width in SAMPLES:
         encoded = io.BytesIO()
         plain.resize((width, width * 3 // 4)).save(encoded, kind, quality=85)

@@ -172,6 +172,12 @@ class Manifest:
             return (*self.required_files, *self.second_opinion.spec.files)
         return self.required_files
 
+    def has_second_network(self, folder: Path) -> bool:
+        """Return whether there is a second opinion whose files are in the model's folder."""
+        if self.second_opinion is None:
+            return False
+        return all((folder / file.name).exists() for file in self.second_opinion.spec.files)
+
     def amended(self, **fields: object) -> "Manifest":
         """Return a copy with these fields of the document replaced, and the same `embedding_version`.
 

@@ -57,7 +57,7 @@ def _describe_second_opinion(folder: Path, manifest: "Manifest") -> str:
     opinion = manifest.second_opinion
     if opinion is None:
         return "none: every block rests on one network"
-    if not all((folder / file.name).exists() for file in opinion.spec.files):
+    if not manifest.has_second_network(folder):
         return f"{opinion.name} is missing, so it clears nothing"
     return f"{opinion.name} may clear a picture that scores under {manifest.certain_score:g}"
 
