@@ -1,10 +1,15 @@
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 
+from hearthgate_models.cards import card
+from hearthgate_models.classifier import Classifier
 from hearthgate_models.errors import ModelError
 from hearthgate_models.manifest import load_manifest
 
+FORMAT_1 = Path(__file__).parents[1] / "store" / "fixtures" / "manifest-1.json"
 ZONES = {"trusted": 0.9, "neutral": 0.5, "untrusted": 0.1}
 INPUT = {"width": 224, "height": 224, "channels": "RGB", "mean": [0, 0, 0], "std": [1, 1, 1]}
 SAFE = {"name": "fine", "grade": "safe", "weight": 0}
@@ -64,3 +69,12 @@ def test_examples_that_households_have_stored_still_belong_to_the_default_model(
         == manifest.amended(thresholds=ZONES).embedding_version
         == "57413f25c74fd6ab"
     )
+
+
+def test_a_model_folder_of_format_1_opens_as_it_is(default_folder, tmp_path):
+    folder = shutil.copytree(default_folder, tmp_path / "model", ignore=shutil.ignore_patterns("second*"))
+    shutil.copyfile(FORMAT_1, folder / "manifest.json")
+    classifier = Classifier(folder)
+    assert (classifier.manifest.version, classifier.manifest.second_opinion) == ("6989118ac81414c2", None)
+    assert classifier.assess(card("explicit")).grade == "explicit"
+    assert classifier.assess(card("plain")).grade == "safe"
