@@ -14,10 +14,10 @@
 These find, make and measure models:
 
     library            which model is in use; `storage` has the cache folder and the writers' lock
-    manifest           describes a model; `fields` checks its JSON
+    manifest           describes a model; `fields` checks its JSON, and `class_lists` prints its classes
     builder            float layers to an int8 TFLite file, for every network
     nsfwjs             fetches and builds the default model; `download` gets one file
-    mobilenet_v4       reads timm's checkpoints
+    mobilenet_v4       reads timm's checkpoints, and `importer` makes a model of one
     edgetpu            compiles and runs a model for a Coral
     calibrate          finds each zone's threshold, from the scores that `measure` takes of `photos`
     audit, bench       how steady, fair and accurate a model is, and how fast

@@ -38,7 +38,7 @@ class Backend:
             self._interpreter = runtime.Interpreter(
                 model_content=network, num_threads=1, experimental_delegates=list(delegates)
             )
-            with _stderr_muted():
+            with stderr_muted():
                 self._interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as error:
             raise ModelError(f"the network is not a TFLite file that LiteRT can run: {error}") from error
@@ -151,7 +151,7 @@ def _check_type(tensor: dict[str, Any]) -> None:
 
 
 @contextmanager
-def _stderr_muted() -> Iterator[None]:
+def stderr_muted() -> Iterator[None]:
     """Discard standard error, where LiteRT's C++ announces XNNPACK. No setting turns that off.
 
     Nothing is lost, because LiteRT's errors arrive as exceptions.

@@ -95,23 +95,41 @@ class _Copies:
 def calibrate(manifest: Manifest, measurements: Sequence[Measurement]) -> CalibrationResult:
     """Fit each zone's thresholds to ordinary photos. Raises `ModelError` if they are too few or too alike.
 
-    The raw thresholds of the largest size become the zones' own, so such pictures keep their raw scores.
+    The raw thresholds of the largest size become the zones' own, so such pictures keep their raw scores,
+    unless the manifest says that it keeps its thresholds.
     """
     photos = [measurement for measurement in measurements if measurement]
+    check_enough_photos(len(photos))
     counts = Counter(size for photo in photos for size in photo)
     sizes = sorted(size for size, count in counts.items() if count >= MIN_PHOTOS)
     if not sizes:
-        raise ModelError(f"calibration needs at least {MIN_PHOTOS} readable photos, and found {len(photos)}")
+        raise ModelError(f"calibration needs at least {MIN_PHOTOS} photos that are large enough to shrink")
     clears_below = manifest.second_opinion.clears_below if manifest.second_opinion else NO_CLEARING
     rows = [
         {"longer_side": size, "thresholds": {zone: _rounded_score(row[zone]) for zone in ZONES}}
         for size, row in _fit(photos, sizes, clears_below).items()
     ]
+    thresholds = manifest.thresholds if manifest.keeps_thresholds else rows[-1]["thresholds"]
     try:
-        calibrated = manifest.amended(thresholds=rows[-1]["thresholds"], raw_thresholds_by_size=rows)
+        calibrated = manifest.amended(thresholds=thresholds, raw_thresholds_by_size=rows)
     except ValueError as error:
         raise ModelError("these photos score too much alike to set three zones apart; add others") from error
     return CalibrationResult(calibrated, _cross_validate(photos, sizes, clears_below))
+
+
+def check_enough_photos(count: int) -> None:
+    if count < MIN_PHOTOS:
+        raise ModelError(f"calibration needs at least {MIN_PHOTOS} readable photos, and found {count}")
+
+
+def suspects(measurements: Sequence[Measurement]) -> list[tuple[int, float]]:
+    """Return the index and raw score of each photo that is more likely unsafe than not, the surest first."""
+    raw_scores = [
+        (index, max(min(to_score(view.log_odds), view.second_score) for view in _original(measurement)))
+        for index, measurement in enumerate(measurements)
+        if measurement
+    ]
+    return sorted((pair for pair in raw_scores if pair[1] > 0.5), key=lambda pair: -pair[1])
 
 
 def with_measured_precisions(

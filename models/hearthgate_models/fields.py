@@ -27,14 +27,20 @@ class Field:
             self.refuse("must be an object")
         prefix = f"{self.path}." if self.path else ""
         members = {key: Field(value, prefix + key) for key, value in self.value.items()}
-        known = [*required, *optional]
         for key, member in members.items():
-            if key not in known:
-                member.refuse(f"is not a known field; expected {', '.join(known)}")
+            if key not in required and key not in optional:
+                member.refuse(f"is not a known field; expected {', '.join([*required, *optional])}")
         for key in required:
             if key not in members:
                 raise FieldError(f"{prefix}{key} is missing")
         return members
+
+    def open_members(self, *required: str) -> dict[str, "Field"]:
+        """Return the members of another program's object. Any key is allowed, and null counts as absent."""
+        if not isinstance(self.value, dict):
+            self.refuse("must be an object")
+        given = {key: value for key, value in self.value.items() if value is not None}
+        return Field(given, self.path).members(*required, optional=given)
 
     def items(self, count: int | None = None) -> list["Field"]:
         if not isinstance(self.value, list):
@@ -64,6 +70,11 @@ class Field:
         if not low <= self.value <= high or abs(self.value) == math.inf:
             self.refuse(f"must be a finite number from {low:g} to {high:g}")
         return self.value
+
+    def positive(self, at_most: float = math.inf) -> float:
+        if self.number() <= 0:
+            self.refuse("must be above 0")
+        return self.number(0, at_most)
 
     def whole_number(self, low: int, high: float = math.inf) -> int:
         number = self.number(low, high)

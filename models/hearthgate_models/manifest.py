@@ -1,4 +1,4 @@
-"""The manifest: what a model folder holds and how to read its output. docs/model.md lists the fields."""
+"""The manifest: what a model folder holds and how to read its output. docs/other-models.md has the fields."""
 
 import hashlib
 import json
@@ -40,10 +40,12 @@ OPTIONAL_FIELDS = (
     "certain_score",
     "protected_probability",
     "view_discount",
+    "keeps_thresholds",
 )
 # A manifest that leaves one of these out gets this value.
 DEFAULTS = {
     "raw_thresholds_by_size": [],
+    "keeps_thresholds": False,
     "certain_score": 0.999,
     "protected_probability": 0.8,
     "view_discount": {"per_halving": 0.5, "most": 2},
@@ -146,6 +148,7 @@ class Manifest:
     classes: tuple[PictureClass, ...]
     thresholds: Mapping[str, float]
     raw_thresholds_by_size: Mapping[int, Mapping[str, float]]
+    keeps_thresholds: bool  # whether calibration changes only the raw thresholds
     precisions: Mapping[str, float]
     precisions_assumed: bool
     certain_score: float  # no second opinion overrules this score, and one frame with it stops a video
@@ -183,7 +186,7 @@ class Manifest:
 
         Raises `FieldError` if the result is not a valid manifest.
         """
-        return _parse({**self.document, "first_version": self.embedding_version, **fields})
+        return parse_manifest({**self.document, "first_version": self.embedding_version, **fields})
 
     def to_json(self) -> str:
         return json.dumps(self.document, indent=2) + "\n"
@@ -193,7 +196,7 @@ def load_manifest(folder: Path) -> Manifest:
     """Read a model's manifest. Raises `ModelError`, which names the field if one is wrong."""
     path = folder / MANIFEST_FILE
     try:
-        return _parse(json.loads(path.read_text(encoding="utf-8-sig")))
+        return parse_manifest(json.loads(path.read_text(encoding="utf-8-sig")))
     except OSError as error:
         raise ModelError(f"cannot read {path}: {error.strerror}") from error
     except FieldError as error:
@@ -202,7 +205,8 @@ def load_manifest(folder: Path) -> Manifest:
         raise ModelError(f"{path} is not valid JSON in UTF-8: {error}") from error
 
 
-def _parse(document: Any) -> Manifest:
+def parse_manifest(document: Any) -> Manifest:
+    """Check a manifest's JSON. Raises `FieldError`."""
     fields = Field(document).members(*REQUIRED_FIELDS, optional=OPTIONAL_FIELDS)
     fields = {name: Field(value, name) for name, value in DEFAULTS.items()} | fields
     discount = fields["view_discount"].members("per_halving", "most")
@@ -221,10 +225,11 @@ def _parse(document: Any) -> Manifest:
         classes=_classes(fields["classes"]),
         thresholds=_thresholds(fields["thresholds"]),
         raw_thresholds_by_size=_thresholds_by_size(fields["raw_thresholds_by_size"]),
-        precisions={zone: _positive(precisions[zone], at_most=1) for zone in ZONES},
+        keeps_thresholds=fields["keeps_thresholds"].flag(),
+        precisions={zone: precisions[zone].positive(at_most=1) for zone in ZONES},
         precisions_assumed=precisions["assumed"].flag(),
-        certain_score=_positive(fields["certain_score"], at_most=1),
-        protected_probability=_positive(fields["protected_probability"], at_most=1),
+        certain_score=fields["certain_score"].positive(at_most=1),
+        protected_probability=fields["protected_probability"].positive(at_most=1),
         view_discount=ViewDiscount(discount["per_halving"].number(0), discount["most"].number(0)),
         document=document,
     )
@@ -267,7 +272,7 @@ def _input(field: Field) -> Input:
         size=(width, height),
         channels=members["channels"].choice("RGB", "BGR"),
         mean=tuple(item.number() for item in members["mean"].items(3)),
-        std=tuple(_positive(item) for item in members["std"].items(3)),
+        std=tuple(item.positive() for item in members["std"].items(3)),
     )
 
 
@@ -307,9 +312,3 @@ def _thresholds_by_size(field: Field) -> dict[int, dict[str, float]]:
             members["longer_side"].refuse("must be larger than the one before")
         rows[side] = _thresholds(members["thresholds"])
     return rows
-
-
-def _positive(field: Field, at_most: float = float("inf")) -> float:
-    if field.number() <= 0:
-        field.refuse("must be above 0")
-    return field.number(0, at_most)

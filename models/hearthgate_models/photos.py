@@ -7,11 +7,14 @@ from pathlib import Path
 
 from PIL import Image, ImageOps
 
-from hearthgate_models.decode import decode_whole
+from hearthgate_models.decode import Picture, decode, decode_whole
 from hearthgate_models.decode.limits import is_too_small
+from hearthgate_models.errors import PictureError
 
 # These longer sides are half an octave apart up to twice the default network's input, where size matters.
 SIZES = (40, 56, 80, 112, 160, 224, 320, 480, 960)
+# A JPEG is decoded several times faster when only this much is wanted of it.
+PROBE_SIZE = (32, 32)
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,14 @@ RECIPES = (
 def find_photos(folder: Path) -> list[Path]:
     """Return every file under the folder that is not hidden, in a fixed order."""
     return sorted(path for path in folder.rglob("*") if path.is_file() and not path.name.startswith("."))
+
+
+def is_photo(path: Path) -> bool:
+    """Return whether a file is a readable picture, and large enough to be scanned."""
+    try:
+        return isinstance(decode(path.read_bytes(), PROBE_SIZE), Picture)
+    except (PictureError, OSError):
+        return False
 
 
 def served_copies(data: bytes) -> Iterator[tuple[int, list[bytes]]]:

@@ -3,7 +3,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from ai_edge_litert import schema_py_generated as schema
 from PIL import Image
 
 from hearthgate_models.backend import CpuBackend
@@ -15,6 +14,7 @@ from hearthgate_models.manifest import Input
 from hearthgate_models.nsfwjs.build import first_backbone, second_backbone, table_file
 from hearthgate_models.nsfwjs.fetch import INCEPTION_V3, MOBILENET_V2
 from hearthgate_models.nsfwjs.network import read_network
+from tests.models.edge_tpu import edge_tpu_operators
 from tests.models.pictures import card_image, clouds, encode
 
 # This is what NSFWJS 4.3.0 itself gives the plain test card, at each network's size.
@@ -67,17 +67,4 @@ def test_int8_follows_float_with_the_committed_table_and_a_fresh_one(networks, p
 
 
 def test_the_graph_holds_only_what_the_edge_tpu_maps(default_folder):
-    content = (default_folder / "backbone.tflite").read_bytes()
-    model = schema.ModelT.InitFromPackedBuf(content)
-    (graph,) = model.subgraphs
-    codes = schema.BuiltinOperator
-    types = schema.TensorType
-    assert {(code.builtinCode, code.version) for code in model.operatorCodes} == {
-        (codes.CONV_2D, 3),
-        (codes.DEPTHWISE_CONV_2D, 3),
-        (codes.ADD, 2),
-        (codes.AVERAGE_POOL_2D, 2),
-    }
-    assert {tensor.type for tensor in graph.tensors if not tensor.name.endswith(b"/bias")} == {types.INT8}
-    assert list(graph.tensors[graph.outputs[0]].shape) == [1, 1, 1, 1280]
-    assert len(content) < 7 * 2**20
+    assert edge_tpu_operators(default_folder) == {"CONV_2D", "DEPTHWISE_CONV_2D", "ADD", "AVERAGE_POOL_2D"}

@@ -7,9 +7,9 @@ Each module holds the command of its name, or those in brackets:
     who gets what      device, profile, rule, services (service), lists (list), explain,
                        pauses (pause, resume, extra-time), access_requests (request)
     what has happened  activity (log, broken, clear-history), review, site
-    the model          scan, model, audit, learn
+    the model          scan, model, model_import (model import), audit, learn
 
-`common` has the options and the printing that they share.
+`common` has the options and the printing that they share, and `calibration` what two of them print.
 
 To add a command:
 

@@ -1,22 +1,27 @@
-"""`hearthgate model`: show, build, calibrate, compile, time and switch the classifier."""
+"""`hearthgate model`: show, build, import, calibrate, compile, time and switch the classifier."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from hearthgate.cli import calibration
+from hearthgate.cli.common import printable
+from hearthgate.cli.model_import import import_checkpoint
+
 if TYPE_CHECKING:
     from hearthgate_models.manifest import Manifest
-    from hearthgate_models.measure import Measurement
 
 
 @click.group()
 def model() -> None:
-    """Show, build, calibrate, compile, time and switch the classifier.
+    """Show, build, import, calibrate, compile, time and switch the classifier.
 
     Example: hearthgate model show
     """
+
+
+model.add_command(import_checkpoint)
 
 
 @model.command()
@@ -28,6 +33,7 @@ def show(state_dir: Path, as_json: bool) -> None:
     Example: hearthgate model show --json
     """
     from hearthgate_models import library
+    from hearthgate_models.class_lists import describe_classes
     from hearthgate_models.manifest import ZONES, load_manifest
 
     folder = library.current_model(state_dir)
@@ -42,7 +48,7 @@ def show(state_dir: Path, as_json: bool) -> None:
         "folder": folder,
         "licence": manifest.licence,
         "credit": manifest.credit,
-        "classes": ", ".join(f"{kind.name} (weight {kind.weight:g})" for kind in manifest.classes),
+        "classes": describe_classes(manifest.classes),
         "second": _describe_second_opinion(folder, manifest),
     }
     for zone in ZONES:
@@ -50,7 +56,7 @@ def show(state_dir: Path, as_json: bool) -> None:
             f"blocks from {manifest.thresholds[zone]:.3f}, precision {manifest.precisions[zone]} ({basis})"
         )
     for label, value in rows.items():
-        click.echo(f"{label:<11}{value}")
+        click.echo(f"{label:<11}{printable(value)}")
 
 
 def _describe_second_opinion(folder: Path, manifest: "Manifest") -> str:
@@ -124,9 +130,10 @@ def calibrate(state_dir: Path, photos: Path, dry_run: bool, graded: bool) -> Non
 
     Example: hearthgate model calibrate ~/Pictures
     """
-    from hearthgate_models import calibrate as calibration
     from hearthgate_models import library
     from hearthgate_models.audit.graded import UNSAFE_GRADES, find_graded
+    from hearthgate_models.calibrate import calibrate as fit_thresholds
+    from hearthgate_models.calibrate import with_measured_precisions
     from hearthgate_models.manifest import ZONES, load_manifest
     from hearthgate_models.photos import find_photos
 
@@ -134,38 +141,20 @@ def calibrate(state_dir: Path, photos: Path, dry_run: bool, graded: bool) -> Non
     grades = find_graded(photos) if graded else dict.fromkeys(find_photos(photos), "safe")
     safe = [path for path, grade in grades.items() if grade == "safe"]
     unsafe = [path for path, grade in grades.items() if grade in UNSAFE_GRADES]
-    measurements = _measure(folder, safe + unsafe)
-    result = calibration.calibrate(load_manifest(folder), measurements[: len(safe)])
+    measurements = calibration.measure(folder, safe + unsafe)
+    calibration.say_suspects(safe, measurements[: len(safe)])
+    result = fit_thresholds(load_manifest(folder), measurements[: len(safe)])
     manifest = result.manifest
 
-    click.echo("Ordinary photos blocked, cross-validated, with 95% intervals.")
-    rows = {"size": list(ZONES)}
-    for size, rates in result.cross_validated.items():
-        rows[f"{size} px"] = [str(rates[zone]) for zone in ZONES]
-    rows["threshold"] = [f"{manifest.thresholds[zone]:.3f}" for zone in ZONES]
+    rows = {"caught": ["not measured"] * len(ZONES)}
     if graded:
-        manifest, caught = calibration.with_measured_precisions(manifest, measurements[len(safe) :])
+        manifest, caught = with_measured_precisions(manifest, measurements[len(safe) :])
         rows["caught"] = [str(caught[zone]) for zone in ZONES]
         rows["precision"] = [f"{manifest.precisions[zone]:.3f}" for zone in ZONES]
-    else:
-        rows["caught"] = ["not measured"] * len(ZONES)
-    for label, cells in rows.items():
-        click.echo(f"{label:<11}" + "".join(f"{cell:<27}" for cell in cells).rstrip())
+    calibration.print_rates(result, rows)
     if not dry_run:
         library.use_model(state_dir, folder, manifest)
         click.echo(f"Now using {manifest.name}, version {manifest.version}")
-
-
-def _measure(folder: Path, paths: list[Path]) -> list["Measurement"]:
-    """Measure the photos with the model in `folder`, with a progress bar, and name each skipped file."""
-    from hearthgate_models.measure import measure_photos
-
-    with click.progressbar(measure_photos(folder, paths), len(paths), "Scoring", file=sys.stderr) as progress:
-        measurements = list(progress)
-    for path, measurement in zip(paths, measurements, strict=True):
-        if not measurement:
-            click.echo(f"Skipped {path}: unreadable, not a picture, or too small", err=True)
-    return measurements
 
 
 @model.command("compile")

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hearthgate_models.backend import stderr_muted
 from hearthgate_models.builder.layers import (
     INPUT,
     Concatenate,
@@ -36,6 +37,8 @@ PHOTO_STRIDE = 11
 SHARE_OF_PHOTOS_UNCLIPPED = 0.9
 # A pool's range is this much wider than ordinary photos need, since other pictures may go further.
 POOL_HEADROOM = 1.5
+# A roomy layer's range is this much wider.
+ROOMY_HEADROOM = 2
 # A layer that never fires still needs a range to divide by.
 MIN_HIGH = 0.01
 
@@ -69,11 +72,17 @@ def photos_for_table(folder: Path) -> Sequence[Path]:
     return find_photos(folder)[::PHOTO_STRIDE]
 
 
-def derive_table(network: FloatNetwork, photos: Iterable[bytes]) -> Table:
-    """Run photos through the float network, and give each layer the range that they need."""
+def derive_table(network: FloatNetwork, photos: Iterable[bytes], roomy: Iterable[str] = ()) -> Table:
+    """Run photos through the float network, and give each layer the range that they need.
+
+    The `roomy` layers get a wider range, for pictures that are unlike the photos.
+    """
     observed = _observe(network, photos)
     ranges = {name: _range_of(layer) for name, layer in observed.items()}
     ranges[INPUT] = (0.0, 1.0)
+    for name in roomy:
+        low, high = ranges[name]
+        ranges[name] = (ROOMY_HEADROOM * low, ROOMY_HEADROOM * high)
     bounded = set()
     for layer in network.layers:
         if isinstance(layer, Convolution) and layer.rectifier is Rectifier.RELU6:
@@ -125,7 +134,8 @@ def _observe(network: FloatNetwork, photos: Iterable[bytes]) -> dict[str, _Obser
     every_layer = [INPUT, *(layer.name for layer in network.layers)]
     content = write_tflite(network, None, every_layer)
     interpreter = cpu_runtime().Interpreter(model_content=content, num_threads=1)
-    interpreter.allocate_tensors()
+    with stderr_muted():
+        interpreter.allocate_tensors()
     observed: defaultdict[str, _Observed] = defaultdict(_Observed)
     for photo in photos:
         picture = decode(photo, network.size)

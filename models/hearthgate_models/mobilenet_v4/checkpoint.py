@@ -1,29 +1,29 @@
-"""Gets a timm checkpoint from a folder or from Hugging Face, and reads it."""
+"""Gets a timm checkpoint from a folder or from Hugging Face."""
 
-import json
 import os
 import re
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
+from urllib.error import HTTPError
 from urllib.parse import quote
-
-import safetensors.numpy
-from safetensors import SafetensorError
 
 from hearthgate_models.builder.layers import FloatNetwork
 from hearthgate_models.download import download
 from hearthgate_models.errors import ModelError
-from hearthgate_models.fields import Field, FieldError
-from hearthgate_models.manifest import MAX_INPUT_SIDE
+from hearthgate_models.mobilenet_v4.config import CONFIG_FILE, read_config
 from hearthgate_models.mobilenet_v4.network import read_network
+from hearthgate_models.mobilenet_v4.tensors import WEIGHTS_FILE, read_tensors
 
-CONFIG_FILE = "config.json"
-WEIGHTS_FILE = "model.safetensors"
+MODEL_CARD_FILE = "README.md"
 HUB = "https://huggingface.co"
 # The largest convolutional MobileNetV4 has 131 MB, and a config that names 21,000 classes has 2 MB.
-MAX_WEIGHTS_BYTES = 200_000_000
-MAX_CONFIG_BYTES = 10_000_000
+MAX_BYTES = {WEIGHTS_FILE: 200_000_000, CONFIG_FILE: 10_000_000, MODEL_CARD_FILE: 10_000_000}
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+
+
+class MissingFileError(ModelError):
+    """A source does not have a file."""
 
 
 @dataclass(frozen=True)
@@ -35,36 +35,92 @@ class Checkpoint:
 
     def network(self) -> FloatNetwork:
         """Raises `ModelError` if a file is damaged, or is not a convolutional MobileNetV4's."""
+        return read_network(read_tensors(self.weights), read_config(self.config))
+
+
+@dataclass(frozen=True)
+class FolderSource:
+    """A checkpoint's files in a folder."""
+
+    folder: Path
+
+    @property
+    def name(self) -> str:
+        return self.folder.resolve().name
+
+    def __str__(self) -> str:
+        return f"the folder {self.name}"
+
+    def read(self, file: str) -> bytes:
+        """Raises `ModelError`."""
         try:
-            settings = json.loads(self.config)["pretrained_cfg"]
-            _, height, width = Field(settings["input_size"], "input_size").items(3)
-            size = (width.whole_number(1, MAX_INPUT_SIDE), height.whole_number(1, MAX_INPUT_SIDE))
-            mean = [item.number() for item in Field(settings["mean"], "mean").items(3)]
-            std = [item.number() for item in Field(settings["std"], "std").items(3)]
-        except (KeyError, TypeError) as error:
-            raise ModelError(f"{CONFIG_FILE} has no pretrained_cfg with input_size, mean and std") from error
-        except (FieldError, ValueError) as error:
-            raise ModelError(f"cannot read {CONFIG_FILE}: {error}") from error
+            return (self.folder / file).read_bytes()
+        except FileNotFoundError as error:
+            raise MissingFileError(
+                f"{self.folder} has no {file}. A checkpoint's folder holds {CONFIG_FILE} and {WEIGHTS_FILE}"
+            ) from error
+        except OSError as error:
+            raise ModelError(f"cannot read {error.filename}: {error.strerror}") from error
+
+
+@dataclass(frozen=True)
+class HubSource:
+    """A checkpoint's files on Hugging Face, or on the mirror that `HF_ENDPOINT` names."""
+
+    name: str
+    revision: str
+
+    def __str__(self) -> str:
+        return f"{self.name} on Hugging Face, at revision {self.revision}"
+
+    def read(self, file: str) -> bytes:
+        """Raises `ModelError`."""
+        hub = (os.environ.get("HF_ENDPOINT") or HUB).rstrip("/")
         try:
-            tensors = safetensors.numpy.load(self.weights)
-        except SafetensorError as error:
-            raise ModelError(f"cannot read {WEIGHTS_FILE}: {error}") from error
-        return read_network(tensors, size, mean, std)
+            return download(
+                f"{hub}/{self.name}/resolve/{quote(self.revision, safe='')}/{file}", MAX_BYTES[file]
+            )
+        except ModelError as error:
+            status = error.__cause__.code if isinstance(error.__cause__, HTTPError) else None
+            if status == HTTPStatus.NOT_FOUND:
+                raise MissingFileError(
+                    f"{error}. Check the name and the revision, and that it has {file}"
+                ) from error
+            if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+                raise ModelError(
+                    f"{error}. The name is misspelt, or the model is private, gated or not served here. "
+                    f"If you can download {CONFIG_FILE} and {WEIGHTS_FILE} yourself, give their folder"
+                ) from error
+            raise
+
+
+Source = FolderSource | HubSource
+
+
+def find_source(given: str, revision: str | None) -> Source:
+    """Return the folder of this name if there is one, and else the model on the hub. Raises `ModelError`."""
+    if Path(given).is_dir():
+        if revision:
+            raise ModelError(f"{given} is a folder, and only a Hugging Face name has revisions")
+        return FolderSource(Path(given))
+    if Path(given).is_file():
+        raise ModelError(f"{given} is a file. Give the folder that holds {CONFIG_FILE} and {WEIGHTS_FILE}")
+    # People paste a model's address, or the name that timm's own examples use.
+    name = given.strip().removeprefix(f"{HUB}/").removeprefix("hf-hub:").removeprefix("hf_hub:").rstrip("/")
+    if not _HUB_NAME.fullmatch(name):
+        raise ModelError(f"{given!r} is neither a folder nor a Hugging Face name, such as owner/model")
+    return HubSource(name, revision or "main")
 
 
 def from_folder(folder: Path) -> Checkpoint:
     """Raises `ModelError` if a file cannot be read."""
-    try:
-        return Checkpoint((folder / CONFIG_FILE).read_bytes(), (folder / WEIGHTS_FILE).read_bytes())
-    except OSError as error:
-        raise ModelError(f"cannot read {error.filename}: {error.strerror}") from error
+    return _from(FolderSource(folder))
 
 
 def from_hub(name: str, revision: str) -> Checkpoint:
-    """Download `owner/model`. Raises `ModelError`. `HF_ENDPOINT` may name a mirror of the hub."""
-    if not _HUB_NAME.fullmatch(name):
-        raise ModelError(f"{name!r} is not a Hugging Face name, which has the form owner/model")
-    hub = os.environ.get("HF_ENDPOINT", HUB).rstrip("/")
-    folder = f"{hub}/{name}/resolve/{quote(revision, safe='')}"
-    config = download(f"{folder}/{CONFIG_FILE}", MAX_CONFIG_BYTES)
-    return Checkpoint(config, download(f"{folder}/{WEIGHTS_FILE}", MAX_WEIGHTS_BYTES))
+    """Download `owner/model`. Raises `ModelError`."""
+    return _from(HubSource(name, revision))
+
+
+def _from(source: Source) -> Checkpoint:
+    return Checkpoint(source.read(CONFIG_FILE), source.read(WEIGHTS_FILE))

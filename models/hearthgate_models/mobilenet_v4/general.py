@@ -5,13 +5,9 @@ from pathlib import Path
 
 from hearthgate_models.errors import ModelError
 from hearthgate_models.files import atomic_write
-from hearthgate_models.mobilenet_v4.checkpoint import (
-    CONFIG_FILE,
-    WEIGHTS_FILE,
-    Checkpoint,
-    from_folder,
-    from_hub,
-)
+from hearthgate_models.mobilenet_v4.checkpoint import Checkpoint, from_folder, from_hub
+from hearthgate_models.mobilenet_v4.config import CONFIG_FILE
+from hearthgate_models.mobilenet_v4.tensors import WEIGHTS_FILE
 from hearthgate_models.storage import cache_folder, writing_to
 
 NAME = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
