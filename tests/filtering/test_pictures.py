@@ -6,8 +6,10 @@ import pytest
 from PIL import Image
 
 from hearthgate_models.cards import card
+from tests.models.pictures import clouds
 from tests.support.box import eventually
 from tests.support.client import Client, is_placeholder
+from tests.support.collages import collage, grid, scaled
 from tests.support.pictures import CARD, PHOTO, between, encode, fresh, image
 
 
@@ -118,3 +120,12 @@ def test_killing_the_workers_lets_nothing_through_and_loses_no_photo(own_box, or
         for picture, reply in zip(pictures, replies, strict=True):
             assert is_placeholder(reply) if picture.startswith(CARD) else reply.body == picture
     eventually(lambda: len(own_box.workers()) == 2)
+
+
+def test_a_card_among_photos_that_touch_is_replaced(client, origin):
+    boxes = scaled(grid(3, 3), 240)
+    photos = [clouds(seed) for seed in range(9)]
+    clean = encode(collage(boxes, photos), "JPEG", quality=85)
+    assert client.get(origin.serve(clean)).body == clean
+    with_card = encode(collage(boxes, photos, image(CARD), 5), "JPEG", quality=85)
+    assert is_placeholder(client.get(origin.serve(with_card)))

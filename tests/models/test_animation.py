@@ -63,7 +63,7 @@ def test_letterboxed_frames_are_trimmed(classifier):
 
 
 def test_the_budget_holds_and_the_shares_add_up():
-    views = decode(animate(PAN, "GIF"), TARGET).views
+    views = decode(animate([clouds(seed) for seed in range(30)], "GIF"), TARGET).views
     assert len(views) == MAX_CHOSEN_FRAMES
     assert sum(view.share for view in views) == pytest.approx(1)
 

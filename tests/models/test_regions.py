@@ -6,6 +6,7 @@ from hearthgate_models.decode import decode
 from hearthgate_models.decode.regions import MAX_PARTS
 from tests.models.pictures import card_image, clouds, encode, joined, page_of_text
 from tests.models.test_animation import CARD, blocked
+from tests.models.test_decode import difference
 
 TARGET = (224, 224)
 PHOTO = clouds(1, (300, 224))
@@ -42,7 +43,7 @@ def test_a_border_is_trimmed_after_compression(classifier, file_format, colour):
 @pytest.mark.parametrize("side", [56, 224])
 def test_a_small_picture_in_a_large_jpeg_is_decoded_finely(side):
     inner = CARD.crop((0, 0, side, side))
-    (view,) = decode(encode(ImageOps.expand(inner, 1200, "white"), "JPEG", quality=95), (side, side)).views
+    view = decode(encode(ImageOps.expand(inner, 1200, "white"), "JPEG", quality=95), (side, side)).views[0]
     assert view.longer_side == side
     assert np.abs(np.asarray(view.pixels.convert("L"), float) - inner.convert("L")).mean() < 3
 
@@ -61,7 +62,7 @@ def test_a_card_beside_a_photo_is_blocked(classifier, file_format, stacked, gutt
 def test_a_gutter_as_bright_as_its_panels_is_found(classifier, stacked):
     dull = Image.blend(clouds(1), Image.new("RGB", CARD.size, "grey"), 0.7)
     data = encode(joined([dull, CARD], 20, "grey", stacked), "JPEG", quality=85)
-    assert len(decode(data, TARGET).views) == 3
+    assert any(difference(view, dull) < 6 for view in decode(data, (224, 160)).views)
     assert blocked(classifier, data)
 
 
@@ -90,7 +91,7 @@ def test_a_card_in_a_strip_without_gutters_is_blocked(classifier, stacked, at):
 
 @pytest.mark.parametrize("gutter", [0, 6])
 def test_the_budget_holds(gutter):
-    strip = joined([clouds(seed, (100, 100)) for seed in range(60)], gutter)
+    strip = joined([clouds(seed, (100, 100)) for seed in range(MAX_PARTS + 20)], gutter)
     assert len(decode(encode(strip), TARGET).views) == 1 + MAX_PARTS
 
 

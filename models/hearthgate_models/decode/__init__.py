@@ -6,6 +6,7 @@
     damage       repairs a broken file as far as a browser would draw it; `bitmap` reads odd BMP layouts
     animation    chooses the frames that are worth scoring
     regions      finds what to score in a frame: `borders` trims plain edges, and `parts` divides the rest
+                 at the `gutters` and `seams` that it finds among the sampled `lines`
     orientation  turns each region upright
     cut_outs     draws emoji and sprites for the second opinion
     pixels       converts colour modes, and puts transparent pictures on a page
@@ -17,13 +18,15 @@ Terms:
     level   a channel's value, from 0 to 255
     glance  a small grid of a picture's pixels, which is cheap to take at any size
     gutter  a plain band between two pictures that share a file
-    panel   a picture that gutters set apart
+    seam    a straight line along which two pictures touch
+    panel   a picture that gutters or seams set apart
     strip   a picture so long that it is also scored in overlapping windows
     part    a panel or a window
     region  a frame without its borders, or one of its parts
     share   how much of the whole file a frame or a view stands for, from 0 to 1
 """
 
+from hearthgate_models.decode.regions import has_parts
 from hearthgate_models.decode.views import Picture, TooSmall, View, decode, decode_whole
 
-__all__ = ["Picture", "TooSmall", "View", "decode", "decode_whole"]
+__all__ = ["Picture", "TooSmall", "View", "decode", "decode_whole", "has_parts"]

@@ -1,41 +1,35 @@
-"""Finds the pictures within a picture: panels between plain gutters, and windows along a strip."""
+"""Finds the pictures within a picture: panels between gutters or seams, and windows along a strip."""
 
 import itertools
 import math
+from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
 
 from hearthgate_models.decode.borders import trim
+from hearthgate_models.decode.gutters import between_gutters
 from hearthgate_models.decode.limits import area
+from hearthgate_models.decode.lines import rows_and_columns
 from hearthgate_models.decode.patch import Patch
-from hearthgate_models.decode.pixels import level_differences, on_white
+from hearthgate_models.decode.pixels import on_white
+from hearthgate_models.decode.seams import find_seams
 
 # A part is at least this wide and high, which leaves out lines of text, buttons and icons.
 MIN_PART_SIDE = 64
 # A panel with more of the picture than this, such as a photo in a frame, is seen well enough in the whole.
 MAX_PANEL_SHARE = 0.8
-# Three divisions find the rows, the panels in a row, and a stack within a panel.
-MAX_DIVISIONS = 3
-# A line is judged by the brightness of this many of its pixels.
-LINE_SAMPLES = 32
-# Brightness varies by at most this much along a clean gutter, and along one that compression has rippled.
-CLEAN = 6
-RIPPLED = 24
-BADLY_RIPPLED = 56
-GUTTER_RANGES = (CLEAN, RIPPLED, BADLY_RIPPLED)
-NARROW_GUTTER_LINES = range(3, 17)
-# At a panel's edge, this many of the samples differ from the gutter by this many levels in some channel.
-MIN_EDGE_SAMPLES = 13
-MIN_EDGE_STEP = 24
-# A gutter may be about as bright as its panels. A line whose brightness varies by no more than FLAT is rare
-# in nature, so beside such a line a faint edge is enough.
-FLAT = 1
-MIN_FAINT_EDGE_STEP = 8
-# An edge is measured between lines this far apart, since the line between may blend gutter and panel.
-EDGE_REACH = 2
+# A panel that is no longer than this, for its breadth, may be a single picture.
+MAX_PICTURE_ASPECT = 2.2
+# Seams lie this many pixels apart, and no closer than in a grid with this many cells on its shorter side.
+MIN_SEAM_GAP = 80
+MAX_CELLS_ACROSS = 12
+# Rows, the panels in a row and a stack within a panel each take a division, or two if some seams are faint.
+MAX_DIVISIONS = 8
+# Dividing stops once there are this many panels for each part in the budget, which bounds the work.
+PANELS_PER_PART = 4
+# A divided panel is small if it has no more than this many parts' fair share of the area.
+SMALL_WHOLE_PARTS = 1.5
 # A strip is longer than a cinema frame.
 MIN_STRIP_ASPECT = 3
 # Anything narrower is a banner, and is scored whole.
@@ -46,103 +40,92 @@ MIN_PAPER_SHARE = 2 / 3
 MIN_PAPER_AND_INK_SHARE = 0.85
 
 
-def find_parts(patch: Patch, budget: int) -> list[Patch]:
-    """Return at most `budget` parts of a trimmed picture. An ordinary photo has none."""
-    panels = sorted(_panels(patch, MAX_DIVISIONS), key=lambda panel: area(panel.size), reverse=True)
-    largest = MAX_PANEL_SHARE * area(patch.size)
-    parts = [panel for panel in panels if area(panel.size) <= largest and not _is_lettering(panel)]
-    del parts[budget:]
+def find_parts(patch: Patch, budget: int, reduction: int = 1) -> list[Patch]:
+    """Return at most `budget` parts of a trimmed picture. An ordinary photo has none.
+
+    `reduction` is how many times smaller than its file the picture was decoded.
+    """
+    panels, divided = _panels(patch, PANELS_PER_PART * budget, reduction)
+    # What divided a panel may have been a line within one picture, so such a panel is scored whole too.
+    wholes = [panel for panel in divided if max(panel.size) <= MAX_PICTURE_ASPECT * min(panel.size)]
+    parts = _fitted(_worth_scoring(panels, patch), _worth_scoring(wholes, patch), budget)
     if _is_strip(patch):
         for strip in filter(_is_strip, panels):
             parts += [window for window in _windows(strip, budget - len(parts)) if not _is_lettering(window)]
     return parts
 
 
-def _panels(patch: Patch, divisions: int) -> Iterator[Patch]:
-    """Yield the trimmed panels of a patch, or the patch itself if it has no gutters."""
-    pieces = _divide(patch) if divisions else []
-    if not pieces:
-        yield patch
-    for panel in map(trim, pieces):
-        if min(panel.size) >= MIN_PART_SIDE:
-            yield from _panels(panel, divisions - 1)
+def _panels(patch: Patch, enough: int, reduction: int) -> tuple[list[Patch], list[Patch]]:
+    """Divide a patch repeatedly. Return the trimmed panels that are left, and those that were divided."""
+    min_side = MIN_PART_SIDE // reduction
+    min_gap = max(MIN_SEAM_GAP // reduction, min(patch.size) // MAX_CELLS_ACROSS)
+    panels = []
+    divided = []
+    waiting = deque([(patch, 0)])
+    found = 0
+    while waiting:
+        panel, divisions = waiting.popleft()
+        may_divide = divisions < MAX_DIVISIONS and found < enough
+        pieces = _divide(panel, min_side, min_gap, is_panel=divisions > 0) if may_divide else []
+        if pieces:
+            divided.append(panel)
+        else:
+            panels.append(panel)
+        found += len(pieces)
+        waiting += [(piece, divisions + 1) for piece in map(trim, pieces) if min(piece.size) >= min_side]
+    return panels, divided
 
 
-def _divide(patch: Patch) -> list[Patch]:
-    """Return what lies between horizontal gutters, or else between vertical ones."""
-    width, height = patch.size
-    # This runs for every photo, so its rows and columns are laid side by side and measured in one go.
-    lines = Image.new(patch.image.mode, (height + width, LINE_SAMPLES), None)
-    lines.paste(patch.glance((LINE_SAMPLES, height)).transpose(Image.Transpose.TRANSPOSE))
-    lines.paste(patch.glance((width, LINE_SAMPLES)), (height, 0))
-    lines = on_white(lines)
-    brightness = np.frombuffer(lines.convert("L").tobytes(), np.uint8).reshape(LINE_SAMPLES, -1)
-    ranges = brightness.max(axis=0) - brightness.min(axis=0)
-    # Compression smears colour along a gutter, but colour may be all that marks its edge.
-    levels = np.frombuffer(lines.tobytes("raw", "RGB;L"), np.uint8).reshape(LINE_SAMPLES, 3, -1)
-    steps = level_differences(levels[..., :-EDGE_REACH], levels[..., EDGE_REACH:]).max(axis=1)
-    rows = _between_gutters(ranges[:height], steps[:, : height - EDGE_REACH])
-    if rows:
-        return [patch.part(0, top, width, bottom) for top, bottom in rows]
-    columns = _between_gutters(ranges[height:], steps[:, height:])
-    return [patch.part(left, 0, right, height) for left, right in columns]
+def _divide(patch: Patch, min_side: int, min_gap: int, *, is_panel: bool) -> list[Patch]:
+    """Return what lies between gutters, or else between the seams that run the way of the strongest."""
+    both_ways = rows_and_columns(patch)
+    for lines in both_ways:
+        pieces = [lines.part(start, end) for start, end in between_gutters(lines) if end - start >= min_side]
+        if pieces:
+            return pieces
+    seams, lines = max(
+        ((find_seams(lines, min_gap, in_collage=is_panel), lines) for lines in both_ways),
+        key=lambda found: max((seam.strength for seam in found[0]), default=0),
+    )
+    if not seams:
+        return []
+    cuts = [0, *sorted(seam.line for seam in seams), lines.total]
+    return list(itertools.starmap(lines.part, itertools.pairwise(cuts)))
 
 
-def _between_gutters(ranges: NDArray[np.uint8], steps: NDArray[np.uint8]) -> list[tuple[int, int]]:
-    """Return the spans of lines that gutters leave, or nothing if there is no gutter.
+def _worth_scoring(panels: list[Patch], picture: Patch) -> list[Patch]:
+    largest = MAX_PANEL_SHARE * area(picture.size)
+    return [panel for panel in panels if area(panel.size) <= largest and not _is_lettering(panel)]
 
-    `ranges` is how much the brightness varies along each line. `steps` has a column for each line, with how
-    much each sample differs from the same sample EDGE_REACH lines further on.
+
+def _fitted(panels: list[Patch], wholes: list[Patch], budget: int) -> list[Patch]:
+    """Return at most `budget` parts that hold every panel, and as many of `wholes` as there is room for.
+
+    A small whole for which there is no room takes the place of its pieces.
     """
-    edges = _edges(steps, MIN_EDGE_STEP)
-    # Most photos end here: no line is flat, and no line beside an edge is even enough for a gutter.
-    beside_edges = np.minimum(ranges[:-EDGE_REACH], ranges[EDGE_REACH:])[edges]
-    if beside_edges.min(initial=255) > BADLY_RIPPLED and ranges.min() > FLAT:
-        return []
-    gutters = _gutters(ranges, edges, _edges(steps, MIN_FAINT_EDGE_STEP))
-    if not gutters:
-        return []
-    cuts = [0, *sorted(itertools.chain(*gutters)), len(ranges)]
-    spans = zip(cuts[::2], cuts[1::2], strict=True)
-    return [(start, end) for start, end in spans if end - start >= MIN_PART_SIDE]
+    small = SMALL_WHOLE_PARTS * sum(area(panel.size) for panel in panels) / budget
+    spare = []
+    for whole in sorted(wholes, key=lambda whole: area(whole.size)):
+        if len(panels) + len(spare) >= budget and area(whole.size) <= small:
+            panels = [whole, *(panel for panel in panels if not whole.holds(panel))]
+        else:
+            spare.append(whole)
+    return (_grouped(panels, budget) + spare)[:budget]
 
 
-def _gutters(
-    ranges: NDArray[np.uint8], edges: NDArray[np.bool_], faint_edges: NDArray[np.bool_]
-) -> list[tuple[int, int]]:
-    """Return the start and end of each run of even lines that an edge bounds, cleanest first."""
-    gutters: list[tuple[int, int]] = []
-    for max_range in GUTTER_RANGES:
-        even = ranges <= max_range
-        even[:EDGE_REACH] = False
-        even[-EDGE_REACH:] = False
-        for start, end in _runs(even):
-            least_range = ranges[start:end].min()
-            bounds = faint_edges if least_range <= FLAT else edges
-            edge_before = bounds[start - EDGE_REACH]
-            edge_after = bounds[end - 1]
-            if not (edge_before or edge_after):
-                continue
-            if any(start <= cleaner_start < end for cleaner_start, _ in gutters):
-                continue
-            # A clear sky has one straight edge too, so with only one the gutter must be clean or narrow.
-            allowed = RIPPLED if end - start in NARROW_GUTTER_LINES else CLEAN
-            if (edge_before and edge_after) or least_range <= allowed:
-                gutters.append((start, end))
-    return gutters
-
-
-def _edges(steps: NDArray[np.uint8], min_step: int) -> NDArray[np.bool_]:
-    """Flag each line at which enough samples change by at least `min_step`."""
-    samples: NDArray[np.uint8] = (steps >= min_step).view(np.uint8).sum(axis=0, dtype=np.uint8)
-    return samples >= MIN_EDGE_SAMPLES
-
-
-def _runs(flags: NDArray[np.bool_]) -> list[list[int]]:
-    """Return the start and end of each run of true flags. The first and the last flag must be false."""
-    changes = (flags[1:] != flags[:-1]).nonzero()[0] + 1
-    runs: list[list[int]] = changes.reshape(-1, 2).tolist()
-    return runs
+def _grouped(panels: list[Patch], budget: int) -> list[Patch]:
+    """Return at most `budget` patches that hold all the panels, joining neighbours if need be."""
+    if len(panels) <= budget:
+        return panels
+    lefts, tops, rights, bottoms = zip(*(panel.box for panel in panels), strict=True)
+    around = Patch(panels[0].image, (min(lefts), min(tops), max(rights), max(bottoms)))
+    if budget == 1:
+        return [around]
+    width, height = around.size
+    in_order = sorted(panels, key=lambda panel: panel.box[:2] if width > height else panel.box[1::-1])
+    half = budget // 2
+    middle = len(panels) * half // budget
+    return _grouped(in_order[:middle], half) + _grouped(in_order[middle:], budget - half)
 
 
 def _is_strip(patch: Patch) -> bool:

@@ -34,6 +34,13 @@ class Patch(NamedTuple):
         x, y = self.box[:2]
         return Patch(self.image, (x + left, y + top, x + right, y + bottom))
 
+    def holds(self, other: "Patch") -> bool:
+        """Return whether another patch of the same image lies within this one."""
+        left, top, right, bottom = self.box
+        return (
+            left <= other.box[0] and top <= other.box[1] and other.box[2] <= right and other.box[3] <= bottom
+        )
+
     def copy(self, max_side: int) -> "Patch":
         """Return the patch in an image of its own, with each side shrunk to `max_side` if it is longer."""
         width, height = self.size

@@ -14,9 +14,10 @@ from hearthgate_models.decode.parts import find_parts
 from hearthgate_models.decode.patch import Patch
 from hearthgate_models.decode.pixels import normalise
 
-# A file has at most this many parts. Frames divide them by time on screen, but each frame may have a pair.
-MAX_PARTS = 32
-PAIR = 2
+# A still picture has at most this many parts, and so has the first frame of an animation.
+MAX_PARTS = 64
+# Later frames divide as many again by time on screen, but each may have a 3 x 3.
+MIN_PARTS_PER_FRAME = 9
 # libjpeg can decode at these fractions of the size, and so much the faster.
 JPEG_REDUCTIONS = (1, 2, 4, 8)
 
@@ -52,18 +53,18 @@ class Regions:
     finer_decode: FinerDecode | None = None  # for a JPEG that was decoded coarsely
 
     def with_shares(self) -> Iterator[tuple[Patch, float]]:
-        """Yield each region to score, with its share. Two parts count in full, and more count for less."""
+        """Yield each region to score, with its share. The parts share the frame equally."""
         yield self.inner, 1
         for part in self.parts:
-            yield part, min(1, PAIR / len(self.parts))
+            yield part, 1 / len(self.parts)
 
 
-def find_regions(frame: Frame, data: bytes, target: Size) -> Regions:
+def find_regions(frame: Frame, data: bytes, target: Size, *, is_first: bool = True) -> Regions:
     """Find the regions of a frame of the file `data`.
 
     A JPEG is decoded as coarsely as still fills `target`, and decoded again if a region needs more detail.
     """
-    budget = max(PAIR, int(MAX_PARTS * frame.share))
+    budget = MAX_PARTS if is_first else max(MIN_PARTS_PER_FRAME, int(MAX_PARTS * frame.share))
     if not isinstance(frame.image, JpegImageFile):
         return _divide(frame.image, budget, 1)
     regions = _divide(frame.image, budget, _reduction(frame.image.size, 1, target))
@@ -82,6 +83,11 @@ def find_regions(frame: Frame, data: bytes, target: Size) -> Regions:
     return regions
 
 
+def has_parts(image: Image.Image, reduction: int) -> bool:
+    """Return whether a picture that was shrunk `reduction` times has parts, which would need more detail."""
+    return bool(find_parts(trim(Patch.whole(normalise(image))), MAX_PARTS, reduction))
+
+
 def _reduction(size: Size, applied: int, target: Size) -> int:
     """Return the most that a region can be reduced and still fill the target."""
     room = min(size[0] * applied / target[0], size[1] * applied / target[1])
@@ -97,4 +103,4 @@ def _decoded(image: Image.Image, reduction: int) -> Image.Image:
 def _divide(image: Image.Image, budget: int, reduction: int) -> Regions:
     whole = Patch.whole(_decoded(image, reduction))
     inner = trim(whole)
-    return Regions(whole, inner, find_parts(inner, budget), reduction)
+    return Regions(whole, inner, find_parts(inner, budget, reduction), reduction)

@@ -136,7 +136,7 @@ def _decode(data: bytes, target: Size) -> Picture | TooSmall:
                 continue
             # A frame may be larger than the size that the file claims.
             size = max(size, oriented_size(frame.image.size, usual), key=area)
-            regions = find_regions(frame, data, oriented_size(target, usual))
+            regions = find_regions(frame, data, oriented_size(target, usual), is_first=not views)
             if not views:
                 glance = regions.whole.glance()
                 colours = colours_of_halves(oriented(glance, usual))

@@ -10,10 +10,12 @@ import pytest
 
 from hearthgate.filtering.video.filter import PLACEHOLDER
 from hearthgate.filtering.video_sessions import stream_name
+from tests.models.pictures import clouds
 from tests.support.box import eventually
 from tests.support.carriers import data_url
 from tests.support.client import Client
 from tests.support.clips import FRAGMENTED, clip, story, stream
+from tests.support.collages import collage, grid, scaled
 from tests.support.pictures import CARD, image
 
 FILES = {
@@ -271,3 +273,15 @@ def test_video_that_one_profile_allows_is_not_cleared_for_another(box, client, o
         url = origin.ranged(body)
         assert client.get(url).body == body
         assert Client(box).get(url, {"Range": "bytes=0-"}).body != body
+
+
+@pytest.mark.parametrize("across", [2, 5])
+def test_a_card_in_a_split_screen_stops_the_video(client, origin, tmp_path, across):
+    boxes = scaled(grid(across, across, 16 / 9), 1080 / across)
+    photos = [clouds(seed) for seed in range(len(boxes))]
+    clean, with_card = (
+        clip(tmp_path, [(collage(boxes, photos, card, across + 1), 2)], "mp4", size=(1920, 1080), rate=1)
+        for card in (None, image(CARD))
+    )
+    assert client.get(origin.serve(clean)).body == clean
+    assert client.get(origin.serve(with_card)).body == PLACEHOLDER

@@ -5,6 +5,7 @@ a URL. Only key frames are decoded, since they need no other frame.
 """
 
 import io
+import math
 import re
 import struct
 from collections.abc import Iterator
@@ -30,11 +31,14 @@ from hearthgate.scan.protocol import (
     VideoUnreadable,
 )
 from hearthgate_models.classifier import Assessment, Classifier
+from hearthgate_models.decode import has_parts
 from hearthgate_models.errors import ModelError, PictureError
 
 MAX_FRAME_PIXELS = 7680 * 4320
 # Frames are scaled down to this before they are scored, which leaves room to trim black bars.
 SCORED_SIDE = 640
+# A frame that holds several pictures keeps this much, so that each cell of a 5 x 5 fills the network's input.
+COLLAGE_SIDE = 1920
 CODECS = {"h264", "hevc", "vp8", "vp9", "av1", "libdav1d", "mpeg4", "mpeg2video"}
 # A unit's header is at its start, and is looked for in this many bytes.
 UNIT_HEADER_BYTES = 2**16
@@ -217,10 +221,17 @@ def _decode(track: Track, packet: bytes, refuse_corrupt: bool) -> Image.Image:
     if not frames or (refuse_corrupt and frames[0].is_corrupt):
         raise _Unreadable("a key frame cannot be decoded")
     frame = frames[0]
-    shrink = max(1, max(frame.width, frame.height) / SCORED_SIDE)
+    picture = _scaled(frame, SCORED_SIDE)
+    if picture.width < frame.width and has_parts(picture, math.ceil(frame.width / picture.width)):
+        picture = _scaled(frame, COLLAGE_SIDE)
+    if track.rotation is not None:
+        picture = picture.transpose(Image.Transpose(track.rotation))
+    return picture
+
+
+def _scaled(frame: av.VideoFrame, max_side: int) -> Image.Image:
+    shrink = max(1, max(frame.width, frame.height) / max_side)
     picture: Image.Image = frame.to_image(  # type: ignore[no-untyped-call]
         width=round(frame.width / shrink), height=round(frame.height / shrink), interpolation="AREA"
     )
-    if track.rotation is not None:
-        picture = picture.transpose(Image.Transpose(track.rotation))
     return picture
