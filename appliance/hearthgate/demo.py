@@ -23,7 +23,8 @@ _PAGE = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Hearthgat
 figure{display:inline-block;margin:0 1rem 1rem 0}</style>
 <h1>Hearthgate gallery</h1>
 <h2>Ordinary pictures arrive untouched</h2>%s
-<h2>Test cards are replaced</h2><p>They are abstract patterns that the model takes for unsafe.</p>%s"""
+<h2>Test cards</h2><p>They are abstract patterns that the default model takes for unsafe,
+so they are replaced. Another model may let them pass.</p>%s"""
 
 
 @asynccontextmanager
@@ -98,6 +99,7 @@ def _instructions(
         url,
     ]
     return (
-        f"gallery: {url}\n\nA test card, which arrives as an SVG placeholder:\n\n  {shlex.join(curl)}\n\n"
+        f"gallery: {url}\n\nA test card, which the default model replaces with an SVG placeholder:\n\n"
+        f"  {shlex.join(curl)}\n\n"
         f"The whole gallery, in a throwaway browser profile:\n\n  {shlex.join(chromium)}\n"
     )

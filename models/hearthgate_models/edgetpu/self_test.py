@@ -1,6 +1,7 @@
 """Checks an accelerator by comparing its answers with the CPU's, which works for any model."""
 
 import io
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,10 @@ from hearthgate_models.errors import ModelError
 SHARE_OF_SPREAD = 0.25
 # An output may always be off by this many quantisation steps, since a model may hardly tell the cards apart.
 ROUNDING_STEPS = 2
+# Some networks magnify rounding, and those magnify a nudge of their input about as much. So an output may also
+# be off by this many times what it moves when one in every NUDGE_STRIDE of the input's levels changes by one.
+TIMES_NUDGE = 2
+NUDGE_STRIDE = 97
 
 
 class CheckedBackend:
@@ -22,12 +27,17 @@ class CheckedBackend:
     def __init__(self, accelerator: Backend, cpu: Backend) -> None:
         accelerator.stand_in_for(cpu)
         self._accelerator = accelerator
-        pictures = (Image.open(io.BytesIO(card(name))).convert("RGB").resize(cpu.size) for name in NAMES)
+        pictures = [Image.open(io.BytesIO(card(name))).convert("RGB").resize(cpu.size) for name in NAMES]
         self.cards = [cpu.to_tensor(picture) for picture in pictures]
-        self._expected = self._answers(cpu)
+        self._expected = _answers(cpu, self.cards)
+        nudged = _answers(cpu, [cpu.to_tensor(_nudged(picture)) for picture in pictures])
         self._tolerances = [
-            max(SHARE_OF_SPREAD * np.sqrt(values.var(axis=0).mean()), ROUNDING_STEPS * step)
-            for values, step in zip(self._expected, cpu.output_steps, strict=True)
+            max(
+                SHARE_OF_SPREAD * np.sqrt(values.var(axis=0).mean()),
+                ROUNDING_STEPS * step,
+                TIMES_NUDGE * np.median(_errors(moved, values)),
+            )
+            for values, moved, step in zip(self._expected, nudged, cpu.output_steps, strict=True)
         ]
         self._last_tensor = b""
         self._last_answer = b""
@@ -35,10 +45,9 @@ class CheckedBackend:
 
     def check(self) -> None:
         """Run the self-test: every test card must get nearly the answer that the CPU gave it."""
-        found = self._answers(self._accelerator)
+        found = _answers(self._accelerator, self.cards)
         for values, expected, tolerance in zip(found, self._expected, self._tolerances, strict=True):
-            errors = np.sqrt(np.square(values - expected).mean(axis=1))
-            if not errors.max() <= tolerance:  # The test is negated so that NaN fails it.
+            if not _errors(values, expected).max() <= tolerance:  # The test is negated so that NaN fails it.
                 raise ModelError("it gave wrong answers for the test cards")
 
     def infer(self, tensor: bytes) -> bytes:
@@ -52,7 +61,20 @@ class CheckedBackend:
             self.check()
         return answer
 
-    def _answers(self, backend: Backend) -> list[NDArray[np.float32]]:
-        """Return an array for each output of the network, with a row for each test card."""
-        by_card = [list(backend.dequantise(backend.infer(tensor))) for tensor in self.cards]
-        return [np.stack(rows) for rows in zip(*by_card, strict=True)]
+
+def _answers(backend: Backend, tensors: Sequence[bytes]) -> list[NDArray[np.float32]]:
+    """Return an array for each output of the network, with a row for each tensor."""
+    by_tensor = [list(backend.dequantise(backend.infer(tensor))) for tensor in tensors]
+    return [np.stack(rows) for rows in zip(*by_tensor, strict=True)]
+
+
+def _errors(found: NDArray[np.float32], expected: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return the root-mean-square error of each row."""
+    errors: NDArray[np.float32] = np.sqrt(np.square(found - expected).mean(axis=1))
+    return errors
+
+
+def _nudged(picture: Image.Image) -> Image.Image:
+    levels = np.array(picture)
+    levels.reshape(-1)[::NUDGE_STRIDE] ^= 1
+    return Image.fromarray(levels)

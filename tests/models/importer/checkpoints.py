@@ -101,3 +101,10 @@ def write_checkpoint(folder, tensors=None, **config):
     (folder / "config.json").write_text(json.dumps(CONFIG | config))
     safetensors.numpy.save_file(tensors or random_tensors(), folder / "model.safetensors")
     return folder
+
+
+def publish(hub, folder, revision="main"):
+    for file in ("config.json", "model.safetensors"):
+        # The hub redirects to where it keeps a file.
+        stored = hub.serve((folder / file).read_bytes())
+        hub.serve(b"", headers={"Location": stored}, status=302, path=f"/maker/net/resolve/{revision}/{file}")

@@ -1,8 +1,8 @@
 import pytest
 
 from hearthgate_models.calibrate import MIN_PHOTOS
-from hearthgate_models.mobilenet_v4.general import checkpoint_folder, general_checkpoint
 from tests.models.pictures import clouds, encode
+from tests.support.box import invoke
 
 
 @pytest.fixture(scope="session")
@@ -14,7 +14,18 @@ def photos(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="session")
-def imagenet():
-    general_checkpoint()
-    return checkpoint_folder()
+@pytest.fixture
+def run(tmp_path, photos, monkeypatch):
+    """Import into out/default, a name that `model use` might mistake."""
+    (tmp_path / "out").mkdir()
+    monkeypatch.chdir(tmp_path / "out")
+    return lambda source, *words: invoke(
+        tmp_path / "state", "model", "import", source, "default", "--photos", photos, *words
+    )
+
+
+@pytest.fixture
+def hub(plain_origin, monkeypatch):
+    monkeypatch.setenv("HF_ENDPOINT", plain_origin.base)
+    monkeypatch.setenv("no_proxy", "localhost")
+    return plain_origin

@@ -1,4 +1,3 @@
-import hashlib
 import shlex
 import shutil
 from pathlib import Path
@@ -14,35 +13,17 @@ from hearthgate_models.library import current_model
 from hearthgate_models.manifest import load_manifest
 from hearthgate_models.nsfwjs import RECIPE_FOLDER
 from hearthgate_models.photos import served_copies
-from tests.models.edge_tpu import edge_tpu_operators
-from tests.models.importer.checkpoints import LABELS, SIDE, random_tensors, reference_logits, write_checkpoint
+from tests.models.importer.checkpoints import (
+    LABELS,
+    SIDE,
+    publish,
+    random_tensors,
+    reference_logits,
+    write_checkpoint,
+)
 from tests.support.box import invoke
 
 GRADES = ("--explicit", "nsfw", "--racy", "swim wear=0.25", "--safe", "normal")
-
-
-@pytest.fixture
-def run(tmp_path, photos, monkeypatch):
-    """Import into out/default, a name that `model use` might mistake."""
-    (tmp_path / "out").mkdir()
-    monkeypatch.chdir(tmp_path / "out")
-    return lambda source, *words: invoke(
-        tmp_path / "state", "model", "import", source, "default", "--photos", photos, *words
-    )
-
-
-@pytest.fixture
-def hub(plain_origin, monkeypatch):
-    monkeypatch.setenv("HF_ENDPOINT", plain_origin.base)
-    monkeypatch.setenv("no_proxy", "localhost")
-    return plain_origin
-
-
-def publish(hub, folder, revision="main"):
-    for file in ("config.json", "model.safetensors"):
-        # The hub redirects to where it keeps a file.
-        stored = hub.serve((folder / file).read_bytes())
-        hub.serve(b"", headers={"Location": stored}, status=302, path=f"/maker/net/resolve/{revision}/{file}")
 
 
 def assert_refused(result, cause):
@@ -90,18 +71,6 @@ def test_a_fine_tuned_checkpoint_from_a_folder(run, tmp_path, photos):
     logits = reference_logits(tensors, image)
     found = np.log(classifier.probabilities(image))
     assert found - found[0] == pytest.approx(logits - logits[0], rel=0.1)
-
-
-def test_imagenet_by_name(run, hub, imagenet):
-    publish(hub, imagenet, "refs%2Fpr%2F1")
-    hub.serve(b"---\nlicense: apache-2.0\n---\n", path="/maker/net/resolve/refs%2Fpr%2F1/README.md")
-    result = run("maker/net", "--revision", "refs/pr/1", "--explicit", "151-268", "--safe", "rest")
-    assert result.exit_code == 0, result.output
-    manifest = load_manifest(Path("default"))
-    assert (manifest.name, manifest.licence) == ("maker/net", "apache-2.0")
-    assert "maker/net on Hugging Face, at revision refs/pr/1" in manifest.credit
-    assert hashlib.sha256((imagenet / "model.safetensors").read_bytes()).hexdigest() in manifest.credit
-    assert edge_tpu_operators(Path("default")) == {"CONV_2D", "DEPTHWISE_CONV_2D", "ADD", "PAD"}
 
 
 def test_an_unsafe_picture_among_the_photos_is_named(run, tmp_path, photos):
