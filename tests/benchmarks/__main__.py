@@ -20,6 +20,7 @@ PARTS = (
     "sites",
     "learning",
     "video",
+    "losses",
     "scale",
 )
 
