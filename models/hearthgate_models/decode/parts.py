@@ -104,7 +104,7 @@ def _fitted(panels: list[Patch], wholes: list[Patch], budget: int) -> list[Patch
     A small whole for which there is no room takes the place of its pieces.
     """
     small = SMALL_WHOLE_PARTS * sum(area(panel.size) for panel in panels) / budget
-    spare = []
+    spare: list[Patch] = []
     for whole in sorted(wholes, key=lambda whole: area(whole.size)):
         if len(panels) + len(spare) >= budget and area(whole.size) <= small:
             panels = [whole, *(panel for panel in panels if not whole.holds(panel))]
