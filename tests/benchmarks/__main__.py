@@ -15,6 +15,7 @@ PARTS = (
     "pages",
     "zones",
     "drawings",
+    "collages",
     "names",
     "admin",
     "sites",

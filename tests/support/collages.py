@@ -4,7 +4,7 @@ from PIL import Image, ImageOps
 
 
 def rows(*widths_by_row, heights=None):
-    """Return the boxes of cells laid out in rows. Lengths are in units of the shortest side of a cell."""
+    """Return the boxes of cells laid out in rows. The unit is about the shortest side of a cell."""
     boxes = []
     top = 0
     for widths, height in zip(widths_by_row, heights or [1] * len(widths_by_row), strict=True):
@@ -38,6 +38,22 @@ LAYOUTS = {
     "3 x 3": grid(3, 3),
     "5 x 5": grid(5, 5, 1.25),
 }
+
+
+def mosaic(chance):
+    """Return a random layout, made by cutting the largest cell across its longer side a few times."""
+    boxes = [(0, 0, chance.uniform(3, 4.5), chance.uniform(2.5, 3.5))]
+    for _ in range(chance.randint(2, 6)):
+        boxes.sort(key=lambda box: (box[2] - box[0]) * (box[3] - box[1]))
+        left, top, right, bottom = boxes.pop()
+        share = chance.uniform(0.35, 0.65)
+        if right - left > bottom - top:
+            cut = left + share * (right - left)
+            boxes += [(left, top, cut, bottom), (cut, top, right, bottom)]
+        else:
+            cut = top + share * (bottom - top)
+            boxes += [(left, top, right, cut), (left, cut, right, bottom)]
+    return boxes
 
 
 def scaled(boxes, unit):

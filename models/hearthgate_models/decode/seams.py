@@ -14,8 +14,11 @@ from hearthgate_models.decode.lines import EDGE_REACH, LINE_SAMPLES, Lines, step
 
 # About one photo in fifty has a line as strong as this.
 CLEAR_SEAM = 0.54
-# A seam must be stronger if it leaves a sliver. A piece's aspect is its length over the length of the seam.
-STRONG_SEAM = 0.7
+# It takes a stronger one to show that a picture is a collage, unless it lies within this many lines of the
+# middle, which a photo's own lines seldom do.
+STRONG_SEAM = 0.62
+MIDDLE_LINES = 2
+# It takes a strong one to cut off a sliver, too. A piece's aspect is its length over that of the seam.
 MAX_SLIVER_ASPECT = 0.3
 # A long panel of a collage is most likely a row of pictures. There a faint seam is enough, if it leaves
 # pieces that are shaped like pictures.
@@ -58,7 +61,13 @@ def find_seams(lines: Lines, min_gap: int, *, in_collage: bool) -> list[Seam]:
         gap = min(abs(seam.line - line) for line in [0, lines.total, *(other.line for other in seams)])
         if gap >= min_gap and seam.strength >= _strength_needed(gap / breadth):
             seams.append(seam)
-    return seams
+    if in_collage or any(_shows_collage(seam, lines) for seam in seams):
+        return seams
+    return []
+
+
+def _shows_collage(seam: Seam, lines: Lines) -> bool:
+    return seam.strength >= STRONG_SEAM or abs(seam.line - lines.total / 2) <= MIDDLE_LINES
 
 
 def _strength_needed(aspect: float) -> float:
