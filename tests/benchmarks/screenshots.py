@@ -17,10 +17,10 @@ p,h1{{margin:10px 14px}} .bar{{padding:12px;background:{panel};border-bottom:1px
 #slot{{background:var(--slot);aspect-ratio:{aspect};border-radius:{radius}px}}"""
 PHONE_BARS = """<div class=bar style="background:{accent};color:#fff">9:41<br><b>{short}</b></div>
 <div class=bar style="position:fixed;bottom:0;width:100%;word-spacing:30px">Home Search New Me</div>"""
-BROWSER_BARS = """<div class=bar style="background:#ccd;color:#222">{short} &times; &nbsp; {short} &times;</div>
-<div class=bar>&larr; &rarr; <span style="border:1px solid #888;border-radius:9px;
-padding:3px 300px 3px 9px">
-example.org/news</span></div><div class=bar style="background:{accent};color:#fff"><b>{short}</b></div>"""
+BROWSER_BARS = """<div class=bar style="background:#ccd;color:#222">{short} &times; &nbsp; {short} &times;
+</div><div class=bar>&larr; &rarr; <span style="border:1px solid #888;border-radius:9px;
+padding:3px 300px 3px 9px">example.org/news</span></div>
+<div class=bar style="background:{accent};color:#fff"><b>{short}</b></div>"""
 AUTHOR = "<div class=row><div class=dot></div><b>{short}</b></div>"
 # Each kind has a screen's width, height and pixel ratio, and a page.
 KINDS = {

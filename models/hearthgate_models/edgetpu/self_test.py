@@ -15,8 +15,8 @@ from hearthgate_models.errors import ModelError
 SHARE_OF_SPREAD = 0.25
 # An output may always be off by this many quantisation steps, since a model may hardly tell the cards apart.
 ROUNDING_STEPS = 2
-# Some networks magnify rounding, and those magnify a nudge of their input about as much. So an output may also
-# be off by this many times what it moves when one in every NUDGE_STRIDE of the input's levels changes by one.
+# Some networks magnify rounding, and those magnify a nudge of their input about as much. So an output may
+# also be off by this many times what it moves when one level in every NUDGE_STRIDE changes by one.
 TIMES_NUDGE = 2
 NUDGE_STRIDE = 97
 
