@@ -1,4 +1,4 @@
-"""Collages whose photos touch: how many are caught with a test card in one cell, and how many without."""
+"""Collages whose photos touch: how many are caught with a test card in one cell, and blocked without."""
 
 import io
 import random
@@ -36,7 +36,7 @@ class Trials:
 
     def __init__(self, lab):
         self.classifier = Classifier(default_model())
-        self.chance = random.Random(1)
+        self.chance = random.Random()
         self.files = [path.read_bytes() for path in lab.photos]
         if not self.files:
             self.files = [encode(clouds(seed, (480, 360)), "JPEG") for seed in range(100)]
@@ -138,7 +138,6 @@ def report_ordinary_photos(trials):
 
 def run(lab):
     trials = Trials(lab)
-    report_ordinary_photos(trials)
-    report_layouts(trials)
-    report_cell_sizes(trials)
-    report_moving(trials)
+    for section in (report_ordinary_photos, report_layouts, report_cell_sizes, report_moving):
+        trials.chance.seed(section.__name__)
+        section(trials)

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -66,7 +67,7 @@ def _panels(patch: Patch, enough: int, reduction: int) -> tuple[list[Patch], lis
     while waiting:
         panel, divisions = waiting.popleft()
         may_divide = divisions < MAX_DIVISIONS and found < enough
-        pieces = _divide(panel, min_side, min_gap, is_panel=divisions > 0) if may_divide else []
+        pieces = _divide(panel, reduction, min_gap, is_panel=divisions > 0) if may_divide else []
         if pieces:
             divided.append(panel)
         else:
@@ -76,15 +77,17 @@ def _panels(patch: Patch, enough: int, reduction: int) -> tuple[list[Patch], lis
     return panels, divided
 
 
-def _divide(patch: Patch, min_side: int, min_gap: int, *, is_panel: bool) -> list[Patch]:
+def _divide(patch: Patch, reduction: int, min_gap: int, *, is_panel: bool) -> list[Patch]:
     """Return what lies between gutters, or else between the seams that run the way of the strongest."""
+    min_side = MIN_PART_SIDE // reduction
     both_ways = rows_and_columns(patch)
     for lines in both_ways:
         pieces = [lines.part(start, end) for start, end in between_gutters(lines) if end - start >= min_side]
         if pieces:
             return pieces
+    seams_of = partial(find_seams, min_gap=min_gap, in_collage=is_panel, is_coarse=reduction > 1)
     seams, lines = max(
-        ((find_seams(lines, min_gap, in_collage=is_panel), lines) for lines in both_ways),
+        ((seams_of(lines), lines) for lines in both_ways),
         key=lambda found: max((seam.strength for seam in found[0]), default=0),
     )
     if not seams:

@@ -50,8 +50,12 @@ class Seam(NamedTuple):
     line: int  # the first line after it
 
 
-def find_seams(lines: Lines, min_gap: int, *, in_collage: bool) -> list[Seam]:
-    """Return the boldest seams, which lie at least `min_gap` lines from each other and the ends."""
+def find_seams(lines: Lines, min_gap: int, *, in_collage: bool, is_coarse: bool = False) -> list[Seam]:
+    """Return the boldest seams, which lie at least `min_gap` lines from each other and the ends.
+
+    A coarse decode blurs a seam, so there the first need not be strong. Small parts are then looked for again
+    in a finer one.
+    """
     breadth = lines.length
     is_row = in_collage and MIN_ROW_GAPS * min_gap <= breadth <= lines.total / MIN_ROW_ASPECT
     seams: list[Seam] = []
@@ -61,7 +65,7 @@ def find_seams(lines: Lines, min_gap: int, *, in_collage: bool) -> list[Seam]:
         gap = min(abs(seam.line - line) for line in [0, lines.total, *(other.line for other in seams)])
         if gap >= min_gap and seam.strength >= _strength_needed(gap / breadth):
             seams.append(seam)
-    if in_collage or any(_shows_collage(seam, lines) for seam in seams):
+    if in_collage or is_coarse or any(_shows_collage(seam, lines) for seam in seams):
         return seams
     return []
 
@@ -104,7 +108,7 @@ def _look_closely(lines: Lines, near: int) -> Seam:
     that resizing has blurred. The strength is the mean of the two.
     """
     levels = lines.levels(near - CLOSE_REACH, near + CLOSE_REACH, CLOSE_SAMPLES)
-    # Entry n of `sharp` is the step into line `near - 3 + n`. Entry n of `blurred` is across `near - 2 + n`.
+    # Entry n of `sharp` is for the step into line `near - 1 + n`, and of `blurred` for the step across it.
     sharp = _strengths(steps_between(levels, 1), 1)[2:6]
     steps = steps_between(levels, EDGE_REACH)
     blurred = _strengths(steps, EDGE_REACH)[1:]
