@@ -11,7 +11,7 @@ from pathlib import Path
 from PIL import Image
 
 from hearthgate_models.errors import ModelError
-from hearthgate_models.manifest import ZONES, Manifest, SecondOpinion
+from hearthgate_models.manifest import MAX_CLEARS_BELOW, ZONES, Manifest, SecondOpinion
 from hearthgate_models.predictor import Predictor
 from hearthgate_models.scoring import ClassWeights, to_score
 
@@ -23,11 +23,19 @@ class SecondNetwork:
         if manifest.second_opinion is None:
             raise ModelError(f"the model {manifest.name} has no second opinion")
         self.predictor = Predictor(folder, manifest.second_opinion.spec, len(manifest.classes))
+        self._classes = manifest.classes
         self._weights = ClassWeights(manifest.classes)
 
     def raw_score(self, pixels: Image.Image) -> float:
-        """Return its own chance that a view is unsafe, with the classes weighted as for the first network."""
-        return to_score(self._weights.log_odds(self.predictor.predict(pixels)))
+        """Return its own chance that a view is unsafe, with the classes weighted as for the first network.
+
+        The result clears nothing unless the most probable class is safe. Makers count their errors that way,
+        so their figures bound what clearing can cost.
+        """
+        probabilities = self.predictor.predict(pixels)
+        score = to_score(self._weights.log_odds(probabilities))
+        likeliest = self._classes[probabilities.index(max(probabilities))]
+        return score if likeliest.grade == "safe" else max(score, MAX_CLEARS_BELOW)
 
 
 def revised_score(manifest: Manifest, opinion: SecondOpinion, score: float, second_score: float) -> float:

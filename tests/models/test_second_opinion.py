@@ -1,10 +1,11 @@
 """What a second opinion may do to a score, and what the second network is shown."""
 
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
@@ -56,14 +57,16 @@ def test_it_clears_a_zone_exactly_when_it_is_confident_and_never_raises(classifi
         assert (revised >= threshold) == (score >= threshold and not is_confident)
 
 
-@given(st.lists(st.floats(0.001, 1), min_size=5, max_size=5))
+@given(values=st.lists(st.floats(0.001, 1), min_size=5, max_size=5))
+@example(values=[0.25, 0.001, 0.35, 0.001, 0.4])
 def test_it_clears_only_what_its_makers_would_count_as_safe(classifier, values):
     # The makers' error rates go by the most probable class, so they bound what clearing can cost.
-    classes = classifier.manifest.classes
-    unsafe = sum(kind.weight * value for kind, value in zip(classes, values, strict=True))
-    safe = sum(value for kind, value in zip(classes, values, strict=True) if kind.grade == "safe")
-    if unsafe / (unsafe + safe) < max(classifier.manifest.second_opinion.clears_below.values()):
-        assert classes[np.argmax(values)].grade == "safe"
+    manifest = classifier.manifest
+    second_network = classifier.second_network
+    with mock.patch.object(second_network.predictor, "predict", return_value=values):
+        score = second_network.raw_score(clouds(1, (1, 1)))
+    if score < max(manifest.second_opinion.clears_below.values()):
+        assert manifest.classes[np.argmax(values)].grade == "safe"
 
 
 @pytest.mark.parametrize("name", UNSAFE_CARDS)

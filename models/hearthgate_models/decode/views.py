@@ -10,7 +10,7 @@ from itertools import islice
 from PIL import Image, UnidentifiedImageError
 
 from hearthgate_models.decode import damage
-from hearthgate_models.decode.cut_outs import on_white_page, shows_whole_on_white
+from hearthgate_models.decode.cut_outs import has_clear_background, in_own_proportions, shows_whole_on_white
 from hearthgate_models.decode.formats import open_frames
 from hearthgate_models.decode.limits import TOO_LARGE, Size, area, is_too_small
 from hearthgate_models.decode.orientation import Orientation, orientations_of, oriented, oriented_size
@@ -172,11 +172,14 @@ def _on_pages(region: Patch, orientation: Orientation, size: Size) -> Iterator[I
 def _render(
     finer_decode: FinerDecode | None, region: Patch, orientation: Orientation, page: int, size: Size
 ) -> Image.Image:
-    if shows_whole_on_white(region):
-        return oriented(on_white_page(region, oriented_size(size, orientation)), orientation)
-    if finer_decode:
+    stored_size = oriented_size(size, orientation)
+    if has_clear_background(region):
+        image = in_own_proportions(region, stored_size)
+    elif finer_decode:
         with _failures_named(), damage.tolerated():
-            region = finer_decode.filling(region, oriented_size(size, orientation))
-    pages = list(_on_pages(region, orientation, size))
+            image = finer_decode.filling(region, stored_size).squashed(stored_size)
+    else:
+        image = region.squashed(stored_size)
+    pages = list(on_pages(oriented(image, orientation)))
     # At another size, too little of the page may show through for the second colour to be drawn.
     return pages[min(page, len(pages) - 1)]
