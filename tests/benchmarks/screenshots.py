@@ -71,7 +71,8 @@ def screenshot(folder, kind, photo, chance):
         Image.open(folder / f"{kind} {number} {slot}.png").convert("RGB") for slot in ("black", "white")
     )
     mask = ImageChops.difference(page, lit).convert("L")
-    box = mask.getbbox()
+    # Chromium draws rounded corners a level or two differently each time.
+    box = mask.point(lambda level: level > 127).getbbox()
     mask = mask.crop(box)
     page.paste(ImageOps.fit(photo, mask.size), box, mask)
     return page

@@ -6,7 +6,8 @@
     damage       repairs a broken file as far as a browser would draw it; `bitmap` reads odd BMP layouts
     animation    chooses the frames that are worth scoring
     regions      finds what to score in a frame: `borders` trims plain edges, and `parts` divides the rest
-                 at the `gutters` and `seams` that it finds among the sampled `lines`
+                 at the `gutters` and `seams` that it finds among the sampled `lines`,
+                 adds `insets` and leaves out `lettering`
     orientation  turns each region upright
     cut_outs     draws emoji and sprites for the second opinion
     pixels       converts colour modes, and puts transparent pictures on a page
@@ -20,8 +21,9 @@ Terms:
     gutter  a plain band between two pictures that share a file
     seam    a straight line along which two pictures touch
     panel   a picture that gutters or seams set apart
+    inset   a picture that a frame or a page's text surrounds
     strip   a picture so long that it is also scored in overlapping windows
-    part    a panel or a window
+    part    a panel, an inset or a window
     region  a frame without its borders, or one of its parts
     share   how much of the whole file a frame or a view stands for, from 0 to 1
 """

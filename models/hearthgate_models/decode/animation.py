@@ -17,6 +17,9 @@ MAX_CHOSEN_FRAMES = 12
 FRAMES_BY_TIME = 5
 # Frames whose glances differ by less than this, in mean levels, show the same thing.
 MIN_CHANGE = 1.0
+# A cut between two shots is a change of at least this much, and of this many times the usual change.
+MIN_CUT = 16
+CUT_TIMES_USUAL = 2
 # Browsers show a frame that asks for 10 ms or less for 100 ms.
 MAX_IGNORED_MS = 10
 DEFAULT_MS = 100
@@ -31,7 +34,7 @@ class Frame:
     """One image to score: a still picture, a frame of an animation or an entry of an icon."""
 
     image: Image.Image
-    share: float = 1  # the part of the running time taken by this frame and the frames most like it
+    share: float = 1  # how much of the file this frame and the frames most like it stand for
 
 
 def choose_frames(play: Player) -> Iterator[Frame]:
@@ -65,7 +68,11 @@ def choose_frames(play: Player) -> Iterator[Frame]:
 
 
 def _choose(glances: NDArray[np.uint8], durations: NDArray[np.float64]) -> dict[int, float]:
-    """Return the chosen frames' shares of the running time, by position."""
+    """Return the chosen frames' shares, by position.
+
+    A share is that of the running time, but each shot counts for no less than an equal part. A brief shot
+    is only one more chance of a false block, and need not be surer for the many frames round it.
+    """
     # Each frame's stand-in is the chosen frame that is most like it, and its change is how far they differ.
     stand_in = np.zeros(len(glances), int)
     change = np.full(len(glances), np.inf)
@@ -86,4 +93,15 @@ def _choose(glances: NDArray[np.uint8], durations: NDArray[np.float64]) -> dict[
         unseen = np.where(change >= MIN_CHANGE, change * durations, 0)
         take(int(unseen.argmax()))
     shares = np.bincount(stand_in, durations) / durations.sum()
-    return {int(frame): float(shares[frame]) for frame in np.flatnonzero(shares)}
+    chosen = np.flatnonzero(shares)
+    shots = _shots(glances)
+    shot_shares = np.bincount(shots[chosen], shares[chosen])
+    floors = shares[chosen] / shot_shares[shots[chosen]] / (shots[-1] + 1)
+    return dict(zip(chosen.tolist(), np.maximum(shares[chosen], floors).tolist(), strict=True))
+
+
+def _shots(glances: NDArray[np.uint8]) -> NDArray[np.int64]:
+    """Return the number of each frame's shot, from 0."""
+    changes = level_differences(glances[1:], glances[:-1]).mean(axis=1)
+    usual = np.median(changes) if changes.size else 0
+    return np.cumsum([0, *(changes >= max(MIN_CUT, CUT_TIMES_USUAL * usual))])

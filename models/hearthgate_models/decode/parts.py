@@ -1,4 +1,4 @@
-"""Finds the pictures within a picture: panels between gutters or seams, and windows along a strip."""
+"""Finds the pictures within a picture: panels between gutters or seams, insets, and windows along a strip."""
 
 import itertools
 import math
@@ -6,14 +6,13 @@ from collections import deque
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
-
 from hearthgate_models.decode.borders import trim
 from hearthgate_models.decode.gutters import between_gutters
+from hearthgate_models.decode.insets import MARGIN, find_inset
+from hearthgate_models.decode.lettering import is_lettering, is_small_print
 from hearthgate_models.decode.limits import area
-from hearthgate_models.decode.lines import rows_and_columns
+from hearthgate_models.decode.lines import Lines, rows_and_columns
 from hearthgate_models.decode.patch import Patch
-from hearthgate_models.decode.pixels import on_white
 from hearthgate_models.decode.seams import find_seams
 
 # A part is at least this wide and high, which leaves out lines of text, buttons and icons.
@@ -31,14 +30,17 @@ MAX_DIVISIONS = 8
 PANELS_PER_PART = 4
 # A divided panel is small if it has no more than this many parts' fair share of the area.
 SMALL_WHOLE_PARTS = 1.5
+# An inset is looked for in a panel that has this share of the picture, which bounds the work.
+MIN_INSET_HOST_SHARE = 1 / 12
+# An inset is at least this many pixels across, and this many of it would span its panel's breadth. One with
+# more than this share of the panel's area is seen well enough in the panel.
+MIN_INSET_SIDE = 112
+MAX_INSETS_ACROSS = 4
+MAX_INSET_SHARE = 0.7
 # A strip is longer than a cinema frame.
 MIN_STRIP_ASPECT = 3
 # Anything narrower is a banner, and is scored whole.
 MIN_STRIP_SIDE = 100
-# Text and logos are mostly paper, and nearly all paper and ink. A shade is this many levels wide.
-SHADE_LEVELS = 4
-MIN_PAPER_SHARE = 2 / 3
-MIN_PAPER_AND_INK_SHARE = 0.85
 
 
 def find_parts(patch: Patch, budget: int, reduction: int = 1) -> list[Patch]:
@@ -46,41 +48,48 @@ def find_parts(patch: Patch, budget: int, reduction: int = 1) -> list[Patch]:
 
     `reduction` is how many times smaller than its file the picture was decoded.
     """
-    panels, divided = _panels(patch, PANELS_PER_PART * budget, reduction)
+    panels, divided, insets = _panels(patch, PANELS_PER_PART * budget, reduction)
     # What divided a panel may have been a line within one picture, so such a panel is scored whole too.
     wholes = [panel for panel in divided if max(panel.size) <= MAX_PICTURE_ASPECT * min(panel.size)]
-    parts = _fitted(_worth_scoring(panels, patch), _worth_scoring(wholes, patch), budget)
+    worth_scoring = partial(_worth_scoring, picture=patch, reduction=reduction)
+    parts = _fitted(worth_scoring(panels), worth_scoring(wholes), budget)
+    parts += worth_scoring(insets)[: budget - len(parts)]
     if _is_strip(patch):
         for strip in filter(_is_strip, panels):
-            parts += [window for window in _windows(strip, budget - len(parts)) if not _is_lettering(window)]
+            parts += [window for window in _windows(strip, budget - len(parts)) if not is_lettering(window)]
     return parts
 
 
-def _panels(patch: Patch, enough: int, reduction: int) -> tuple[list[Patch], list[Patch]]:
-    """Divide a patch repeatedly. Return the trimmed panels that are left, and those that were divided."""
+def _panels(patch: Patch, enough: int, reduction: int) -> tuple[list[Patch], list[Patch], list[Patch]]:
+    """Divide a patch repeatedly. Return the trimmed panels that are left, those divided, and the insets."""
     min_side = MIN_PART_SIDE // reduction
     min_gap = max(MIN_SEAM_GAP // reduction, min(patch.size) // MAX_CELLS_ACROSS)
     panels = []
     divided = []
+    insets = []
     waiting = deque([(patch, 0)])
     found = 0
     while waiting:
         panel, divisions = waiting.popleft()
-        may_divide = divisions < MAX_DIVISIONS and found < enough
-        pieces = _divide(panel, reduction, min_gap, is_panel=divisions > 0) if may_divide else []
+        if divisions >= MAX_DIVISIONS or found >= enough:
+            panels.append(panel)
+            continue
+        both_ways = rows_and_columns(panel)
+        pieces = _divide(both_ways, reduction, min_gap, is_panel=divisions > 0)
         if pieces:
             divided.append(panel)
         else:
             panels.append(panel)
+            if area(panel.size) >= MIN_INSET_HOST_SHARE * area(patch.size):
+                insets += _insets(panel, both_ways[1], MIN_INSET_SIDE // reduction)
         found += len(pieces)
         waiting += [(piece, divisions + 1) for piece in map(trim, pieces) if min(piece.size) >= min_side]
-    return panels, divided
+    return panels, divided, insets
 
 
-def _divide(patch: Patch, reduction: int, min_gap: int, *, is_panel: bool) -> list[Patch]:
+def _divide(both_ways: tuple[Lines, Lines], reduction: int, min_gap: int, *, is_panel: bool) -> list[Patch]:
     """Return what lies between gutters, or else between the seams that run the way of the strongest."""
     min_side = MIN_PART_SIDE // reduction
-    both_ways = rows_and_columns(patch)
     for lines in both_ways:
         pieces = [lines.part(start, end) for start, end in between_gutters(lines) if end - start >= min_side]
         if pieces:
@@ -96,9 +105,26 @@ def _divide(patch: Patch, reduction: int, min_gap: int, *, is_panel: bool) -> li
     return list(itertools.starmap(lines.part, itertools.pairwise(cuts)))
 
 
-def _worth_scoring(panels: list[Patch], picture: Patch) -> list[Patch]:
+def _insets(panel: Patch, columns: Lines, min_side: int) -> list[Patch]:
+    """Return a panel's inset, if it has one. That may reach the panel's edge, so a margin is included."""
+    max_area = MAX_INSET_SHARE * area(panel.size)
+    if max_area < min_side**2:
+        return []
+    with_margin = panel.grown(2 * MARGIN)
+    if with_margin != panel:
+        _, columns = rows_and_columns(with_margin)
+    least = max(min_side, min(panel.size) // MAX_INSETS_ACROSS)
+    inset = find_inset(columns, least, max_area)
+    return [trim(inset)] if inset else []
+
+
+def _worth_scoring(panels: list[Patch], picture: Patch, reduction: int) -> list[Patch]:
     largest = MAX_PANEL_SHARE * area(picture.size)
-    return [panel for panel in panels if area(panel.size) <= largest and not _is_lettering(panel)]
+    return [
+        panel
+        for panel in panels
+        if area(panel.size) <= largest and not is_lettering(panel) and not is_small_print(panel, reduction)
+    ]
 
 
 def _fitted(panels: list[Patch], wholes: list[Patch], budget: int) -> list[Patch]:
@@ -148,11 +174,3 @@ def _windows(patch: Patch, budget: int) -> Iterator[Patch]:
         start = index * (length - window) // (count - 1)
         end = start + window
         yield patch.part(start, 0, end, breadth) if is_horizontal else patch.part(0, start, breadth, end)
-
-
-def _is_lettering(patch: Patch) -> bool:
-    """Return whether a patch looks like text or a logo. Its commonest shade is paper, and the next is ink."""
-    brightness = np.asarray(on_white(patch.glance()).convert("L")).ravel()
-    shade_counts = np.bincount(brightness // SHADE_LEVELS, minlength=2)
-    ink, paper = np.sort(shade_counts)[-2:] / len(brightness)
-    return bool(paper >= MIN_PAPER_SHARE or paper + ink >= MIN_PAPER_AND_INK_SHARE)

@@ -41,6 +41,18 @@ class Patch(NamedTuple):
             left <= other.box[0] and top <= other.box[1] and other.box[2] <= right and other.box[3] <= bottom
         )
 
+    def grown(self, margin: int) -> "Patch":
+        """Return the patch with a margin on each side, as far as its image goes."""
+        left, top, right, bottom = self.box
+        width, height = self.image.size
+        box = (
+            max(0, left - margin),
+            max(0, top - margin),
+            min(width, right + margin),
+            min(height, bottom + margin),
+        )
+        return Patch(self.image, box)
+
     def copy(self, max_side: int) -> "Patch":
         """Return the patch in an image of its own, with each side shrunk to `max_side` if it is longer."""
         width, height = self.size
