@@ -125,5 +125,5 @@ def test_a_repeated_answer_sets_off_the_self_test(default_folder, classifier):
 
 def test_bench_times_the_cpu_and_claims_no_coral(tmp_path, default_folder):
     _, *rows, coral = invoke(tmp_path, "model", "bench", "--runs", 1).stdout.splitlines()
-    assert len(rows) == 4 and all(float(row.split()[-2]) > 0 for row in rows)
+    assert len(rows) == 5 and all(float(row.split()[-2]) > 0 for row in rows)
     assert "not timed" in coral

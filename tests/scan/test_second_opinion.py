@@ -107,6 +107,7 @@ async def test_when_it_is_swamped_the_first_opinion_stands_until_the_next_load(s
 @pytest.mark.parametrize("fault", ["kill", "suspend"])
 def test_when_it_dies_or_hangs_the_first_opinion_stands_until_it_is_back(own_box, origin, blend, fault):
     client = Client(own_box)
+    assert not is_blocked(client, origin, fresh(blend))
     getattr(own_box.wait_for_second_opinion(), fault)()
     assert is_blocked(client, origin, blend)
     assert NOT_RUNNING in own_box.run("status")
