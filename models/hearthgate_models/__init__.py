@@ -8,7 +8,7 @@
     predictor          a network and its head, as one
     scoring            class probabilities to a score and a grade
     second_opinion     a larger network that may clear what the first would block
-    embedding          the network's middle layers to a vector in which alike pictures lie close
+    embedding          a network's pooled layers to a vector in which alike pictures lie close
     custom_categories  what a household's own categories make of the score
 
 These find, make and measure models:
@@ -18,6 +18,7 @@ These find, make and measure models:
     builder            float layers to an int8 TFLite file, for every network
     nsfwjs             fetches and builds the default model; `download` gets one file
     mobilenet_v4       reads timm's checkpoints, and `importer` makes a model of one
+    embedder           fetches, builds and runs the general network that learning uses
     edgetpu            compiles and runs a model for a Coral
     calibrate          finds each zone's threshold, from the scores that `measure` takes of `photos`
     audit, bench       how steady, fair and accurate a model is, and how fast

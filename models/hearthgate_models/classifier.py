@@ -1,7 +1,7 @@
 """Scores pictures with the model in a folder."""
 
 import heapq
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from hearthgate_models.custom_categories import Category, changed_scores
+from hearthgate_models.custom_categories import Category, LegacyCategory, LinearCategory, changed_scores
 from hearthgate_models.decode import TooSmall, View, decode
 from hearthgate_models.decode.pixels import Colour
 from hearthgate_models.embedding import Whitening
@@ -35,20 +35,14 @@ class Assessment:
     classes: Mapping[str, float]  # the first network's probability of each class, by name
     colours: tuple[Colour, Colour]  # the averages of the top half and the bottom half
     pixels: Image.Image = field(compare=False)
-    embed: Callable[[], bytes] = field(compare=False)
     protected: bool  # whether the model is so sure that no allow category may lower the score
     is_settled: bool  # false if a second opinion has not been given, and might yet lower the score
     is_cut_out: bool  # whether the page shows through the picture, as it does round an emoji or a sprite
+    # These three are computed on demand, because most pictures never need them.
+    embedding: Callable[[], bytes] = field(compare=False)  # empty without an embedder
+    legacy_embedding: Callable[[], bytes] = field(compare=False)  # empty if the model has no whitening
     # Each custom category that would change the picture's score, with the score that it would give.
-    category_scores: Sequence[tuple[Category, float]] = ()
-
-    @property
-    def embedding(self) -> bytes:
-        """The worst view's embedding, or nothing if the model has no whitening.
-
-        It is computed on demand, because most pictures never need it.
-        """
-        return self.embed()
+    category_scores: Callable[[], list[tuple[Category, float]]] = field(compare=False)
 
 
 class MeasuredView(NamedTuple):
@@ -72,13 +66,15 @@ class _ScoredView:
     score: float
     protected: bool
     is_settled: bool
+    embedding: bytes = b""
 
 
 class Classifier:
     """A loaded model. Raises `ModelError` if the folder's files are missing, altered or do not fit together.
 
     A classifier uses one core, and must be used by one thread at a time. Set `categories` to have each
-    assessment say what a household's custom categories make of the picture.
+    assessment say what a household's custom categories make of the picture. Linear categories act only
+    if `embedder` is set too.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -93,6 +89,7 @@ class Classifier:
         if manifest.space and self.backend.pooled_length:
             self._whitening = Whitening(manifest.space.read(folder), self.backend.pooled_length)
         self.categories: Sequence[Category] = ()
+        self.embedder: Callable[[Image.Image], bytes] | None = None
         self.ask_second: Callable[[Image.Image], float | None] = self._ask_own_second_network
         """Returns the second network's raw score, or None if there is no answer.
 
@@ -122,11 +119,12 @@ class Classifier:
             classes=self._by_name(worst.probabilities),
             colours=picture.colours,
             pixels=worst.view.pixels,
-            embed=partial(self._embed, worst.outputs),
             protected=worst.protected,
             is_settled=worst.is_settled,
             is_cut_out=picture.is_cut_out,
-            category_scores=self._category_scores(views),
+            embedding=partial(self._embed, worst),
+            legacy_embedding=partial(self._legacy_embed, worst),
+            category_scores=partial(self._category_scores, views),
         )
 
     def measure(self, view: View) -> MeasuredView:
@@ -194,16 +192,38 @@ class Classifier:
         return {classes[index].name: probabilities[index] for index in sorted(likeliest)}
 
     def _category_scores(self, views: Sequence[_ScoredView]) -> list[tuple[Category, float]]:
-        if not self.categories:
-            return []
-        changes = changed_scores(
-            self.categories,
-            [self._embed(view.outputs) for view in views],
-            [view.score for view in views],
-            [view.protected for view in views],
-        )
-        return list(changes)
+        return [*self._legacy_scores(views), *self._linear_scores(views)]
 
-    def _embed(self, outputs: bytes) -> bytes:
-        _, *pooled = self.backend.dequantise(outputs)
+    def _legacy_scores(self, views: Sequence[_ScoredView]) -> Iterable[tuple[Category, float]]:
+        categories = [category for category in self.categories if isinstance(category, LegacyCategory)]
+        if not categories:
+            return ()
+        embeddings = [self._legacy_embed(view) for view in views]
+        protected = [view.protected for view in views]
+        return changed_scores(categories, embeddings, [view.score for view in views], protected)
+
+    def _linear_scores(self, views: Sequence[_ScoredView]) -> Iterable[tuple[Category, float]]:
+        """A block category needs every view embedded, and an allow category only those that it may clear."""
+        categories = [category for category in self.categories if isinstance(category, LinearCategory)]
+        if not (categories and self.embedder):
+            return ()
+        flagged_from = self.manifest.thresholds["untrusted"]
+        is_fixed = [view.protected or view.score < flagged_from for view in views]
+        needs_all = any(category.unwanted for category in categories)
+        needed = [view for view, fixed in zip(views, is_fixed, strict=True) if needs_all or not fixed]
+        if not needed:
+            return ()
+        for view in needed:
+            self._embed(view)
+        like_nothing = bytes(len(needed[0].embedding))
+        embeddings = [view.embedding or like_nothing for view in views]
+        return changed_scores(categories, embeddings, [view.score for view in views], is_fixed)
+
+    def _embed(self, view: _ScoredView) -> bytes:
+        if self.embedder and not view.embedding:
+            view.embedding = self.embedder(view.view.pixels)
+        return view.embedding
+
+    def _legacy_embed(self, view: _ScoredView) -> bytes:
+        _, *pooled = self.backend.dequantise(view.outputs)
         return self._whitening.embed(pooled) if self._whitening else b""

@@ -1,7 +1,11 @@
-"""Turns the network's pooled middle layers into an embedding: a vector whose cosines measure similarity.
+"""Turns a network's pooled layers into an embedding: a vector whose cosines measure similarity.
 
-The values are first whitened against ordinary photos. The whitening is one .npy array: a row of means, a row
-of gains, and then a row for each direction to damp. The manifest and the error messages call it the "space".
+The values are first whitened against ordinary pictures. The whitening is one .npy array: a row of means, a
+row of gains, and then a row for each direction to damp. A manifest and the error messages say "space".
+
+`embedder` makes the embeddings that learning wants. A *legacy* embedding comes from the middle layers of a
+model that has a space. It costs nothing and tells kinds apart poorly. Households have stored such
+embeddings, and one that has no embedder yet still gathers them.
 """
 
 import io
@@ -22,7 +26,7 @@ MAX_LEVEL = 127
 
 
 class Whitening:
-    """A model's whitening, for `length` pooled values. Raises `ModelError` if the file does not fit them."""
+    """A whitening, for `length` pooled values. Raises `ModelError` if the file does not fit them."""
 
     def __init__(self, content: bytes, length: int) -> None:
         try:

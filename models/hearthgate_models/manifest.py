@@ -144,7 +144,7 @@ class Manifest:
     credit: str
     spec: NetworkSpec  # the first network, which scores every view
     second_opinion: SecondOpinion | None
-    space: PinnedFile | None  # the whitening; see `embedding`
+    space: PinnedFile | None  # the whitening of legacy embeddings; see `embedding`
     classes: tuple[PictureClass, ...]
     thresholds: Mapping[str, float]
     raw_thresholds_by_size: Mapping[int, Mapping[str, float]]

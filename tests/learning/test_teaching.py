@@ -6,21 +6,25 @@ import psutil
 import pytest
 
 from hearthgate.control.client import ProxyControl
+from hearthgate.learning.jobs import legacy_version
 from hearthgate.maintenance.backup import make_backup, restore_backup
 from hearthgate.store.database import open_settings
 from hearthgate.store.learning.embeddings import load_embeddings
+from hearthgate_models.embedder import EMBEDDER_VERSION, NETWORK, has_embedder
 from hearthgate_models.library import use_model
 from hearthgate_models.manifest import load_manifest
 from tests.support.admin import PASSWORD, Visitor, set_password
 from tests.support.box import eventually, invoke
 from tests.support.client import Client, is_placeholder
-from tests.support.kinds import dots, stripes
+from tests.support.kinds import dots, folder_of, stripes
 from tests.support.pages import CLEAN
 from tests.support.pictures import CARD, between, fresh
 
 CLUB = {"Referer": "http://club.test/"}
 ELSEWHERE = {"Referer": "http://elsewhere.test/"}
 SWITCH_SECONDS = 60
+
+pytestmark = pytest.mark.usefixtures("embedder")
 
 
 def test_this_was_fine_is_learned_for_its_site_and_can_be_widened_and_undone(
@@ -44,8 +48,10 @@ def test_this_was_fine_is_learned_for_its_site_and_can_be_widened_and_undone(
     assert not is_hidden(first, CLUB)
     assert is_hidden(alike, CLUB)
 
+    assert not has_embedder(box.state)
     (line,) = box.json("learn", "train")
     assert (line["name"], line["examples"]) == ("Fine on club.test", 1)  # the card was not taught
+    assert not line["legacy"]  # the example was renewed from its thumbnail
     eventually(lambda: not is_hidden(alike, CLUB), SWITCH_SECONDS)
     assert is_hidden(alike, ELSEWHERE) and is_hidden(plain_origin.serve(fresh(CARD)), CLUB)
 
@@ -58,10 +64,17 @@ def test_this_was_fine_is_learned_for_its_site_and_can_be_widened_and_undone(
     assert not any("sklearn" in mapped.path for mapped in psutil.Process(box.process.pid).memory_maps())
 
 
-def test_a_cluster_is_marked_unwanted_on_the_admin_site(own_box, plain_origin, model):
+def test_a_cluster_is_marked_unwanted_on_the_admin_site(own_box, plain_origin):
     box = own_box
     client = Client(box)
-    version = load_manifest(model).embedding_version
+    version = EMBEDDER_VERSION
+    set_password(box)
+    parent = Visitor(box).sign_in()
+    assert "15 MB from Hugging Face" in parent.get("/learn").text
+    workers = set(box.workers())
+    parent.post("/learn/setup")
+    eventually(lambda: workers.isdisjoint(box.workers()), SWITCH_SECONDS)
+    assert "Hugging Face" not in parent.get("/learn").text
     client.get(plain_origin.serve(CLEAN, "text/html").replace("localhost", "club.test"))
     for number in range(6):
         assert not is_placeholder(client.get(plain_origin.serve(dots(number)), CLUB))
@@ -70,9 +83,7 @@ def test_a_cluster_is_marked_unwanted_on_the_admin_site(own_box, plain_origin, m
     stored = load_embeddings(box.state, version)
     assert [(picture.site, picture.text) for picture in stored] == [("club.test", "clean")] * 6
 
-    set_password(box)
-    parent = Visitor(box).sign_in()
-    parent.post("/learn/cluster", {"count": 1})
+    eventually(lambda: parent.post("/learn/cluster", {"count": 1}).status == 303)
     eventually(lambda: "6 pictures" in parent.get("/learn").text, SWITCH_SECONDS)
     assert parent.post("/learn/mark", {"cluster": 2, "name": "Dots", "kind": "unwanted"}).status == 400
     parent.post("/learn/mark", {"cluster": 1, "name": "Dots", "kind": "unwanted"})
@@ -86,16 +97,23 @@ def test_a_cluster_is_marked_unwanted_on_the_admin_site(own_box, plain_origin, m
     assert not is_placeholder(client.get(plain_origin.serve(stripes(0))))
     assert box.device(client.address)["zone"] == "neutral"
     assert {site["verdict"] for site in box.json("site", "list")} == {"clean"}
+    (line,) = box.json("learn", "train")
+    assert (line["problem"], line["caught"], line["others"]) == (None, 16, 0)
 
     assert invoke(box.state, "clear-history", input="y\n").exit_code == 0
     ProxyControl(box.state).save_embeddings()
     assert load_embeddings(box.state, version) == []
     assert "Group 1" not in parent.get("/learn").text and is_placeholder(client.get(unseen))
 
+    (box.state / NETWORK.name).write_bytes(b"damaged")
+    eventually(lambda: "do nothing: Dots" in invoke(box.state, "status").stdout, SWITCH_SECONDS)
+    assert "Waiting for set-up" in parent.get("/learn").text
+    assert is_placeholder(client.get(plain_origin.serve(CARD))) and not is_placeholder(client.get(unseen))
+    box.run("learn", "setup")
+    eventually(lambda: is_placeholder(client.get(unseen)), SWITCH_SECONDS)
 
-def test_a_folder_teaches_a_category_that_outlasts_a_restore_and_a_calibration_but_not_its_model(
-    tmp_path, model
-):
+
+def test_a_folder_teaches_a_category_that_outlasts_a_restore_and_a_calibration_and_its_model(tmp_path, model):
     state = tmp_path / "state"
     restored = tmp_path / "restored"
     folder = tmp_path / "dots"
@@ -119,7 +137,7 @@ def test_a_folder_teaches_a_category_that_outlasts_a_restore_and_a_calibration_b
     use_model(restored, model, manifest.amended(thresholds={**manifest.thresholds, "trusted": 0.99}))
     assert grade(restored) == "unwanted" and "in force" in invoke(restored, "learn", "train").stdout
     use_model(restored, model, manifest.amended(first_version="another"))
-    assert grade(restored) != "unwanted"
+    assert grade(restored) == "unwanted" and "in force" in invoke(restored, "learn", "status").stdout
 
 
 @pytest.mark.parametrize(
@@ -136,8 +154,31 @@ def test_mistakes_are_explained(tmp_path, arguments, message):
     assert result.exit_code and message in result.stderr
 
 
-def test_a_model_without_embeddings_says_that_it_cannot_learn(tmp_path, model):
+def test_a_model_without_a_space_learns(tmp_path, model):
     document = {name: value for name, value in load_manifest(model).document.items() if name != "space"}
     (tmp_path / "manifest.json").write_text(json.dumps(document))
     use_model(tmp_path, model, load_manifest(tmp_path))
-    assert "cannot learn" in invoke(tmp_path, "learn", "list").stderr
+    invoke(tmp_path, "learn", "teach", "unwanted", "Dots", folder_of(tmp_path / "dots", map(dots, range(6))))
+    assert invoke(tmp_path, "learn", "train").exit_code == 0
+    lines = invoke(
+        tmp_path, "scan", folder_of(tmp_path / "unseen", [dots(20), stripes(0)])
+    ).stdout.splitlines()
+    assert ["unwanted" in line for line in lines] == [True, False]
+
+
+def test_pictures_from_before_the_set_up_can_be_grouped_and_taught(own_box, plain_origin):
+    client = Client(own_box)
+    client.get(plain_origin.serve(CLEAN, "text/html").replace("localhost", "club.test"))
+    for number in range(6):
+        client.get(plain_origin.serve(dots(number)), CLUB)
+    assert [row["pictures"] for row in own_box.json("learn", "clusters", "--count", 1)] == [6]
+    own_box.run("learn", "mark", 1, "unwanted", "Dots")
+    assert [line["legacy"] for line in own_box.json("learn", "train")] == [True]
+    eventually(lambda: is_placeholder(client.get(plain_origin.serve(fresh(dots(20))))), SWITCH_SECONDS)
+
+    # While it is in force, both embeddings are kept, so that it can be checked at the next training.
+    client.get(plain_origin.serve(stripes(0)), CLUB)
+    ProxyControl(own_box.state).save_embeddings()
+    legacy = load_embeddings(own_box.state, legacy_version(own_box.state))
+    newest = max(legacy, key=lambda picture: picture.time)
+    assert newest.picture in {picture.picture for picture in load_embeddings(own_box.state, EMBEDDER_VERSION)}

@@ -22,3 +22,10 @@ def stripes(seed):
     for start in range(-SIDE, SIDE, 16):
         ImageDraw.Draw(picture).line((start, 0, start + SIDE, SIDE), "#d0e0ff", chance.randint(2, 8))
     return encode(picture)
+
+
+def folder_of(folder, pictures):
+    folder.mkdir()
+    for number, picture in enumerate(pictures):
+        (folder / f"{number}.png").write_bytes(picture)
+    return folder

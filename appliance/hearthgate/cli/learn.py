@@ -21,8 +21,30 @@ everywhere_option = click.option("--everywhere", is_flag=True, help="Let a fine 
 def learn() -> None:
     """Teach the filter what is fine, and what else is unwanted. Nothing changes until `learn train`.
 
+    The first use downloads a network of 15 MB from Hugging Face.
+
     Example: hearthgate learn clusters
     """
+
+
+@learn.command()
+@click.option(
+    "--from",
+    "source",
+    metavar="FOLDER",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Take the network's config.json and model.safetensors from here, and download nothing.",
+)
+@click.pass_obj
+def setup(state_dir: Path, source: Path | None) -> None:
+    """Get the network that learning needs, ahead of its first use or without the internet.
+
+    Example: hearthgate learn setup
+    """
+    from hearthgate.learning.jobs import LearningJob, run_job
+
+    run_job(state_dir, LearningJob.SET_UP, source=str(source) if source else None)
+    click.echo("Learning is set up.")
 
 
 @learn.command()
@@ -34,11 +56,11 @@ def clusters(state_dir: Path, count: int | None, as_json: bool) -> None:
 
     Example: hearthgate learn clusters --count 8
     """
-    from hearthgate.learning.jobs import LearningJob, learning_model, run_job
+    from hearthgate.learning.jobs import LearningJob, run_job
     from hearthgate.operations.learning import describe_clusters
 
     run_job(state_dir, LearningJob.CLUSTER, count=count)
-    rows = describe_clusters(state_dir, learning_model(state_dir).embedding_version)
+    rows = describe_clusters(state_dir)
     if not as_json:
         rows = [row | {"sites": row["sites"][:SITES_LISTED]} for row in rows]
     print_rows(rows, ("cluster", "pictures", "mean_score", "top_score", "sites"), as_json, "No clusters.")
@@ -49,17 +71,14 @@ def clusters(state_dir: Path, count: int | None, as_json: bool) -> None:
 @kind_argument
 @click.argument("name")
 @everywhere_option
-@click.pass_obj
-def mark(state_dir: Path, cluster: int, kind: str, name: str, everywhere: bool) -> None:
+def mark(cluster: int, kind: str, name: str, everywhere: bool) -> None:
     """Name a cluster, and mark it fine or unwanted.
 
     Example: hearthgate learn mark 2 fine "Swimming club"
     """
-    from hearthgate.learning.jobs import learning_model
     from hearthgate.store.learning.categories import name_cluster
 
-    model = learning_model(state_dir).embedding_version
-    added = name_cluster(settings(), model, cluster, name, unwanted=kind == "unwanted", everywhere=everywhere)
+    added = name_cluster(settings(), cluster, name, unwanted=kind == "unwanted", everywhere=everywhere)
     _print_added(name, added)
 
 
@@ -82,7 +101,7 @@ def teach(
     import uvloop
 
     from hearthgate.learning.examples import embed_files
-    from hearthgate.learning.jobs import learning_model
+    from hearthgate.learning.setup import ensure_embedder
     from hearthgate.policy.domains import domain_from_input, site_of
     from hearthgate.scan.files import files_in
     from hearthgate.store.learning import categories
@@ -92,11 +111,10 @@ def teach(
         raise click.UsageError("Say where these are fine, with --site or --everywhere.")
     if unwanted and site:
         raise click.UsageError("An unwanted category acts on every site.")
-    # This refuses a model that cannot learn, before any file is read.
-    learning_model(state_dir)
     db = settings()
     files = list(files_in(paths))
     examples_site = site_of(domain_from_input(site)) if site else ""
+    ensure_embedder(state_dir)
     examples = uvloop.run(embed_files(state_dir, files, examples_site))
     if not examples:
         raise click.ClickException("There is no picture in there that can be scored.")
@@ -117,13 +135,20 @@ def list_categories(state_dir: Path, as_json: bool) -> None:
 
     Example: hearthgate learn list
     """
-    from hearthgate.learning.jobs import learning_model
+    from hearthgate.learning.jobs import legacy_version
     from hearthgate.store.learning.categories import describe_categories
 
-    rows = describe_categories(settings(), learning_model(state_dir).embedding_version)
+    rows = describe_categories(settings(), legacy_version(state_dir))
     print_rows(
         rows, ("name", "unwanted", "examples", "everywhere", "sites"), as_json, "Nothing has been taught."
     )
+    for row in rows:
+        if row["legacy_examples"] and not as_json:
+            click.echo(
+                f"{row['name']}: {row['legacy_examples']} of its examples are older than learning's set-up. "
+                "They still act, but know few new pictures. Teach it again to do better.",
+                err=True,
+            )
 
 
 @learn.command()
@@ -178,14 +203,15 @@ def status(state_dir: Path, as_json: bool) -> None:
 
     Example: hearthgate learn status
     """
-    from hearthgate.learning.jobs import learning_model
+    from hearthgate.learning.jobs import legacy_version
     from hearthgate.store.learning.trainings import last_training
+    from hearthgate_models.embedder import has_embedder
 
-    training = last_training(settings())
-    report = []
-    # A training applies only to the model whose embeddings it was made from.
-    if training and training["model"] == learning_model(state_dir).embedding_version:
-        report = training["report"]
+    training = last_training(settings(), legacy_version(state_dir))
+    report = training["report"] if training else []
+    if not has_embedder(state_dir):
+        waiting = {"problem": "it does nothing until `hearthgate learn setup` restores learning's network"}
+        report = [line if line["legacy"] else line | waiting for line in report]
     _print_report(report, as_json, "in force")
 
 
@@ -210,5 +236,7 @@ def _print_report(report: Sequence[Mapping[str, Any]], as_json: bool, passed: st
     rows = [
         {**line, "result": f"refused: {line['problem']}" if line["problem"] else passed} for line in report
     ]
+    if not as_json:
+        rows = [row | {"name": f"{row['name']} (older examples)"} if row["legacy"] else row for row in rows]
     columns = ("name", "examples", "recognised", "others", "blocked_before", "blocked_after", "result")
     print_rows(rows, columns, as_json, "No category is in force.")

@@ -43,6 +43,7 @@ def scan(state_dir: Path, paths: tuple[Path, ...], as_json: bool) -> None:
 async def _scan_all(state_dir: Path, model: Path, files: list[Path], as_json: bool) -> bool:
     """Print a result for each file, and return whether every file could be scanned."""
     from hearthgate.config import usable_cores
+    from hearthgate.scan.current import waiting_notice
     from hearthgate.scan.files import scan_files
     from hearthgate.scan.scanner import Scanner
     from hearthgate.store.learning.trainings import load_categories_in_force
@@ -53,6 +54,9 @@ async def _scan_all(state_dir: Path, model: Path, files: list[Path], as_json: bo
     all_scanned = True
     await scanner.start()
     try:
+        if scanner.pool.waiting_categories:
+            notice = waiting_notice(scanner.pool.waiting_categories)
+            click.echo(f"{notice.problem} {notice.fix}", err=True)
         # Results that go to a terminal show the progress themselves, and would break up a bar.
         hidden = sys.stdout.isatty() or not sys.stderr.isatty()
         with click.progressbar(length=len(files), show_pos=True, file=sys.stderr, hidden=hidden) as progress:

@@ -34,6 +34,7 @@ class Topic(StrEnum):
     CLOCK = "clock"
     CORAL = "coral"
     DEVICES = "devices"
+    LEARNING = "learning"
     LISTS = "lists"
     MODEL = "model"
     NETWORK = "network"

@@ -120,18 +120,17 @@ class PictureFilter:
     ) -> ScannedPicture:
         if isinstance(picture, Unscanned):
             return ScannedPicture(b"", picture)
-        always_embed = bool(source.page_host) and await self._context.embeddings.wants_ordinary(source.site)
+        flagged_from = scanner.manifest.thresholds[Zone.UNTRUSTED]
+        embed_from = await self._context.embeddings.wants_from(source, flagged_from)
         digest = await digest_of(picture)
         scan = await scanner.scan(
             picture,
             digest,
             self._filtered.device.id,
-            always_embed=always_embed,
+            embed_from=embed_from,
             blocks_from=scanner.manifest.thresholds[zone],
         )
-        return ScannedPicture(
-            digest, scan, scanner.take_embedding(digest), scanner.manifest.embedding_version
-        )
+        return ScannedPicture(digest, scan, scanner.take_embeddings(digest), flagged_from)
 
     def _svg(self, judgement: Judgement, picture: bytes | Unscanned) -> bytes:
         device = self._filtered.device

@@ -50,8 +50,8 @@ class Recorder:
             self.household.count_picture(device, counted)
         if judgement.site_evidence is not None:
             await self.sites.add_picture(source.site, fingerprint.hex(), judgement.site_evidence)
-        if judgement.may_be_example and picture.embedding:
-            await self.embeddings.offer(picture, source.site, is_flagged=not judgement.safe_everywhere)
+        if judgement.may_be_example and picture.embeddings:
+            await self.embeddings.offer(picture, source)
 
     def record_video(self, device: Device, host: str, session_key: int, judgement: VideoJudgement) -> None:
         """A video counts as one picture, so a stop takes the place of the pass that it began with."""

@@ -1,4 +1,4 @@
-"""Running clustering or training in a subprocess. This module is light, so that a service can import it."""
+"""Running a job of learning in a subprocess. This module is light, so that a service can import it."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from typing import Any
 from hearthgate.control.client import ProxyControl
 from hearthgate.errors import UserError
 from hearthgate_models.library import current_model
-from hearthgate_models.manifest import Manifest, load_manifest
+from hearthgate_models.manifest import load_manifest
 
 JOB_SECONDS = 15 * 60
 MAX_CLUSTERS = 100
@@ -20,16 +20,14 @@ MAX_CLUSTERS = 100
 class LearningJob(StrEnum):
     """What the subprocess can do. `main` has a function for each, which takes the job's options."""
 
+    SET_UP = "set-up"
     CLUSTER = "cluster"
     TRAIN = "train"
 
 
-def learning_model(state_dir: Path) -> Manifest:
-    """Return the current model's manifest. Raises `UserError` if the model has no whitening."""
-    manifest = load_manifest(current_model(state_dir))
-    if not manifest.space:
-        raise UserError(f"The model {manifest.name} puts out no embeddings, so it cannot learn.")
-    return manifest
+def legacy_version(state_dir: Path) -> str:
+    """Return the version of the legacy embeddings that the current model can use."""
+    return load_manifest(current_model(state_dir)).embedding_version
 
 
 def run_job(state_dir: Path, job: LearningJob, **options: object) -> Any:

@@ -1,4 +1,4 @@
-"""The subprocess that clusters or trains.
+"""The subprocess that sets learning up, clusters or trains.
 
 Its arguments are the state folder, a `LearningJob` and the job's options as JSON. It prints its result as
 JSON, or else fails with a message for the parent as the last line of standard error.
@@ -13,7 +13,8 @@ from typing import Any, assert_never
 
 from hearthgate.errors import UserError
 from hearthgate.learning.examples import unsafe_cards
-from hearthgate.learning.jobs import LearningJob, learning_model
+from hearthgate.learning.jobs import LearningJob, legacy_version
+from hearthgate.learning.setup import ensure_embedder, renew_from_thumbnails, renewable_examples
 from hearthgate.learning.training import train
 from hearthgate.policy.zones import Zone
 from hearthgate.store.database import open_settings
@@ -22,6 +23,8 @@ from hearthgate.store.learning.embeddings import load_embeddings, save_clusters
 from hearthgate.store.learning.trainings import categories_in_force, promote
 from hearthgate_models.classifier import Classifier
 from hearthgate_models.custom_categories import parse_categories, serialise_categories
+from hearthgate_models.embedder import EMBEDDER_VERSION
+from hearthgate_models.embedder.network import Embedder
 from hearthgate_models.errors import ModelError
 from hearthgate_models.library import current_model
 
@@ -29,29 +32,46 @@ from hearthgate_models.library import current_model
 NICENESS = 10
 
 
+def set_up_job(state_dir: Path, source: str | None = None) -> None:
+    """Get the embedder if it is missing, and embed the thumbnails of what was kept without it."""
+    ensure_embedder(state_dir, Path(source) if source else None)
+    renew_from_thumbnails(state_dir)
+
+
 def cluster_job(state_dir: Path, count: int | None = None) -> int:
     """Cluster the stored embeddings afresh, and return how many clusters there are."""
     # This import loads scikit-learn, which training does not need.
     from hearthgate.learning.clustering import cluster
 
-    model = learning_model(state_dir).embedding_version
-    assignments = cluster(load_embeddings(state_dir, model), count)
-    save_clusters(state_dir, model, assignments)
+    set_up_job(state_dir)
+    # Just after the set-up, legacy embeddings may be all that there is.
+    stored = load_embeddings(state_dir, EMBEDDER_VERSION) or load_embeddings(
+        state_dir, legacy_version(state_dir)
+    )
+    assignments = cluster(stored, count)
+    save_clusters(state_dir, stored[0].model, assignments)
     return len({assignment.cluster for assignment in assignments.values()})
 
 
 def train_job(state_dir: Path, dry_run: bool = False) -> list[dict[str, Any]]:
     """Train every category, promote the result unless this is a dry run, and return the report."""
-    manifest = learning_model(state_dir)
+    classifier = Classifier(current_model(state_dir))
+    manifest = classifier.manifest
     model = manifest.embedding_version
     with closing(open_settings(state_dir)) as db:
+        # Removing a category, or training on legacy examples alone, needs no download.
+        if renewable_examples(state_dir) or not all(
+            taught.legacy for taught in load_training_sets(db, model)
+        ):
+            set_up_job(state_dir)
+            classifier.embedder = Embedder(state_dir)
         training_sets = load_training_sets(db, model)
         in_force = parse_categories(model, categories_in_force(db))
         # With no training sets, a training still has work: it takes removed categories out of force.
         if not (training_sets or in_force):
             raise UserError("There is nothing to train on. Name a cluster, or teach from a folder, first.")
-        stored = load_embeddings(state_dir, model)
-        cards = unsafe_cards(Classifier(current_model(state_dir)))
+        stored = [*load_embeddings(state_dir, model), *load_embeddings(state_dir, EMBEDDER_VERSION)]
+        cards = unsafe_cards(classifier)
         categories, report = train(
             training_sets, stored, cards, in_force, manifest.thresholds[Zone.UNTRUSTED]
         )
@@ -64,6 +84,9 @@ def main(state_dir: Path, job: LearningJob, options: dict[str, Any]) -> None:
     os.nice(NICENESS)
     try:
         match job:
+            case LearningJob.SET_UP:
+                set_up_job(state_dir, **options)
+                print(json.dumps(None))
             case LearningJob.CLUSTER:
                 print(json.dumps(cluster_job(state_dir, **options)))
             case LearningJob.TRAIN:

@@ -1,77 +1,43 @@
-"""Finding each category's similarity threshold, and checking the category on held-out pictures.
+"""Choosing each category's negatives, having it fitted, and checking it on held-out pictures.
 
 A category's examples are its positives. Its *negatives* are the stored pictures that it should leave as they
 are: flagged ones for an allow category, and ordinary ones for a block category. A picture's id puts it in
-one of two halves, for good. The negatives in one half may raise an allow category's threshold. Those in the
-*held-out* half have no say in the threshold, and are used to accept or refuse the category.
+one of two halves, for good. The negatives in one half set the threshold. Those in the *held-out* half have no
+say in it, and are used to accept or refuse the category. Each is judged by the fit that leaves it out.
 
-A higher threshold makes a narrower category.
+A picture that a block category *caught* as it went by may be of its kind or a false block, and nothing says
+which. So it is no negative while that category is in force.
 """
 
 import math
+import statistics
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from hearthgate.policy.site_scores import SiteRating
+from hearthgate.learning.fitting import (
+    Fit,
+    fit_allow_category,
+    fit_block_category,
+    fit_legacy_category,
+    much_like_the_examples,
+)
+from hearthgate.learning.pictures import Mask, Pictures
 from hearthgate.store.learning.categories import TrainingSet
 from hearthgate.store.learning.embeddings import StoredEmbedding
-from hearthgate_models.custom_categories import THRESHOLD_RAMP, Category
-from hearthgate_models.embedding import vectors
+from hearthgate_models.custom_categories import Category, LegacyCategory
 
-# No threshold is lower than these. docs/learning.md says how much they catch.
-MIN_BLOCK_THRESHOLD = 0.23
-MIN_ALLOW_THRESHOLD = 0.25
-# Fewer examples than this say little about their kind, so they match only pictures that are much like them.
-FEW_EXAMPLES = 5
-MIN_THRESHOLD_WITH_FEW_EXAMPLES = 0.45
-# Examples that are much alike make a narrow category. Each example has a similarity to the rest, and the
-# threshold is at least `TIGHTNESS` times this quantile of those similarities.
-ODD_EXAMPLE_QUANTILE = 0.1
-TIGHTNESS = 0.7
-# An allow category's threshold is raised until it clears only this share of the negatives that it may see.
-AIMED_SHARE_CLEARED = 0.02
 # A category is refused if it changes more than this share of its held-out negatives.
 MAX_SHARE_CLEARED = 0.05
 MAX_SHARE_BLOCKED = 0.05
-# The categories share this many examples equally, since examples are compared with every picture scored.
-MAX_EXAMPLES_IN_ALL = 1000
-
-Mask = NDArray[np.bool_]
-"""A selection of `Pictures`, with one flag for each."""
-
-
-class Pictures:
-    """Embeddings as parallel arrays. A picture is flagged if its score reaches `score_threshold`."""
-
-    def __init__(self, stored: Sequence[StoredEmbedding], score_threshold: float) -> None:
-        self._score_threshold = score_threshold
-        self._ids = np.array([picture.picture for picture in stored])
-        self._sites = np.array([picture.site for picture in stored])
-        self.vectors = vectors([picture.embedding for picture in stored])
-        self.scores = np.array([picture.score for picture in stored], np.float32)
-        self.protected = np.array([picture.protected for picture in stored], bool)
-        self.from_adult_site = np.array([picture.text == SiteRating.ADULT for picture in stored])
-        self.held_out = np.array([_is_held_out(picture.picture) for picture in stored])
-        self.flagged = self.scores >= score_threshold
-
-    def with_ids(self, ids: Sequence[str]) -> Mask:
-        return np.isin(self._ids, ids)
-
-    def on_sites(self, sites: Sequence[str] | None) -> Mask:
-        """Select the pictures from these sites. None means every site, as it does in a `Category`."""
-        if sites is None:
-            return np.ones_like(self.flagged)
-        return np.isin(self._sites, sites)
-
-    def changed_by(self, category: Category) -> Mask:
-        """Select the pictures that a category would clear or block, if it acted on every site."""
-        scores = category.combine(self.vectors, self.scores, self.protected)
-        changed: Mask = self.flagged != (scores >= self._score_threshold)
-        return changed
+# A kind of picture gathers on some sites, and false blocks fall on all. So a block category is also refused
+# if it blocks over this share on most sites, what it caught included. That takes enough sites and pictures.
+MAX_SHARE_BLOCKED_ON_MOST_SITES = 0.2
+MIN_SITES = 5
+MIN_PICTURES_ON_A_SITE = 5
+# The categories share this many legacy examples equally, since those are compared with every picture scored.
+MAX_LEGACY_EXAMPLES = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +48,8 @@ class ReportLine:
     unwanted: bool
     problem: str | None
     """Why it was refused, if it was."""
+    legacy: bool
+    """The line is about the category's legacy examples."""
     examples: int = 0
     recognised: int = 0
     """How many examples the rest of the examples would have matched."""
@@ -91,6 +59,8 @@ class ReportLine:
     """How many of those are blocked under the version of the category that is in force, if there is one."""
     blocked_after: int = 0
     """How many would be blocked under this version."""
+    caught: int = 0
+    """How many stored pictures it has caught, which are not among the negatives."""
 
 
 def train(
@@ -105,100 +75,120 @@ def train(
     A refused allow category is left out. A refused block category stays as it is `in_force`, because a
     failed check must never loosen the filter.
     """
-    pictures = Pictures([*stored, *cards], score_threshold)
-    is_card = pictures.with_ids([card.picture for card in cards])
-    is_example = pictures.with_ids([picture for taught in training_sets for picture in taught.examples])
-    previous_versions = {category.name: category for category in in_force}
-    already_cleared = np.zeros_like(is_card)
-    accepted = []
-    report = []
-    for training_set in training_sets:
-        if not training_set.examples:
-            unusable = "its examples are from another model, so teach it again"
-            report.append(ReportLine(training_set.name, training_set.unwanted, unusable))
-            continue
-        negatives = _negatives(training_set, pictures) & ~is_example & ~is_card
+    training = _Training(training_sets, cards, in_force)
+    for legacy in (True, False):
+        usable = [taught for taught in training_sets if taught.examples and taught.legacy == legacy]
+        if usable:
+            comparable = [picture for picture in (*stored, *cards) if picture.legacy == legacy]
+            pictures = Pictures(comparable, score_threshold)
+            for taught in usable:
+                training.add(
+                    taught.latest(MAX_LEGACY_EXAMPLES // len(usable)) if legacy else taught, pictures
+                )
+            del pictures  # A small box has room for one set of arrays.
+    unusable = "its examples are from another model, so teach it again"
+    for taught in training_sets:
+        if not taught.examples:
+            training.report.append(ReportLine(taught.name, taught.unwanted, unusable, legacy=True))
+    return training.accepted, [asdict(line) for line in training.report]
+
+
+class _Training:
+    """Takes the training sets one by one, and gathers the categories and the report."""
+
+    def __init__(
+        self,
+        training_sets: Sequence[TrainingSet],
+        cards: Sequence[StoredEmbedding],
+        in_force: Sequence[Category],
+    ) -> None:
+        self._in_force = in_force
+        self._card_ids = [card.picture for card in cards]
+        self._example_ids = [picture for taught in training_sets for picture in taught.examples]
+        self._parts = {(taught.name, taught.legacy) for taught in training_sets if taught.examples}
+        self._cleared_everywhere: list[str] = []
+        self.accepted: list[Category] = []
+        self.report: list[ReportLine] = []
+
+    def add(self, taught: TrainingSet, pictures: Pictures) -> None:
+        previous = self._version_in_force(taught.name, legacy=taught.legacy)
+        is_card = pictures.with_ids(self._card_ids)
+        candidates = _candidates(taught, pictures) & ~pictures.with_ids(self._example_ids) & ~is_card
+        negatives = candidates & ~self._caught(pictures, legacy=taught.legacy)
         held_out = negatives & pictures.held_out
-        max_examples = MAX_EXAMPLES_IN_ALL // len(training_sets)
-        category = _fit(training_set, max_examples, pictures, negatives & ~held_out)
-
-        changed = pictures.changed_by(category)
-        if category.unwanted:
-            problem = _check_block_category(changed, held_out)
+        if taught.legacy:
+            fit = fit_legacy_category(taught, pictures, negatives, previous)
+        elif taught.unwanted:
+            caught = candidates & ~negatives
+            fit = fit_block_category(taught, pictures, negatives, caught, previous)
         else:
-            problem = _check_allow_category(category, pictures, changed, held_out, is_card, already_cleared)
+            fit = fit_allow_category(taught, pictures, negatives)
 
-        previous = previous_versions.get(category.name)
+        changed = pictures.changed_by(fit.category, fit.similarities)
+        if taught.unwanted:
+            problem = _check_block_category(taught, pictures, changed, held_out, candidates)
+        else:
+            already_cleared = pictures.with_ids(self._cleared_everywhere)
+            problem = _check_allow_category(
+                fit.category, pictures, changed, held_out, is_card, already_cleared
+            )
+
         if not problem:
-            accepted.append(category)
-            if training_set.everywhere:
-                already_cleared |= changed & pictures.flagged
-        elif previous and previous.unwanted:
-            accepted.append(previous)
-        report.append(_report_line(category, previous, problem, pictures, changed, held_out))
-    return accepted, [asdict(line) for line in report]
+            self.accepted.append(fit.category)
+            if taught.everywhere:
+                self._cleared_everywhere.extend(pictures.ids[changed & pictures.flagged])
+        else:
+            self._keep_blocking(taught, previous)
+        self.report.append(_report_line(taught, fit, previous, problem, pictures, changed, held_out))
+
+    def _version_in_force(self, name: str, *, legacy: bool) -> Category | None:
+        for category in self._in_force:
+            if category.name == name and isinstance(category, LegacyCategory) == legacy:
+                return category
+        return None
+
+    def _caught(self, pictures: Pictures, *, legacy: bool) -> Mask:
+        """Select the ordinary pictures that the block categories in force have caught."""
+        blocking = [category for category in self._in_force if category.unwanted]
+        caught = pictures.caught_by([category.name for category in blocking])
+        # The oldest legacy embeddings do not say what caught them, so the categories are asked again.
+        for category in blocking:
+            if legacy and isinstance(category, LegacyCategory):
+                caught |= pictures.changed_by(category)
+        return caught & ~pictures.flagged
+
+    def _keep_blocking(self, taught: TrainingSet, previous: Category | None) -> None:
+        """Keep in force what a refused training set would have replaced, if that is a block category."""
+        replaced = [previous]
+        if (taught.name, not taught.legacy) not in self._parts:
+            replaced.append(self._version_in_force(taught.name, legacy=not taught.legacy))
+        self.accepted.extend(category for category in replaced if category and category.unwanted)
 
 
-def _is_held_out(picture_id: str) -> bool:
-    """Split pictures by the last character of their hash, so that none ever changes halves."""
-    return ord(picture_id[-1]) % 2 == 1
-
-
-def _negatives(training_set: TrainingSet, pictures: Pictures) -> Mask:
+def _candidates(taught: TrainingSet, pictures: Pictures) -> Mask:
     """Select the pictures that a category could change, and should not.
 
     The examples' own sites are left out, since they hold more of the kind that the category is meant to
     match. An adult site is never left out.
     """
-    could_change = ~pictures.flagged if training_set.unwanted else pictures.flagged
-    is_unrelated = pictures.from_adult_site | ~pictures.on_sites(training_set.sites)
-    negatives: Mask = could_change & is_unrelated
-    return negatives
+    could_change = (~pictures.flagged & pictures.sampled) if taught.unwanted else pictures.flagged
+    is_unrelated = pictures.from_adult_site | ~pictures.on_sites(taught.sites)
+    candidates: Mask = could_change & is_unrelated
+    return candidates
 
 
-def _fit(training_set: TrainingSet, max_examples: int, pictures: Pictures, negatives: Mask) -> Category:
-    """Make a category from the latest examples, with the lowest threshold that meets every lower bound."""
-    examples = list(training_set.examples.values())[:max_examples]
-    if len(examples) < FEW_EXAMPLES:
-        minimum = MIN_THRESHOLD_WITH_FEW_EXAMPLES
-    elif training_set.unwanted:
-        minimum = MIN_BLOCK_THRESHOLD
-    else:
-        minimum = MIN_ALLOW_THRESHOLD
-    sites = None if training_set.everywhere else training_set.sites
-    category = Category(training_set.name, training_set.unwanted, sites, minimum, examples)
-
-    bounds = [minimum]
-    if len(examples) > 1:
-        odd_example = float(np.quantile(_leave_one_out_similarities(category), ODD_EXAMPLE_QUANTILE))
-        bounds.append(TIGHTNESS * odd_example)
-    # Protected pictures are never cleared, so the threshold need not keep them out.
-    clearable = negatives & ~pictures.protected
-    if not category.unwanted and clearable.any():
-        similarities = category.similarity(pictures.vectors)
-        bounds.append(float(np.quantile(similarities[clearable], 1 - AIMED_SHARE_CLEARED)))
-        # No picture from an adult site may be in the category, even in part.
-        nearest_adult = float(similarities[clearable & pictures.from_adult_site].max(initial=0))
-        bounds.append(nearest_adult + THRESHOLD_RAMP)
-    return replace(category, threshold=round(max(bounds), 4))
-
-
-def _leave_one_out_similarities(category: Category) -> NDArray[np.float64]:
-    """Return each example's similarity to the category that the rest make. A lone example has none."""
-    examples = category.examples
-    similarities = []
-    for position, example in enumerate(examples):
-        rest = [*examples[:position], *examples[position + 1 :]]
-        if rest:
-            (similarity,) = replace(category, examples=rest).similarity(vectors([example]))
-            similarities.append(similarity)
-    return np.array(similarities)
-
-
-def _check_block_category(changed: Mask, held_out: Mask) -> str | None:
+def _check_block_category(
+    taught: TrainingSet, pictures: Pictures, changed: Mask, held_out: Mask, candidates: Mask
+) -> str | None:
     """Return why a block category is refused, or None if it passes."""
     if _exceeds_share(changed, held_out, MAX_SHARE_BLOCKED):
         return "it would block too many ordinary pictures"
+    doubtful = candidates & changed & ~much_like_the_examples(taught, pictures)
+    blocked = Counter(pictures.sites[doubtful])
+    totals = Counter(pictures.sites[candidates])
+    shares = [blocked[site] / total for site, total in totals.items() if total >= MIN_PICTURES_ON_A_SITE]
+    if len(shares) >= MIN_SITES and statistics.median_low(shares) > MAX_SHARE_BLOCKED_ON_MOST_SITES:
+        return "it blocks many pictures on most sites, so its examples may be too mixed"
     return None
 
 
@@ -231,13 +221,16 @@ def _exceeds_share(selected: Mask, among: Mask, share: float) -> bool:
 
 
 def _report_line(
-    category: Category,
+    taught: TrainingSet,
+    fit: Fit,
     previous: Category | None,
     problem: str | None,
     pictures: Pictures,
     changed: Mask,
     held_out: Mask,
 ) -> ReportLine:
+    category = fit.category
+
     def count_blocked(changed: Mask, sites: Sequence[str] | None) -> int:
         acted_on = changed & pictures.on_sites(sites)
         return _count(held_out & (pictures.flagged != acted_on))
@@ -250,11 +243,13 @@ def _report_line(
         name=category.name,
         unwanted=category.unwanted,
         problem=problem,
-        examples=len(category.examples),
-        recognised=_count(_leave_one_out_similarities(category) >= category.threshold),
+        legacy=taught.legacy,
+        examples=len(taught.examples),
+        recognised=_count(fit.example_similarities >= category.threshold),
         others=_count(held_out),
         blocked_before=blocked_before,
         blocked_after=count_blocked(changed, category.sites),
+        caught=_count(pictures.caught_by([category.name]) & ~pictures.flagged),
     )
 
 

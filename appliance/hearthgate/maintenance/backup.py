@@ -1,7 +1,7 @@
-"""Backups: the settings, the certificate authority, the lists and any chosen model, under a passphrase.
+"""Backups: the settings, the certificate authority, the lists, any chosen model and any embedder.
 
-A file is the header, a 16-byte salt, and a ZIP sealed with ChaCha20-Poly1305 under a key from scrypt.
-It holds no activity and no picture.
+A file is the header, a 16-byte salt, and a ZIP sealed with ChaCha20-Poly1305 under a key that scrypt
+makes of a passphrase. It holds no activity and no picture.
 """
 
 import io
@@ -27,6 +27,7 @@ from hearthgate.store.household.credentials import MIN_PASSWORD_LENGTH
 from hearthgate.store.household.lists import all_subscriptions, index_folder
 from hearthgate.store.household.settings import renew_restore_id
 from hearthgate.store.household.snapshot import load_policy
+from hearthgate_models.embedder import NETWORK, has_embedder
 from hearthgate_models.files import move_into_place
 from hearthgate_models.library import CHOICE_FILE
 
@@ -61,10 +62,10 @@ def restore_backup(db: Database, backup: bytes, passphrase: str) -> None:
     with tempfile.TemporaryDirectory(dir=state_dir) as folder:
         scratch = Path(folder)
         _unpack(_unseal(backup, passphrase), scratch)
-        # Lists and models go first. They are named by their content, and do nothing until they are chosen.
+        # Lists and networks go first. They do nothing until the settings call for them.
         indexes = index_folder(scratch).glob("*")
         model_files = (scratch / CHOICE_FILE).parent.glob("*/*")
-        for path in [*indexes, *model_files]:
+        for path in [*indexes, *model_files, *scratch.glob(NETWORK.name)]:
             _install(path.relative_to(scratch), scratch, state_dir)
         with closing(open_settings(scratch)) as restored:
             _replace_settings(db, restored)
@@ -80,6 +81,9 @@ def _pack(db: Database) -> bytes:
     """Return the ZIP. It has no sessions, so that restoring it signs nobody in."""
     state_dir = state_dir_of(db)
     files = {CertificateAuthority(state_dir).path, *_chosen_model_files(state_dir)}
+    # With the embedder, custom categories act at once on a new box, even one that has no internet.
+    if has_embedder(state_dir):
+        files.add(state_dir / NETWORK.name)
     packed = io.BytesIO()
     with closing(Database(memory=True, execute_plugins=False)) as copy:
         # One transaction reads both, so that the indexes are the ones that the copied settings name.

@@ -23,11 +23,11 @@ def mark_fine(db: Database, picture_id: str, fine: bool = True) -> None:
         remove_fine_picture(db, picture_id)
 
 
-def describe_clusters(state_dir: Path, model: str) -> list[dict[str, Any]]:
+def describe_clusters(state_dir: Path) -> list[dict[str, Any]]:
     """Return a row for each cluster, with the ids of its most typical pictures that have a thumbnail."""
     in_memory = ProxyControl(state_dir).thumbnail_ids()
     rows = []
-    for number, members in load_clusters(state_dir, model).items():
+    for number, members in load_clusters(state_dir).items():
         sites = Counter(member.site for member in members)
         scores = [member.score for member in members]
         thumbnails = [member.picture for member in members if member.picture in in_memory]

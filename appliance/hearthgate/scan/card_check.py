@@ -9,7 +9,7 @@ from hearthgate_models.cards import NAMES, card
 # One machine gives the same answers each time, but for the order in which floats are summed.
 TOLERANCE = 1e-3
 
-_FIRST_OPINION_ONLY = ScorePicture(always_embed=False, blocks_from=inf)
+_FIRST_OPINION_ONLY = ScorePicture(blocks_from=inf)
 
 
 class CardCheck:

@@ -3,9 +3,9 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from hearthgate.control.messages import CoralStatus, Notice, ScannerStatus, Topic
 from hearthgate.errors import UserError
@@ -14,6 +14,7 @@ from hearthgate.scan.pool import WorkerFault
 from hearthgate.scan.recent import RecentPictures
 from hearthgate.scan.scanner import Scanner
 from hearthgate_models.edgetpu.device import AUTO
+from hearthgate_models.embedder import NETWORK
 from hearthgate_models.errors import ModelError
 from hearthgate_models.library import current_model
 
@@ -25,8 +26,16 @@ NOTICE_SECONDS = 3600
 log = logging.getLogger(__name__)
 
 
+class ScannerVersion(NamedTuple):
+    """All that a scan depends on, beside the picture."""
+
+    model: Path
+    custom_categories: bytes
+    embedder_written: int | None
+
+
 class CurrentScanner:
-    """Holds a running `Scanner` for the model in use, and swaps it when the model or its categories change.
+    """Holds a running `Scanner` for the model in use, and swaps it when what it loaded has changed.
 
     The old scanner serves until the new one runs, so no picture waits for a swap. Read `scanner` once for
     each picture, so that its scan and its thresholds come from the same model.
@@ -44,7 +53,9 @@ class CurrentScanner:
         self._coral_device = coral_device
         self._custom_categories = custom_categories
         self.recent = RecentPictures()
-        self.scanner, self._coral = self._build(*self._wanted())
+        self.version = self._wanted()
+        """A hashable value that changes when the model is switched, calibrated or trained."""
+        self.scanner, self._coral = self._build(self.version)
 
     async def __aenter__(self) -> Self:
         await self.scanner.start()
@@ -54,11 +65,6 @@ class CurrentScanner:
     async def __aexit__(self, *_: object) -> None:
         await self.scanner.stop()
         await self._close_coral()
-
-    @property
-    def version(self) -> object:
-        """A hashable value that changes when the model is switched, calibrated or trained."""
-        return self.scanner.model, self.scanner.custom_categories
 
     def status(self) -> ScannerStatus:
         coral = self._coral
@@ -72,13 +78,14 @@ class CurrentScanner:
             wanted = await asyncio.to_thread(self._wanted)
             if wanted == self.version:
                 return
-            new, coral = self._build(*wanted)
+            new, coral = self._build(wanted)
             await new.start()
         except (ModelError, UserError) as error:
             log.error("Keeping the model %s: %s", old.manifest.name, error)
             await asyncio.sleep(RETRY_SECONDS)
             return
         self.scanner = new
+        self.version = wanted
         self._coral = coral
         log.info("Now scanning with %s", new.manifest.name)
         try:
@@ -88,19 +95,23 @@ class CurrentScanner:
         finally:
             await old.stop()
 
-    def _wanted(self) -> tuple[Path, bytes]:
-        return current_model(self._state_dir), self._custom_categories()
+    def _wanted(self) -> ScannerVersion:
+        try:
+            embedder_written = (self._state_dir / NETWORK.name).stat().st_mtime_ns
+        except OSError:
+            embedder_written = None
+        return ScannerVersion(current_model(self._state_dir), self._custom_categories(), embedder_written)
 
-    def _build(self, model: Path, custom_categories: bytes) -> tuple[Scanner, Coral]:
-        coral = Coral(self._state_dir, model, self._coral_device)
+    def _build(self, version: ScannerVersion) -> tuple[Scanner, Coral]:
+        coral = Coral(self._state_dir, version.model, self._coral_device)
         scanner = Scanner(
-            model,
+            version.model,
             self._workers,
             recent=self.recent,
             private=self._state_dir,
             coral=coral,
             check_seconds=CHECK_WORKERS_SECONDS,
-            custom_categories=custom_categories,
+            custom_categories=version.custom_categories,
         )
         return scanner, coral
 
@@ -117,6 +128,8 @@ class CurrentScanner:
             yield self._coral.notice
         if self.scanner.second_opinion:
             yield from self.scanner.second_opinion.notices()
+        if pool.waiting_categories:
+            yield waiting_notice(pool.waiting_categories)
         if not pool.running_workers:
             problem = "No scanner is running, so pictures are replaced."
             yield Notice(Topic.SERVICE, problem, "Restart the box.")
@@ -132,3 +145,10 @@ class CurrentScanner:
             problem = "This kernel has no Landlock, so picture decoders could read the certificate's key."
             fix = "Use a kernel with `landlock` in its `lsm=` list."
             yield Notice(Topic.SANDBOX, problem, fix, is_fault=False)
+
+
+def waiting_notice(names: Sequence[str]) -> Notice:
+    problem = f"Learning's network is missing or damaged, so these categories do nothing: {', '.join(names)}."
+    return Notice(
+        Topic.LEARNING, problem, "Set learning up again on the Learn page, or run `hearthgate learn setup`."
+    )

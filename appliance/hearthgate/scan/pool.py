@@ -22,7 +22,7 @@ from typing import NamedTuple
 from hearthgate.scan.card_check import CardCheck
 from hearthgate.scan.coral.supervisor import Coral
 from hearthgate.scan.process import START_SECONDS, SubprocessError
-from hearthgate.scan.protocol import Job, JobReply, LoadCategories, ScorePicture
+from hearthgate.scan.protocol import CategoriesLoaded, Job, JobReply, LoadCategories, ScorePicture
 from hearthgate.scan.queue import FairQueue
 from hearthgate.scan.second_opinion import SecondOpinionProcess
 from hearthgate.scan.worker import Worker
@@ -93,6 +93,7 @@ class WorkerPool:
     def __post_init__(self) -> None:
         self.card_check = CardCheck()
         self.is_sandboxed = True
+        self.waiting_categories: list[str] = []
         self.running_workers = 0
         self.last_failure: WorkerFailure | None = None
         self._queue: FairQueue[QueuedJob] = FairQueue()
@@ -126,7 +127,9 @@ class WorkerPool:
         self.is_sandboxed &= worker.is_sandboxed
         try:
             async with asyncio.timeout(START_SECONDS):
-                await worker.ask(LoadCategories(), self.custom_categories)
+                loaded, _ = await worker.ask(LoadCategories(), self.custom_categories)
+            if isinstance(loaded, CategoriesLoaded) and loaded.waiting:
+                self.waiting_categories = loaded.waiting
         except BaseException:
             await worker.stop()
             raise

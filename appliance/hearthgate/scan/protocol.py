@@ -6,6 +6,7 @@ sends one request and waits for one reply, so no message needs an id.
 """
 
 import struct
+from math import inf
 
 import msgspec
 
@@ -46,8 +47,8 @@ class KeyFrame(msgspec.Struct, frozen=True, array_like=True, order=True, gc=Fals
 class ScorePicture(Message, frozen=True):
     """Score the attached picture. The reply is a `PictureReply`."""
 
-    always_embed: bool = True
-    """If False, the embedding is worked out only for a picture that some zone would block."""
+    embed_from: float = inf
+    """The score, block categories included, from which the asker will keep the picture's embedding."""
     blocks_from: float | None = None
     """The score from which the asker blocks, and so wants a second opinion. None means in any zone."""
 
@@ -92,7 +93,7 @@ Job = ScorePicture | VideoJob
 
 
 class LoadCategories(Message, frozen=True):
-    """Use the attached custom categories. The reply is `Done`."""
+    """Use the attached custom categories. The reply is `CategoriesLoaded`."""
 
 
 class RunJob(Message, frozen=True):
@@ -136,6 +137,13 @@ class WorkerReady(Message, frozen=True):
     is_sandboxed: bool
 
 
+class CategoriesLoaded(Message, frozen=True):
+    """The worker has its custom categories."""
+
+    waiting: list[str]
+    """The names of those that cannot act, because it has no embedder."""
+
+
 class CoralReady(Message, frozen=True):
     """The first message of the Coral's process: the chip has passed its self-test."""
 
@@ -158,6 +166,7 @@ class PictureScored(Message, frozen=True):
 
     scan: Scored
     embedding: bytes = b""
+    legacy_embedding: bytes = b""
     thumbnail: bytes = b""
     """A small JPEG, if some zone would block the picture."""
 
@@ -199,7 +208,7 @@ JobReply = PictureReply | VideoReply
 
 _Relayed = Infer | Outputs | AskSecondOpinion | SecondScore
 Request = LoadCategories | RunJob | SelfTest | _Relayed
-Reply = WorkerReady | CoralReady | Done | Fatal | JobReply | _Relayed
+Reply = WorkerReady | CategoriesLoaded | CoralReady | Done | Fatal | JobReply | _Relayed
 
 decode_request = msgspec.msgpack.Decoder[Request](Request).decode
 decode_reply = msgspec.msgpack.Decoder[Reply](Reply).decode

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from math import inf
 from pathlib import Path
 
 from cachetools import LRUCache
@@ -15,6 +16,7 @@ from hearthgate.scan.process import SubprocessError
 from hearthgate.scan.protocol import PictureReply, PictureScored, ScorePicture, VideoJob, VideoReply
 from hearthgate.scan.recent import RecentPictures
 from hearthgate.scan.second_opinion import SecondOpinionProcess
+from hearthgate_models.embedder import EMBEDDER_VERSION
 from hearthgate_models.manifest import load_manifest
 
 MAX_PICTURE_BYTES = 96 * 2**20
@@ -58,13 +60,16 @@ class Scanner:
         check_seconds: float | None = None,
         custom_categories: bytes = b"",
     ) -> None:
-        """Workers are kept out of the folder `private`, and shown the test cards every `check_seconds`."""
+        """`private` is the state folder. Workers load its embedder, if it has one, and are then kept out.
+
+        They are shown the test cards every `check_seconds`.
+        """
         self.model = model
         self.manifest = load_manifest(model)
         self.custom_categories = custom_categories
         self._recent = recent
         self._cache: LRUCache[bytes, Scan] = LRUCache(CACHED_SCANS)
-        self._embeddings: LRUCache[bytes, bytes] = LRUCache(HELD_EMBEDDINGS)
+        self._embeddings: LRUCache[bytes, dict[str, bytes]] = LRUCache(HELD_EMBEDDINGS)
         self._picture_jobs: dict[bytes, QueuedJob] = {}
         self._video_jobs: set[QueuedJob] = set()
         arguments = (model, private) if private else (model,)
@@ -105,9 +110,9 @@ class Scanner:
     def forget_scores(self) -> None:
         self._cache.clear()
 
-    def take_embedding(self, digest: bytes) -> bytes | None:
-        """Return the embedding of a picture that has just been scored. A cached scan has none."""
-        return self._embeddings.pop(digest, None)
+    def take_embeddings(self, digest: bytes) -> dict[str, bytes]:
+        """Return the embeddings, by version, of a picture that was just scored. A cached scan has none."""
+        return self._embeddings.pop(digest, {})
 
     async def scan(
         self,
@@ -115,12 +120,13 @@ class Scanner:
         digest: bytes,
         owner: int = 0,
         *,
-        always_embed: bool = True,
+        embed_from: float = inf,
         blocks_from: float | None = None,
     ) -> Scan:
         """Score a picture in the turn of the device `owner`. Any failure gives `Unscanned`.
 
         A picture that scores `blocks_from` or more gets a second opinion. The default suits every zone.
+        One that scores `embed_from` or more is embedded, for `take_embeddings`.
         """
         if blocks_from is None:
             blocks_from = self.manifest.thresholds[Zone.UNTRUSTED]
@@ -130,7 +136,7 @@ class Scanner:
                 return cached
             queued = self._picture_jobs.get(digest)
             if queued is None:
-                queued = QueuedJob(ScorePicture(always_embed, blocks_from), picture, owner, digest)
+                queued = QueuedJob(ScorePicture(embed_from, blocks_from), picture, owner, digest)
                 self._picture_jobs[digest] = queued
                 self.pool.submit(queued)
             queued.data = picture  # A job drops its data when its last waiter leaves.
@@ -172,7 +178,11 @@ class Scanner:
         self._cache[digest] = reply.scan
         if isinstance(reply, PictureScored):
             if reply.embedding:
-                self._embeddings[digest] = reply.embedding
+                self._embeddings.setdefault(digest, {})[EMBEDDER_VERSION] = reply.embedding
+            if reply.legacy_embedding:
+                self._embeddings.setdefault(digest, {})[self.manifest.embedding_version] = (
+                    reply.legacy_embedding
+                )
             if reply.thumbnail and self._recent:
                 self._recent.keep_thumbnail(digest, reply.thumbnail)
 

@@ -214,3 +214,14 @@ def activity(db: Database) -> None:
         CREATE TABLE seen (device_id INTEGER PRIMARY KEY, time REAL NOT NULL, intercepted REAL) STRICT
         """,
     )
+
+
+@activity_migrations()
+def caught_pictures(db: Database) -> None:
+    _run(
+        db,
+        """
+        ALTER TABLE embeddings ADD COLUMN caught_by TEXT;
+        ALTER TABLE embeddings ADD COLUMN sampled INTEGER NOT NULL DEFAULT 1
+        """,
+    )

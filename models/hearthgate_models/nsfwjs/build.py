@@ -16,8 +16,7 @@ from hearthgate_models.nsfwjs.fetch import INCEPTION_V3, MOBILENET_V2, Fetcher, 
 from hearthgate_models.nsfwjs.network import read_network
 
 WHITENING_FILE = RECIPE_FOLDER / "space.npy"
-# Embeddings come from these middle layers, because the last layer keeps little but the five classes.
-# The earlier two respond to colour and texture, and the later two to objects.
+# Legacy embeddings come from these middle layers and that whitening, so neither may change.
 POOLED_LAYERS = ("block_6_expand", "block_7_expand", "block_12_depthwise", "block_14_depthwise")
 
 

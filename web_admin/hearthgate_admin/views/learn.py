@@ -7,11 +7,12 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 from hearthgate.errors import UserError
-from hearthgate.learning.jobs import MAX_CLUSTERS, LearningJob, learning_model, run_job
+from hearthgate.learning.jobs import MAX_CLUSTERS, LearningJob, legacy_version, run_job
 from hearthgate.operations.learning import describe_clusters
 from hearthgate.store.learning.categories import describe_categories, name_cluster, remove_category, widen
 from hearthgate.store.learning.trainings import last_training, roll_back
 from hearthgate_admin.routes import Page, Redirect, RequestContext, get, post
+from hearthgate_models.embedder import has_embedder
 from hearthgate_models.errors import ModelError
 
 # A view waits this long for its job, and then leaves it running, since all views share one thread.
@@ -52,25 +53,27 @@ _jobs = _JobRunner()
 @get("/learn")
 def learn(context: RequestContext) -> Page:
     try:
-        model = learning_model(context.state_dir).embedding_version
-    except (UserError, ModelError) as error:
+        model = legacy_version(context.state_dir)
+    except ModelError as error:
         return Page("learn.html", {"unable": str(error)})
-    training = last_training(context.db)
-    # A training applies only to the model whose embeddings it was made from.
-    if training and training["model"] != model:
-        training = None
     return Page(
         "learn.html",
         {
             "unable": None,
+            "is_set_up": has_embedder(context.state_dir),
             "busy": _jobs.is_busy,
             "failure": _jobs.take_failure(),
-            "clusters": describe_clusters(context.state_dir, model),
+            "clusters": describe_clusters(context.state_dir),
             "max_clusters": MAX_CLUSTERS,
             "categories": describe_categories(context.db, model),
-            "training": training,
+            "training": last_training(context.db, model),
         },
     )
+
+
+@post("/learn/setup")
+def set_up(context: RequestContext) -> Redirect:
+    return _jobs.run(context, LearningJob.SET_UP)
 
 
 @post("/learn/cluster")
@@ -87,10 +90,9 @@ def train(context: RequestContext) -> Redirect:
 def mark(context: RequestContext) -> Redirect:
     """Make a cluster a category: fine on its own sites, fine everywhere, or unwanted everywhere."""
     kind = context.one_of("kind", "fine", "everywhere", "unwanted")
-    model = learning_model(context.state_dir).embedding_version
     number = context.number("cluster") or 0
     name = context.text("name")
-    name_cluster(context.db, model, number, name, unwanted=kind == "unwanted", everywhere=kind != "fine")
+    name_cluster(context.db, number, name, unwanted=kind == "unwanted", everywhere=kind != "fine")
     return Redirect(f"{name} is saved. Train to put it in force.")
 
 

@@ -1,6 +1,7 @@
 """A worker's entry point: `python -m hearthgate.scan.sandboxed.main MODEL [PRIVATE_FOLDER]`."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from PIL import Image
@@ -8,7 +9,7 @@ from PIL import Image
 from hearthgate.scan.pipe import SupervisorPipe
 from hearthgate.scan.protocol import (
     AskSecondOpinion,
-    Done,
+    CategoriesLoaded,
     Fatal,
     Infer,
     Job,
@@ -22,7 +23,8 @@ from hearthgate.scan.protocol import (
 from hearthgate.scan.sandboxed.pictures import score_picture
 from hearthgate.scan.sandboxed.sandbox import enter_sandbox, give_way
 from hearthgate_models.classifier import Classifier
-from hearthgate_models.custom_categories import parse_categories
+from hearthgate_models.custom_categories import LinearCategory, parse_categories
+from hearthgate_models.embedder.network import Embedder
 from hearthgate_models.errors import ModelError
 
 
@@ -33,6 +35,10 @@ def main(model: Path, private: Path | None = None) -> None:
     except ModelError as error:
         supervisor.send(Fatal(str(error)))
         return
+    # The sandbox hides the embedder's file. Without that file, only learning is lost.
+    if private:
+        with suppress(ModelError):
+            classifier.embedder = Embedder(private)
     give_way()
     supervisor.send(WorkerReady(is_sandboxed=enter_sandbox(private)))
     while True:
@@ -56,7 +62,8 @@ def _answer_next(supervisor: SupervisorPipe, classifier: Classifier) -> None:
     request, data = supervisor.receive()
     if isinstance(request, LoadCategories):
         classifier.categories = parse_categories(classifier.manifest.embedding_version, data)
-        supervisor.send(Done())
+        linear = [category.name for category in classifier.categories if isinstance(category, LinearCategory)]
+        supervisor.send(CategoriesLoaded(waiting=[] if classifier.embedder else linear))
     else:
         assert isinstance(request, RunJob)
         classifier.backend.accelerator = ask_coral if request.use_coral else None

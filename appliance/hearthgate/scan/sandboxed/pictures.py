@@ -8,6 +8,7 @@ from hearthgate.policy.scans import CategoryMatch, Scored, Tiny, Unscanned
 from hearthgate.policy.zones import Zone
 from hearthgate.scan.protocol import PictureReply, PictureScored, PictureTiny, PictureUnreadable, ScorePicture
 from hearthgate_models.classifier import Classifier, TooSmall
+from hearthgate_models.custom_categories import LegacyCategory
 from hearthgate_models.errors import ModelError, PictureError
 
 THUMBNAIL_QUALITY = 60
@@ -26,7 +27,7 @@ def score_picture(classifier: Classifier, job: ScorePicture, picture: bytes) -> 
 
     matches = [
         CategoryMatch(category.name, category.unwanted, category.sites, score)
-        for category, score in result.category_scores
+        for category, score in result.category_scores()
     ]
     scan = Scored(
         size=size,
@@ -40,9 +41,18 @@ def score_picture(classifier: Classifier, job: ScorePicture, picture: bytes) -> 
         is_cut_out=result.is_cut_out,
     )
     highest = max([result.score, *(match.score for match in matches)])
-    if highest >= classifier.manifest.thresholds[Zone.UNTRUSTED]:
-        return PictureScored(scan, result.embedding, _thumbnail(result.pixels))
-    return PictureScored(scan, result.embedding if job.always_embed else b"")
+    is_flagged = highest >= classifier.manifest.thresholds[Zone.UNTRUSTED]
+    thumbnail = _thumbnail(result.pixels) if is_flagged else b""
+    if highest < job.embed_from:
+        return PictureScored(scan, thumbnail=thumbnail)
+    legacy_embedding = result.legacy_embedding() if _wants_legacy_embeddings(classifier) else b""
+    return PictureScored(scan, result.embedding(), legacy_embedding, thumbnail)
+
+
+def _wants_legacy_embeddings(classifier: Classifier) -> bool:
+    """They are all that there is without an embedder, and a legacy category can be checked on no others."""
+    has_legacy_category = any(isinstance(category, LegacyCategory) for category in classifier.categories)
+    return has_legacy_category or not classifier.embedder
 
 
 def _thumbnail(pixels: Image.Image) -> bytes:

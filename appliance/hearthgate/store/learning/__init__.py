@@ -12,6 +12,7 @@ In settings.db, and so in backups:
 
 Teaching a category changes no score. Only a training does, when it is promoted.
 
-Here a `picture` is a picture's id, which comes from the hash of its bytes. A `model` is a manifest's
-`embedding_version`, since the embeddings of two models cannot be compared.
+Here a `picture` is a picture's id, which comes from the hash of its bytes. A `model` is an embedding's
+version: `EMBEDDER_VERSION`, or for a legacy embedding its manifest's `embedding_version`. Embeddings of two
+versions cannot be compared.
 """

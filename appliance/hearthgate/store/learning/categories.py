@@ -3,7 +3,8 @@
 Nothing here raises the revision, because a category has no effect until the next training.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 from sqlite_utils import Database
@@ -13,13 +14,17 @@ from hearthgate.policy.domains import MAX_NAME_LENGTH
 from hearthgate.policy.site_scores import SiteRating
 from hearthgate.store.database import state_dir_of, write_transaction
 from hearthgate.store.learning.embeddings import StoredEmbedding, cluster_members
+from hearthgate_models.embedder import EMBEDDER_VERSION
 
 MAX_CATEGORIES = 50
 MAX_EXAMPLES = 100
 
+_LEGACY_ONLY = """SELECT category, picture FROM examples
+    EXCEPT SELECT category, picture FROM examples WHERE model = ?1"""
+
 
 class TrainingSet(NamedTuple):
-    """A category as it was taught, with its examples for one model. The fields' names are keys in JSON."""
+    """A category as it was taught, with its examples of one version."""
 
     name: str
     unwanted: bool
@@ -30,6 +35,14 @@ class TrainingSet(NamedTuple):
     """Where its examples came from."""
     examples: dict[str, bytes]
     """Embeddings by picture id, the latest first."""
+    legacy: bool = False
+
+    @property
+    def acts_on(self) -> list[str] | None:
+        return None if self.everywhere else self.sites
+
+    def latest(self, count: int) -> "TrainingSet":
+        return self._replace(examples=dict(islice(self.examples.items(), count)))
 
 
 def teach(
@@ -37,8 +50,8 @@ def teach(
 ) -> int:
     """Add examples to a category, which is made if it is new, and return how many were added.
 
-    A category keeps its latest `MAX_EXAMPLES`. An allow category takes no picture that is protected or comes
-    from an adult site. `everywhere` can widen a category, but never narrows one.
+    A category keeps its latest `MAX_EXAMPLES` of each version. An allow category takes no picture that is
+    protected or comes from an adult site. `everywhere` can widen a category, but never narrows one.
     """
     name = name.strip()
     if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
@@ -55,11 +68,9 @@ def teach(
     return len(latest)
 
 
-def name_cluster(
-    db: Database, model: str, cluster: int, name: str, *, unwanted: bool, everywhere: bool
-) -> int:
+def name_cluster(db: Database, cluster: int, name: str, *, unwanted: bool, everywhere: bool) -> int:
     """Teach a category from a cluster's most typical pictures, and return how many were added."""
-    members = cluster_members(state_dir_of(db), model, cluster)
+    members = cluster_members(state_dir_of(db), cluster)
     if not members:
         raise UserError(f"There is no cluster {cluster}. The pictures may have been grouped again since.")
     return teach(db, name, members, unwanted=unwanted, everywhere=everywhere)
@@ -75,24 +86,67 @@ def remove_category(db: Database, name: str) -> None:
 
 
 def load_training_sets(db: Database, model: str) -> list[TrainingSet]:
-    """Return every category, the oldest first. One that was taught under another model has no examples."""
+    """Return every category, the oldest first, given the current model's `embedding_version`.
+
+    A category with examples of both versions gives two training sets. One that has only another model's
+    legacy examples gives a set with none.
+    """
     query = """SELECT picture, site, embedding FROM examples WHERE category = ? AND model = ?
         ORDER BY rowid DESC"""
     training_sets = []
     for name, unwanted, everywhere in db.execute("SELECT * FROM categories ORDER BY rowid").fetchall():
-        rows = db.execute(query, [name, model]).fetchall()
-        sites = sorted({site for _, site, _ in rows if site})
-        examples = {picture: embedding for picture, _, embedding in rows}
-        training_sets.append(TrainingSet(name, bool(unwanted), bool(everywhere), sites, examples))
+        parts = []
+        for version in (model, EMBEDDER_VERSION):
+            rows = db.execute(query, [name, version]).fetchall()
+            sites = sorted({site for _, site, _ in rows if site})
+            examples = {picture: embedding for picture, _, embedding in rows}
+            parts.append(
+                TrainingSet(name, bool(unwanted), bool(everywhere), sites, examples, version == model)
+            )
+        training_sets += [part for part in parts if part.examples] or parts[:1]
     return training_sets
 
 
 def describe_categories(db: Database, model: str) -> list[dict[str, Any]]:
-    """Return the fields of each `TrainingSet`, with a count in place of its examples."""
-    return [
-        training_set._asdict() | {"examples": len(training_set.examples)}
-        for training_set in load_training_sets(db, model)
-    ]
+    """Return a row for each category. Its `examples` include its `legacy_examples`."""
+    rows = []
+    for name, group in groupby(load_training_sets(db, model), key=lambda part: part.name):
+        parts = list(group)
+        rows.append(
+            {
+                "name": name,
+                "unwanted": parts[0].unwanted,
+                "everywhere": parts[0].everywhere,
+                "sites": sorted({site for part in parts for site in part.sites}),
+                "examples": len({picture for part in parts for picture in part.examples}),
+                "legacy_examples": sum(len(part.examples) for part in parts if part.legacy),
+            }
+        )
+    return rows
+
+
+def legacy_only_examples(db: Database) -> set[str]:
+    """Return the ids of the examples that lack the embedder's embedding in some category."""
+    return {picture for _, picture in db.execute(_LEGACY_ONLY, [EMBEDDER_VERSION])}
+
+
+def renew_examples(db: Database, embeddings: Mapping[str, bytes]) -> None:
+    """Add the embedder's embeddings, given by picture id, to the categories that have those pictures."""
+    statement = (
+        "INSERT OR IGNORE INTO examples SELECT category, picture, ?, site, ? FROM examples WHERE picture = ?"
+    )
+    rows = [(EMBEDDER_VERSION, embedding, picture) for picture, embedding in embeddings.items()]
+    with write_transaction(db):
+        db.conn.executemany(statement, rows)
+        _drop_superseded_examples(db)
+
+
+def _drop_superseded_examples(db: Database) -> None:
+    """Drop a category's legacy examples once all have been renewed. A remnant would match far less."""
+    db.execute(
+        f"DELETE FROM examples WHERE model != ?1 AND category NOT IN (SELECT category FROM ({_LEGACY_ONLY}))",
+        [EMBEDDER_VERSION],
+    )
 
 
 def _may_be_allowed(example: StoredEmbedding) -> bool:
@@ -117,10 +171,11 @@ def _add_examples(db: Database, name: str, examples: Sequence[StoredEmbedding]) 
         [(name, example.picture, example.model, example.site, example.embedding) for example in examples],
     )
     db.execute(
-        """DELETE FROM examples WHERE rowid IN
-        (SELECT rowid FROM examples WHERE category = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)""",
-        [name, MAX_EXAMPLES],
+        """DELETE FROM examples WHERE rowid IN (SELECT rowid FROM examples WHERE category = ? AND model = ?
+        ORDER BY rowid DESC LIMIT -1 OFFSET ?)""",
+        [name, examples[0].model, MAX_EXAMPLES],
     )
+    _drop_superseded_examples(db)
 
 
 def _write_category(db: Database, name: str, statement: str, *values: object) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from hearthgate.policy.site_scores import SiteRating
 from hearthgate.store.database import open_activity, write_transaction
+from hearthgate_models.embedder import EMBEDDER_VERSION
 
 MAX_EMBEDDINGS = 10_000
 
@@ -28,6 +29,14 @@ class StoredEmbedding(NamedTuple):
     """The model is so sure that the picture is unsafe that no allow category may clear it."""
     time: float
     embedding: bytes
+    caught_by: str | None = None
+    """The block category that caught it as it went by."""
+    sampled: bool = True
+    """False if it was kept only because it was caught."""
+
+    @property
+    def legacy(self) -> bool:
+        return self.model != EMBEDDER_VERSION
 
 
 class ClusterMember(NamedTuple):
@@ -50,7 +59,7 @@ class ClusterAssignment(NamedTuple):
 def save_embeddings(state_dir: Path, batch: Iterable[StoredEmbedding], kept_seconds: float) -> None:
     """Store a batch, and drop the embeddings that are too old or too many."""
     with closing(open_activity(state_dir)) as db, write_transaction(db):
-        db.conn.executemany("INSERT OR IGNORE INTO embeddings VALUES (?, ?, ?, ?, ?, ?, ?, ?)", batch)
+        db.conn.executemany("INSERT OR IGNORE INTO embeddings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", batch)
         db.execute(
             """DELETE FROM embeddings WHERE time <= ?
             OR rowid IN (SELECT rowid FROM embeddings ORDER BY time DESC LIMIT -1 OFFSET ?)""",
@@ -58,19 +67,36 @@ def save_embeddings(state_dir: Path, batch: Iterable[StoredEmbedding], kept_seco
         )
 
 
+def legacy_only_ids(state_dir: Path) -> set[str]:
+    """Return the ids of the pictures that have no embedding from the embedder."""
+    query = "SELECT picture FROM embeddings EXCEPT SELECT picture FROM embeddings WHERE model = ?"
+    with closing(open_activity(state_dir)) as db:
+        return {picture for (picture,) in db.execute(query, [EMBEDDER_VERSION])}
+
+
+def add_embeddings(state_dir: Path, embeddings: Mapping[str, bytes]) -> None:
+    """Store the embedder's embeddings of pictures that are stored already, given by their ids."""
+    statement = """INSERT OR IGNORE INTO embeddings SELECT picture, ?, site, text, score, protected, time, ?,
+        caught_by, sampled FROM embeddings WHERE picture = ?"""
+    rows = [(EMBEDDER_VERSION, embedding, picture) for picture, embedding in embeddings.items()]
+    with closing(open_activity(state_dir)) as db, write_transaction(db):
+        db.conn.executemany(statement, rows)
+
+
 def load_embeddings(state_dir: Path, model: str) -> list[StoredEmbedding]:
     return _load(state_dir, "WHERE model = ? ORDER BY picture", model)
 
 
 def embeddings_of(state_dir: Path, picture: str) -> list[StoredEmbedding]:
-    """Return a picture's embeddings: one for each model that has seen it."""
-    return _load(state_dir, "WHERE picture = ?", picture)
+    """Return a picture's embeddings: the embedder's if there is one, and otherwise its legacy ones."""
+    stored = _load(state_dir, "WHERE picture = ?", picture)
+    return [embedding for embedding in stored if not embedding.legacy] or stored
 
 
-def cluster_members(state_dir: Path, model: str, cluster: int) -> list[StoredEmbedding]:
+def cluster_members(state_dir: Path, cluster: int) -> list[StoredEmbedding]:
     """Return a cluster's embeddings. The most typical are last, which is the end that `teach` keeps."""
-    clause = "JOIN clusters USING (picture, model) WHERE model = ? AND cluster = ? ORDER BY likeness"
-    return _load(state_dir, clause, model, cluster)
+    clause = "JOIN clusters USING (picture, model) WHERE cluster = ? ORDER BY likeness"
+    return _load(state_dir, clause, cluster)
 
 
 def save_clusters(state_dir: Path, model: str, assignments: Mapping[str, ClusterAssignment]) -> None:
@@ -84,13 +110,13 @@ def save_clusters(state_dir: Path, model: str, assignments: Mapping[str, Cluster
         db.conn.executemany(statement, rows)
 
 
-def load_clusters(state_dir: Path, model: str) -> dict[int, list[ClusterMember]]:
+def load_clusters(state_dir: Path) -> dict[int, list[ClusterMember]]:
     """Return each cluster's members, the most typical first."""
     query = """SELECT cluster, picture, site, text, score FROM clusters JOIN embeddings
-        USING (picture, model) WHERE model = ? ORDER BY cluster, likeness DESC"""
+        USING (picture, model) ORDER BY cluster, likeness DESC"""
     clusters = defaultdict(list)
     with closing(open_activity(state_dir)) as db:
-        for cluster, picture, site, text, score in db.execute(query, [model]):
+        for cluster, picture, site, text, score in db.execute(query):
             clusters[cluster].append(ClusterMember(picture, site, _rating(text), score))
     return dict(clusters)
 
@@ -99,8 +125,8 @@ def _load(state_dir: Path, clause: str, *values: object) -> list[StoredEmbedding
     with closing(open_activity(state_dir)) as db:
         rows = db.execute(f"SELECT embeddings.* FROM embeddings {clause}", values)
         return [
-            StoredEmbedding(picture, model, site, _rating(text), score, bool(protected), seen_at, embedding)
-            for picture, model, site, text, score, protected, seen_at, embedding in rows
+            row._replace(text=_rating(row.text), protected=bool(row.protected), sampled=bool(row.sampled))
+            for row in map(StoredEmbedding._make, rows)
         ]
 
 

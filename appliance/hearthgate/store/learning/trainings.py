@@ -53,12 +53,21 @@ def roll_back(db: Database) -> None:
             raise UserError("There is no training to undo.")
 
 
-def last_training(db: Database) -> dict[str, Any] | None:
-    """Return the `time`, `model` and `report` of the training in force, if there is one."""
+def last_training(db: Database, model: str) -> dict[str, Any] | None:
+    """Return the `time` and `report` of the training in force, if there is one.
+
+    Legacy categories act only under the model that they were trained for, so under another their lines are
+    left out.
+    """
     row = next(db.query("SELECT time, model, report FROM overlays ORDER BY id DESC LIMIT 1"), None)
     if row is None:
         return None
-    return row | {"report": json.loads(row["report"])}
+    # The oldest reports have neither of these keys.
+    report = [{"legacy": True, "caught": 0} | line for line in json.loads(row["report"])]
+    return {
+        "time": row["time"],
+        "report": [line for line in report if row["model"] == model or not line["legacy"]],
+    }
 
 
 class LiveCategories:
