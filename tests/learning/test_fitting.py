@@ -113,7 +113,7 @@ def test_training_again_and_again_blocks_no_more(world):
 def test_a_category_that_catches_much_on_most_sites_is_refused_all_the_same(world):
     examples = world.draw(30, 0.3)
     category, _ = trained(examples, world.draw(2))
-    everyday = browsed(category, world.draw(1000, 0.2))
+    everyday = browsed(category, world.draw(1000, 0.3))
     kept, line = trained(examples, everyday, [category])
     assert kept == category and "most sites" in line["problem"]
 

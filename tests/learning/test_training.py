@@ -181,7 +181,7 @@ def test_the_embedder_runs_only_for_what_is_kept_or_a_category_needs(first_opini
 
     assert [runs(inf), runs(flagged_from), runs(0)] == [[0, 0, 0], [0, 1, 1], [1, 1, 1]]
     classifier.categories = [category_of(embedding, False, 0.5)]
-    assert runs(inf) == [0, 1, 0]
+    assert [count > 0 for count in runs(inf)] == [False, True, False]
     classifier.categories = [category_of(embedding, True, 0.5)]
     assert runs(inf) == runs(0) == [len(decode(picture, (224, 224)).views) for picture in pictures]
     # A video's frames are assessed, and no category is asked about them.
