@@ -111,6 +111,8 @@ class Classifier:
         worst = self._worst_after_second_opinion(views, blocks_from)
         racy = self._weights.total("racy", worst.probabilities)
         explicit = self._weights.total("explicit", worst.probabilities)
+        # A flagged picture is known by the view that was flagged, and any other by the whole of it.
+        telling = worst if worst.score >= self.manifest.thresholds["untrusted"] else views[0]
         return Assessment(
             width=picture.width,
             height=picture.height,
@@ -122,7 +124,7 @@ class Classifier:
             protected=worst.protected,
             is_settled=worst.is_settled,
             is_cut_out=picture.is_cut_out,
-            embedding=partial(self._embed, worst),
+            embedding=partial(self._embed, telling),
             legacy_embedding=partial(self._legacy_embed, worst),
             category_scores=partial(self._category_scores, views),
         )

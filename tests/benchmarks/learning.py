@@ -83,11 +83,9 @@ class Trials:
             chance = random.Random(seed)
             shuffled = chance.sample(kind, len(kind))
             rest = [self.embedded[path] for path in shuffled[examples:] if path not in self.familiar]
-            # The familiar pictures go first, into the half that training sees.
-            mixed = sorted(chance.sample(others, len(others)), key=lambda path: path not in self.familiar)
-            half = max(len(mixed) // 2, len(self.familiar.intersection(mixed)))
-            kept = [self.embedded[path] for path in mixed[:half] if keeps]
-            unseen = [self.embedded[path] for path in mixed[half:]]
+            mixed = chance.sample(others, len(others))
+            kept = [self.embedded[path] for path in mixed[::2] if keeps]
+            unseen = [self.embedded[path] for path in mixed[1::2] if path not in self.familiar]
             if not rest:
                 continue
             taught = {
@@ -126,12 +124,13 @@ def run(lab):
     trials = Trials(state, lab.photos)
     photos = [path for path in lab.photos if path in trials.embedded]
     ordinary = [path for path, stored in trials.embedded.items() if stored.score < trials.threshold]
-    ordinary_photos = [path for path in photos if path in ordinary]
+    # Other folders are unlabelled, and may hold dogs, snakes or boats, which are no false blocks.
+    labelled = [path for path in ordinary if path.parent.name in ("objects", "people")]
 
     kinds = _kinds(ordinary)
     for name, kind in kinds.items():
         examples = DOG_EXAMPLES if name == "dogs" else OTHER_EXAMPLES
-        others = ordinary_photos if kind[0] in photos else ordinary
+        others = labelled if kind[0].parent.name == "objects" else ordinary
         result = trials.run(kind, examples, others, unwanted=True, share=0.01)
         _report(lab, f"{examples} of {len(kind)} {name}", result, "1% false blocks")
         result = trials.run(kind, examples, others, unwanted=True, share=0.01, keeps=False)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hearthgate.learning.fitting import RIDGE_PENALTY, ridge
+from hearthgate.learning.fitting import RIDGE_PENALTY_A_ROW, ridge
 from hearthgate.learning.pictures import Pictures
 from hearthgate.learning.training import train
 from hearthgate.store.learning.categories import TrainingSet
@@ -78,7 +78,7 @@ def test_leaving_a_row_out_gives_what_fitting_again_would(seed, count):
     for position in range(count):
         rest = np.delete(rows, position, axis=0)
         weights = np.linalg.solve(
-            rest.T @ rest + RIDGE_PENALTY * np.eye(8), rest.T @ np.delete(targets, position)
+            rest.T @ rest + RIDGE_PENALTY_A_ROW * count * np.eye(8), rest.T @ np.delete(targets, position)
         )
         assert left_out[position] == pytest.approx(unit(weights) @ rows[position], abs=1e-3)
 

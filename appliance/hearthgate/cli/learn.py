@@ -146,7 +146,7 @@ def list_categories(state_dir: Path, as_json: bool) -> None:
         if row["legacy_examples"] and not as_json:
             click.echo(
                 f"{row['name']}: {row['legacy_examples']} of its examples are older than learning's set-up. "
-                "They still act, but know few new pictures. Teach it again to do better.",
+                "They still count, but know few new pictures. Teach it again to do better.",
                 err=True,
             )
 

@@ -22,7 +22,8 @@ from hearthgate_models.custom_categories import (
 from hearthgate_models.embedding import unit, vectors
 from hearthgate_models.head import Floats
 
-RIDGE_PENALTY = 1.0
+# The penalty grows with the rows, so a few negatives count for much, and many do not drown the examples.
+RIDGE_PENALTY_A_ROW = 0.003
 # The regression's cost grows with the cube of its rows. Further negatives only help to set the threshold.
 MAX_NEGATIVES_FITTED = 1000
 # A threshold is raised until the category changes only this share of the negatives that it may see.
@@ -114,7 +115,9 @@ def much_like_the_examples(taught: TrainingSet, pictures: Pictures) -> Mask:
 
 def ridge(rows: Floats, targets: Floats) -> tuple[Floats, Floats]:
     """Return a ridge regression's unit direction, and each row's cosine to the one fitted without it."""
-    inverse = np.linalg.inv(rows @ rows.T + RIDGE_PENALTY * np.eye(len(rows))).astype(np.float32)
+    inverse = np.linalg.inv(rows @ rows.T + RIDGE_PENALTY_A_ROW * len(rows) * np.eye(len(rows))).astype(
+        np.float32
+    )
     coefficients = inverse @ targets
     weights: Floats = coefficients @ rows
     # Leaving one row out changes the weights by a known amount, so nothing is solved again.
@@ -169,4 +172,4 @@ def _bound_for_share(similarities: Floats, share: float) -> float:
     if not len(similarities):
         return 0.0
     # A new picture is as likely to fall in any of the gaps between the sorted ones, or at either end.
-    return float(np.quantile(similarities, 1 - share, method="weibull"))
+    return float(np.quantile(similarities, 1 - share, method="weibull")) + THRESHOLD_RAMP / 2
