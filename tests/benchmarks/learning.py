@@ -8,6 +8,7 @@ import random
 import time
 from collections import Counter
 from contextlib import closing
+from functools import partial
 from math import inf
 from statistics import fmean
 
@@ -124,17 +125,19 @@ def run(lab):
     trials = Trials(state, lab.photos)
     photos = [path for path in lab.photos if path in trials.embedded]
     ordinary = [path for path, stored in trials.embedded.items() if stored.score < trials.threshold]
-    # Other folders are unlabelled, and may hold dogs, snakes or boats, which are no false blocks.
+    ordinary_photos = [path for path in photos if path in ordinary]
+    # The other photos have no labels. They may hold dogs, snakes or boats, which then count as false blocks.
     labelled = [path for path in ordinary if path.parent.name in ("objects", "people")]
 
     kinds = _kinds(ordinary)
     for name, kind in kinds.items():
         examples = DOG_EXAMPLES if name == "dogs" else OTHER_EXAMPLES
-        others = labelled if kind[0].parent.name == "objects" else ordinary
-        result = trials.run(kind, examples, others, unwanted=True, share=0.01)
-        _report(lab, f"{examples} of {len(kind)} {name}", result, "1% false blocks")
-        result = trials.run(kind, examples, others, unwanted=True, share=0.01, keeps=False)
-        _report(lab, "The same, with no kept pictures", result, "1% false blocks")
+        others = ordinary_photos if kind[0] in photos else ordinary
+        trial = partial(trials.run, kind, examples, unwanted=True, share=0.01)
+        _report(lab, f"{examples} of {len(kind)} {name}", trial(others), "1% false blocks")
+        _report(lab, "The same, with no kept pictures", trial(others, keeps=False), "1% false blocks")
+        if kind[0].parent.name == "objects":
+            _report(lab, "The same, among labelled photos only", trial(labelled), "1% false blocks")
     athletes = _clear_athletes(lab, trials, photos, "flagged athletes")
     # The second opinion clears the photos that are least like athletes, so without it the task is easier.
     for path, score in trials.first_scores.items():

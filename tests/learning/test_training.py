@@ -92,14 +92,19 @@ def test_a_category_reaches_the_rest_of_its_kind_and_no_other(classifier, kinds,
     assert (line["recognised"], line["others"], line["blocked_after"]) == (8, 8, line["blocked_before"])
 
 
-def test_an_allow_category_is_refused_if_it_clears_held_out_negatives(classifier, kinds):
+def test_an_allow_category_never_clears_its_held_out_negatives(classifier, kinds):
     own = changed(kinds[0], score=FLAGGED)
     held_out = changed(own[9::2], site="elsewhere.test")
     accepted, (line,) = train(
         [training_set(own[:8], False)], held_out, unsafe_cards(classifier), [], SCORE_THRESHOLD
     )
-    assert (accepted, line["blocked_before"], line["blocked_after"]) == ([], 4, 0)
-    assert "too many" in line["problem"]
+    if own[0].legacy:
+        assert (accepted, line["blocked_before"], line["blocked_after"]) == ([], 4, 0)
+        assert "too many" in line["problem"]
+    else:
+        # A linear model learns against them instead.
+        assert (line["blocked_before"], line["blocked_after"]) == (4, 4)
+        assert share_changed(accepted[0], held_out) == 0
 
 
 def test_an_allow_category_shrinks_away_from_adult_sites(classifier, kinds):

@@ -29,10 +29,10 @@ MAX_NEGATIVES_FITTED = 1000
 # A threshold is raised until the category changes only this share of the negatives that it may see.
 AIMED_SHARE_BLOCKED = 0.01
 AIMED_SHARE_CLEARED = 0.02
-# Fewer negatives than this cannot show a share so small, so a higher minimum stands in for them.
-FEW_NEGATIVES = 100
-MIN_THRESHOLD = 0.11
-MIN_THRESHOLD_WITH_FEW_NEGATIVES = 0.2
+# A few negatives cannot show a share so small, so a minimum stands in. Each is keyed by the least number of
+# negatives that it takes. Flagged pictures are much alike, so with none an allow category starts higher.
+MIN_BLOCK_THRESHOLDS = {0: 0.2, 100: 0.11}
+MIN_ALLOW_THRESHOLDS = {0: 0.28, 8: 0.14, 100: 0.11}
 # Fewer examples than this say little about their kind, so they match only pictures that are much like them.
 FEW_EXAMPLES = 5
 MUCH_ALIKE = 0.45
@@ -127,8 +127,10 @@ def ridge(rows: Floats, targets: Floats) -> tuple[Floats, Floats]:
 
 def _regress(taught: TrainingSet, pictures: Pictures, negatives: Mask) -> _Regression:
     examples = vectors(list(taught.examples.values()))
+    # Negatives would turn the direction away from a few examples, which would then miss even their copies.
+    count = MAX_NEGATIVES_FITTED if len(examples) >= FEW_EXAMPLES else 0
     # Stored pictures are in the order of their hashes, so the first are a fair sample.
-    fitted = np.flatnonzero(negatives)[:MAX_NEGATIVES_FITTED]
+    fitted = np.flatnonzero(negatives)[:count]
     rows = np.vstack([examples, pictures.vectors[fitted]])
     is_example = np.arange(len(rows)) < len(examples)
     direction, left_out = ridge(rows, is_example.astype(np.float32))
@@ -140,7 +142,8 @@ def _regress(taught: TrainingSet, pictures: Pictures, negatives: Mask) -> _Regre
 
 def _linear_fit(taught: TrainingSet, regression: _Regression, negatives_bound: float, negatives: Mask) -> Fit:
     direction, of_examples, similarities = regression
-    minimum = MIN_THRESHOLD_WITH_FEW_NEGATIVES if negatives.sum() < FEW_NEGATIVES else MIN_THRESHOLD
+    minimums = MIN_BLOCK_THRESHOLDS if taught.unwanted else MIN_ALLOW_THRESHOLDS
+    minimum = min(threshold for count, threshold in minimums.items() if negatives.sum() >= count)
     category = LinearCategory(
         name=taught.name,
         unwanted=taught.unwanted,
