@@ -29,8 +29,11 @@ from hearthgate_models.embedder.network import Embedder
 from hearthgate_models.library import default_model
 from hearthgate_models.photos import find_photos
 from tests.benchmarks.drawing_sets import SETS, fetch_sets
+from tests.benchmarks.lab import fetch_all, megabytes
+from tests.support.box import Box
 
 DRAWS = 100
+PICTURES_TIMED = 200
 DRAWINGS_OF_A_KIND = 100
 DOG_EXAMPLES = 15
 ATHLETE_EXAMPLES = 13
@@ -40,7 +43,16 @@ ANIMALS = {"dogs": ("n02085", "n02114"), "snakes": ("n01728", "n01757"), "monkey
 THINGS = {
     "boats": "canoe catamaran container_ship fireboat gondola liner pirate schooner speedboat yawl",
     "road vehicles": "beach_wagon cab minibus minivan police_van tow_truck trolleybus amphibian half_track",
-    "instruments": "acoustic_guitar banjo bassoon cello electric_guitar flute French_horn harp marimba sax",
+    "instruments": "acoustic_guitar banjo bassoon cello chime electric_guitar flute French_horn harp marimba "
+    "ocarina sax steel_drum",
+}
+# These BSDS500 photos show the kind too, so blocking one is no false block. They are model-labelled, from the
+# 30 that are most like each of these kinds.
+IN_SCENES = {
+    "dogs": "230063 247003 247012 247085 309040",
+    "snakes": "87015 175032 175043 196073",
+    "boats": "15088 22090 48025 68077 78004 78019 78098 81066 81095 118015 118020 140088 147021 172032 "
+    "219090 232076 257098 384022 393035",
 }
 FOLDERS = ("people", "painted characters", "hand emoji", "game art")
 
@@ -126,24 +138,22 @@ def run(lab):
     photos = [path for path in lab.photos if path in trials.embedded]
     ordinary = [path for path, stored in trials.embedded.items() if stored.score < trials.threshold]
     ordinary_photos = [path for path in photos if path in ordinary]
-    # The other photos have no labels. They may hold dogs, snakes or boats, which then count as false blocks.
-    labelled = [path for path in ordinary if path.parent.name in ("objects", "people")]
 
     kinds = _kinds(ordinary)
     for name, kind in kinds.items():
         examples = DOG_EXAMPLES if name == "dogs" else OTHER_EXAMPLES
         others = ordinary_photos if kind[0] in photos else ordinary
+        others = [path for path in others if path.stem not in IN_SCENES.get(name, "").split()]
         trial = partial(trials.run, kind, examples, unwanted=True, share=0.01)
         _report(lab, f"{examples} of {len(kind)} {name}", trial(others), "1% false blocks")
         _report(lab, "The same, with no kept pictures", trial(others, keeps=False), "1% false blocks")
-        if kind[0].parent.name == "objects":
-            _report(lab, "The same, among labelled photos only", trial(labelled), "1% false blocks")
     athletes = _clear_athletes(lab, trials, photos, "flagged athletes")
     # The second opinion clears the photos that are least like athletes, so without it the task is easier.
     for path, score in trials.first_scores.items():
         trials.embedded[path] = trials.embedded[path]._replace(score=score)
     _clear_athletes(lab, trials, photos, "athletes that the first network flags")
     _time_jobs(lab, state, trials.embedded, athletes, kinds["dogs"])
+    _cost_in_the_proxy(lab, state)
 
 
 def _clear_athletes(lab, trials, photos, title):
@@ -195,6 +205,20 @@ def _time_jobs(lab, state, embedded, athletes, dogs):
         run_job(state, job)
         lab.figure(f"Seconds to {job}, {MAX_EMBEDDINGS:,} embeddings", time.monotonic() - start)
         lab.figure("Of which CPU", _children_cpu() - before)
+
+
+def _cost_in_the_proxy(lab, trained):
+    """Compare a proxy that has both categories in force with one that has never used learning."""
+    urls = [lab.publish(lab.jpeg(480, 320)) for _ in range(PICTURES_TIMED)]
+    milliseconds = []
+    sizes = []
+    for state in (trained, lab.new_folder() / "state"):
+        with Box(state, "--upstream-ca", lab.root, "--only", "proxy", "--workers", 4) as box:
+            box.wait_for_second_opinion()
+            milliseconds.append(1000 * fetch_all(box, urls) / len(urls))
+            sizes.append(megabytes(box.process))
+    lab.figure("CPU ms a photo with a block category, beside without learning", *milliseconds)
+    lab.figure("Resident MB of the proxy and four workers, beside without learning", *sizes)
 
 
 def _children_cpu():

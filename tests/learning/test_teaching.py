@@ -18,7 +18,7 @@ from tests.support.box import eventually, invoke
 from tests.support.client import Client, is_placeholder
 from tests.support.kinds import dots, folder_of, stripes
 from tests.support.pages import CLEAN
-from tests.support.pictures import CARD, between, fresh
+from tests.support.pictures import CARD, blend_scoring, encode, fresh
 
 CLUB = {"Referer": "http://club.test/"}
 ELSEWHERE = {"Referer": "http://elsewhere.test/"}
@@ -32,7 +32,9 @@ def test_this_was_fine_is_learned_for_its_site_and_can_be_widened_and_undone(
 ):
     box = own_first_opinion_box
     client = Client(box)
-    doubtful = between(first_opinion_model, "untrusted", "neutral")
+    # A stronger blend has a part that is protected.
+    flagged_from = load_manifest(first_opinion_model).thresholds["untrusted"]
+    doubtful = encode(blend_scoring(first_opinion_model, flagged_from, 2 * flagged_from))
     first = plain_origin.serve(doubtful)
     alike = plain_origin.serve(fresh(doubtful))
     card = plain_origin.serve(CARD)
