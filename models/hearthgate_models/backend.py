@@ -1,9 +1,11 @@
 """Runs a TFLite network: on one CPU core through XNNPACK, or on a delegate."""
 
+import ctypes
 import math
+import mmap
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -26,22 +28,29 @@ class Backend:
 
     A picture passes through `to_tensor`, `infer` and `dequantise`. The steps exchange plain bytes, so that
     another process can do the middle one. The first output feeds the head, and any others are the pooled
-    middle layers from which an embedding is made.
+    middle layers from which an embedding is made. A network that is given by its path takes less memory.
     """
 
     def __init__(
-        self, network: bytes, spec: Input, runtime: ModuleType | None = None, delegates: Sequence[object] = ()
+        self,
+        network: bytes | Path,
+        spec: Input,
+        runtime: ModuleType | None = None,
+        delegates: Sequence[object] = (),
     ) -> None:
         try:
             if runtime is None:
                 runtime = cpu_runtime()
+            source = {"model_path": str(network)} if isinstance(network, Path) else {"model_content": network}
             self._interpreter = runtime.Interpreter(
-                model_content=network, num_threads=1, experimental_delegates=list(delegates)
+                **source, num_threads=1, experimental_delegates=list(delegates)
             )
             with stderr_muted():
                 self._interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as error:
             raise ModelError(f"the network is not a TFLite file that LiteRT can run: {error}") from error
+        if isinstance(network, Path):
+            _release_pages(network)
         self.size = spec.size
         width, height = spec.size
         self._shape = [1, height, width, 3]
@@ -148,6 +157,21 @@ def _check_type(tensor: dict[str, Any]) -> None:
     is_float = tensor["dtype"] is np.float32
     if tensor["dtype"] not in TENSOR_TYPES or not (is_float or scale):
         raise ModelError(f"tensor {tensor['name']} must be float32, or quantised int8 or uint8")
+
+
+def _release_pages(network: Path) -> None:
+    """Give back the memory of a mapped network, since XNNPACK has made its own copy of the weights.
+
+    The kernel reads a page again if it is wanted after all. LiteRT does not say where it mapped the file.
+    """
+    ending = b" " + os.fsencode(network.resolve())
+    with suppress(OSError):
+        for line in Path("/proc/self/maps").read_bytes().splitlines():
+            if line.endswith(ending):
+                start, end = (int(address, 16) for address in line.split()[0].split(b"-"))
+                ctypes.CDLL(None).madvise(
+                    ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED
+                )
 
 
 @contextmanager

@@ -26,7 +26,7 @@ MAX_REPORTED_CLASSES = 10
 
 @dataclass(frozen=True)
 class Assessment:
-    """What the model says of one picture. All but the size and the colours describe its worst view."""
+    """What the model says of one picture. The score, grade, classes and pixels are its worst view's."""
 
     width: int
     height: int

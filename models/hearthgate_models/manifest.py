@@ -3,7 +3,8 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -62,14 +63,17 @@ class PinnedFile:
     def read(self, folder: Path) -> bytes:
         """Return the content. Raises `ModelError` if the file is unreadable or has another hash."""
         path = folder / self.name
-        try:
+        with _reading(path):
             content = path.read_bytes()
-        except OSError as error:
-            raise ModelError(f"cannot read {path}: {error.strerror}") from error
-        found = hashlib.sha256(content).hexdigest()
-        if found != self.sha256:
-            raise ModelError(f"{path} has SHA-256 {found}, but its manifest expects {self.sha256}")
+        self._check(path, hashlib.sha256(content).hexdigest())
         return content
+
+    def checked_path(self, folder: Path) -> Path:
+        """Return the path, for a reader that maps the file. Raises `ModelError` as `read` does."""
+        path = folder / self.name
+        with _reading(path), path.open("rb") as file:
+            self._check(path, hashlib.file_digest(file, "sha256").hexdigest())
+        return path
 
     def checked_build(self, content: bytes) -> bytes:
         """Return content that has just been built. Raises `ModelError` if it has another hash."""
@@ -80,6 +84,18 @@ class PinnedFile:
                 "Install the versions of ai-edge-litert, flatbuffers and numpy that constraints.txt names"
             )
         return content
+
+    def _check(self, path: Path, found: str) -> None:
+        if found != self.sha256:
+            raise ModelError(f"{path} has SHA-256 {found}, but its manifest expects {self.sha256}")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ModelError(f"cannot read {path}: {error.strerror}") from error
 
 
 @dataclass(frozen=True)

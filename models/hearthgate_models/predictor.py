@@ -19,7 +19,7 @@ class Predictor:
 
     def __init__(self, folder: Path, spec: NetworkSpec, class_count: int) -> None:
         self._output = spec.output
-        self.backend = CpuBackend(spec.network.read(folder), spec.input)
+        self.backend = CpuBackend(spec.network.checked_path(folder), spec.input)
         self._head = Head(spec.head.read(folder) if spec.head else b"", self.backend.output_length)
         if self._head.output_length != class_count:
             raise ModelError(

@@ -24,7 +24,7 @@ EMBEDDER_VERSION = "mobilenet-v4-1"
 def has_embedder(state_dir: Path) -> bool:
     """Whether the network is there, and is whole."""
     try:
-        NETWORK.read(state_dir)
+        NETWORK.checked_path(state_dir)
     except ModelError:
         return False
     return True

@@ -16,7 +16,7 @@ class Embedder:
     """The embedder in a state folder. Raises `ModelError` if its file is missing or altered."""
 
     def __init__(self, state_dir: Path) -> None:
-        self._backend = Backend(NETWORK.read(state_dir), INPUT)
+        self._backend = Backend(NETWORK.checked_path(state_dir), INPUT)
         length = self._backend.output_length + self._backend.pooled_length
         self._whitening = Whitening(WHITENING.read(RECIPE_FOLDER), length)
 
