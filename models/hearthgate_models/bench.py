@@ -32,7 +32,7 @@ def time_cpu(model: Path, runs: int) -> Iterator[tuple[str, float]]:
     """Yield a label and the median milliseconds: for each network alone, then for pictures that pass."""
     classifier = Classifier(model)
     # Grain makes files about as large as a photo's, and is not divided into parts as a test card is.
-    grain = Image.merge("RGB", [Image.effect_noise(GRAIN_SIZE, GRAIN_DEVIATION) for _ in "RGB"])
+    grain = Image.effect_noise(GRAIN_SIZE, GRAIN_DEVIATION).convert("RGB")
     pixels = grain.resize(classifier.manifest.input.size)
     yield "inference", median_ms(partial(classifier.backend.run, pixels), runs)
     if classifier.manifest.has_second_network(model):
