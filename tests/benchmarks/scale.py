@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from tests.benchmarks.admin import milliseconds, populate
-from tests.benchmarks.lab import fetch_all, megabytes
+from tests.benchmarks.lab import family, fetch_all, megabytes
 from tests.benchmarks.names import made_up_names
 from tests.support.admin import Visitor, set_password
 from tests.support.carriers import data_url
@@ -77,3 +77,6 @@ def run(lab):
         "Resident MB, three services, four workers, a million names",
         sum(megabytes(each.process) for each in parts),
     )
+    processes = [member for each in parts for member in family(each.process)]
+    proportional = sum(member.memory_full_info().pss for member in processes)
+    lab.figure("The same, with shared pages counted once (PSS)", proportional / 1e6)

@@ -56,6 +56,8 @@ class Fit(NamedTuple):
 
 
 class _Regression(NamedTuple):
+    """A fitted direction, before it has a threshold. The similarities are as in `Fit`."""
+
     direction: Floats
     example_similarities: Floats
     similarities: Floats
