@@ -61,6 +61,10 @@ def changed_by(category, stored):
     return Pictures(stored, SCORE_THRESHOLD).changed_by(category)
 
 
+def on_site(site, stored):
+    return [picture._replace(site=site) for picture in stored]
+
+
 def browsed(category, stored):
     """Mark what the category catches, as the proxy does."""
     return [
@@ -96,9 +100,24 @@ def test_what_a_category_caught_neither_refuses_nor_narrows_it(world, sampled):
     examples = world.draw(30, 0.45)
     kept = world.draw(1000)
     category, _ = trained(examples, kept)
-    caught = world.draw(1000, 0.45, sites=2, caught_by="kind", sampled=sampled)
+    caught = on_site("gallery.test", world.draw(1000, 0.45, caught_by="kind", sampled=sampled))
     again, line = trained(examples, kept + caught, [category])
     assert (again, line["problem"], line["caught"]) == (category, None, 1000)
+
+
+def test_a_kind_that_the_household_browses_is_found_as_well_at_every_training(world):
+    examples = world.draw(15, 0.45)
+    new = world.draw(1000, 0.45)
+    kept = world.draw(1000)
+    category, _ = trained(examples, kept)
+    never_browsed = changed_by(category, new).mean()
+    kept += on_site("pets.test", world.draw(40, 0.45) + world.draw(60))
+    category, _ = trained(examples, kept)
+    for visit in range(3):
+        assert changed_by(category, new).mean() == pytest.approx(never_browsed, abs=0.03)
+        kept += browsed(category, on_site(f"pets{visit}.test", world.draw(40, 0.45) + world.draw(60)))
+        category, line = trained(examples, kept, [category])
+        assert line["problem"] is None
 
 
 def test_training_again_and_again_blocks_no_more(world):

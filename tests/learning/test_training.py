@@ -119,7 +119,7 @@ def test_an_allow_category_shrinks_away_from_adult_sites(classifier, kinds):
 def test_a_refusal_leaves_a_block_category_as_it_was(classifier, kinds):
     own, other = kinds
     before = category_of(other[0].embedding, True, 0.9, other[0].legacy)
-    ordinary = changed(own[8:], site="elsewhere.test")
+    ordinary = [picture._replace(site=f"{picture.picture}.test") for picture in own[8:]]
     accepted, (line,) = train(
         [training_set(own[:8], True)], ordinary, unsafe_cards(classifier), [before], SCORE_THRESHOLD
     )

@@ -5,6 +5,7 @@ comes from similarities that the fit did not see: each picture's is to the fit t
 Held-out pictures have no say in any bound.
 """
 
+from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -40,6 +41,11 @@ MUCH_ALIKE = 0.45
 # threshold is at least `TIGHTNESS` times this quantile of those similarities.
 ODD_EXAMPLE_QUANTILE = 0.1
 TIGHTNESS = 0.7
+# Under 1% of other pictures are this similar to the examples alone.
+PROBABLY_OF_THE_KIND = 0.25
+# A site is rich in a kind if this many of its pictures match, and they are this share. Chance gives about 1%.
+RICH_SITE_MATCHES = 2
+RICH_SITE_SHARE = 0.1
 MIN_LEGACY_BLOCK_THRESHOLD = 0.23
 MIN_LEGACY_ALLOW_THRESHOLD = 0.25
 THRESHOLD_DIGITS = 4
@@ -74,7 +80,9 @@ def fit_block_category(
 ) -> Fit:
     """`caught` would be among the negatives, had a category in force not blocked them."""
     # A household has often seen the kind before it teaches it, and such pictures must not teach against it.
-    negatives = negatives & ~much_like_the_examples(taught, pictures)
+    is_other_kind = ~_matched_unopposed(taught, pictures, PROBABLY_OF_THE_KIND)
+    negatives = negatives & is_other_kind
+    caught = caught & is_other_kind
     regression = _regress(taught, pictures, negatives)
     seen = ~pictures.held_out
     bound = _bound_for_share(regression.similarities[seen & negatives], AIMED_SHARE_BLOCKED)
@@ -115,6 +123,19 @@ def much_like_the_examples(taught: TrainingSet, pictures: Pictures) -> Mask:
     return pictures.vectors @ centre >= MUCH_ALIKE
 
 
+def on_sites_rich_in_the_kind(taught: TrainingSet, pictures: Pictures, sample: Mask) -> Mask:
+    """Select the pictures of each site on which the examples alone would match much of the sample."""
+    is_match = _matched_unopposed(taught, pictures, MIN_BLOCK_THRESHOLDS[0])
+    matches = Counter(pictures.sites[sample & is_match])
+    totals = Counter(pictures.sites[sample])
+    rich = [
+        site
+        for site, count in matches.items()
+        if count >= max(RICH_SITE_MATCHES, RICH_SITE_SHARE * totals[site])
+    ]
+    return pictures.on_sites(rich)
+
+
 def ridge(rows: Floats, targets: Floats) -> tuple[Floats, Floats]:
     """Return a ridge regression's unit direction, and each row's cosine to the one fitted without it."""
     inverse = np.linalg.inv(rows @ rows.T + RIDGE_PENALTY_A_ROW * len(rows) * np.eye(len(rows))).astype(
@@ -125,6 +146,12 @@ def ridge(rows: Floats, targets: Floats) -> tuple[Floats, Floats]:
     # Leaving one row out changes the weights by a known amount, so nothing is solved again.
     without_each: Floats = weights - (coefficients / inverse.diagonal())[:, None] * (inverse @ rows)
     return unit(weights), (unit(without_each) * rows).sum(axis=1)
+
+
+def _matched_unopposed(taught: TrainingSet, pictures: Pictures, min_threshold: float) -> Mask:
+    """Select what the examples alone would match. No stored picture can sway that fit."""
+    regression = _regress(taught, pictures, negatives=np.zeros_like(pictures.flagged))
+    return regression.similarities >= max(min_threshold, _examples_bound(regression.example_similarities))
 
 
 def _regress(taught: TrainingSet, pictures: Pictures, negatives: Mask) -> _Regression:

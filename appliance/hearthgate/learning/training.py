@@ -22,6 +22,7 @@ from hearthgate.learning.fitting import (
     fit_block_category,
     fit_legacy_category,
     much_like_the_examples,
+    on_sites_rich_in_the_kind,
 )
 from hearthgate.learning.pictures import Mask, Pictures
 from hearthgate.store.learning.categories import TrainingSet
@@ -114,12 +115,17 @@ class _Training:
         previous = self._version_in_force(taught.name, legacy=taught.legacy)
         is_card = pictures.with_ids(self._card_ids)
         candidates = _candidates(taught, pictures) & ~pictures.with_ids(self._example_ids) & ~is_card
-        negatives = candidates & ~self._caught(pictures, legacy=taught.legacy)
+        unrelated = candidates
+        if taught.unwanted and not taught.legacy:
+            # A parent blocks a kind because the household meets it. As negatives, those of the kind that were
+            # missed would narrow the category at each training.
+            unrelated = candidates & ~on_sites_rich_in_the_kind(taught, pictures, candidates)
+        negatives = unrelated & ~self._caught(pictures, legacy=taught.legacy)
         held_out = negatives & pictures.held_out
         if taught.legacy:
             fit = fit_legacy_category(taught, pictures, negatives, previous)
         elif taught.unwanted:
-            caught = candidates & ~negatives
+            caught = unrelated & ~negatives
             fit = fit_block_category(taught, pictures, negatives, caught, previous)
         else:
             fit = fit_allow_category(taught, pictures, negatives)
