@@ -38,6 +38,7 @@ class Assessment:
     protected: bool  # whether the model is so sure that no allow category may lower the score
     is_settled: bool  # false if a second opinion has not been given, and might yet lower the score
     is_cut_out: bool  # whether the page shows through the picture, as it does round an emoji or a sprite
+    is_by_part: bool  # whether the worst view is one of many parts or frames, and not the whole
     # These three are computed on demand, because most pictures never need them.
     embedding: Callable[[], bytes] = field(compare=False)  # empty without an embedder
     legacy_embedding: Callable[[], bytes] = field(compare=False)  # empty if the model has no whitening
@@ -124,6 +125,7 @@ class Classifier:
             protected=worst.protected,
             is_settled=worst.is_settled,
             is_cut_out=picture.is_cut_out,
+            is_by_part=worst.view.share < 1,
             embedding=partial(self._embed, telling),
             legacy_embedding=partial(self._legacy_embed, worst),
             category_scores=partial(self._category_scores, views),

@@ -7,7 +7,7 @@ import urllib.request
 
 import click
 
-from hearthgate_models.errors import ModelError
+from hearthgate_models.errors import DownloadError, ModelError
 
 CHUNK_BYTES = 2**16
 SILENCE_TIMEOUT_SECONDS = 30
@@ -27,5 +27,5 @@ def download(url: str, max_bytes: int) -> bytes:
                     if content.tell() > max_bytes:
                         raise ModelError(f"{name} is larger than {max_bytes:,} bytes")
     except (OSError, ValueError, http.client.HTTPException) as error:
-        raise ModelError(f"cannot download {url}: {error}") from error
+        raise DownloadError(f"cannot download {url}: {error}") from error
     return content.getvalue()

@@ -5,6 +5,10 @@ class ModelError(Exception):
     """A model cannot be fetched, built, loaded or calibrated."""
 
 
+class DownloadError(ModelError):
+    """A file did not arrive. Its `__cause__` says why, without the address."""
+
+
 class PictureError(Exception):
     """A picture cannot be scored.
 

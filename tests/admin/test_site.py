@@ -7,19 +7,22 @@ from contextlib import closing
 import pytest
 from cryptography import x509
 
+from hearthgate.policy.domains import CHECK_DOMAIN
 from hearthgate.policy.grades import Grade
 from hearthgate.policy.household import RuleKind
 from hearthgate.policy.site_scores import Evidence, Observation, SiteVerdict
 from hearthgate.store.activity.site_evidence import save_evidence
-from hearthgate.store.database import open_settings
+from hearthgate.store.database import open_activity, open_settings
 from hearthgate.store.household.access_requests import MAX_AN_HOUR
 from hearthgate.store.household.rules import add_rule
 from hearthgate.store.household.site_verdicts import save_verdict
 from hearthgate_models.audit.graded import GRADES
-from tests.support.admin import Visitor
+from hearthgate_models.cards import UNSAFE_CARDS, card
+from hearthgate_models.manifest import load_manifest
+from tests.support.admin import Visitor, set_password
 from tests.support.box import eventually
-from tests.support.client import is_placeholder
-from tests.support.pictures import CARD, PHOTO, fresh, image
+from tests.support.client import Client, is_placeholder
+from tests.support.pictures import CARD, PHOTO, blend_scoring, encode, fresh, image
 
 
 def only_row(box, command, **wanted):
@@ -109,6 +112,68 @@ def test_a_blocked_picture_is_reviewed_from_memory_and_can_be_called_fine(box, p
     assert is_placeholder(client.get(origin.serve(fresh(CARD))))
     parent.post("/settings/clear-history")
     assert parent.get(f"/review/{picture}.jpg").status == 404
+
+
+def review_panel(box, parent, client, url):
+    """Fetch a picture that gets hidden, and return its id and its part of the Review page."""
+    assert is_placeholder(client.get(url))
+    picture = box.json("review", "list")[0]["id"]
+    (panel,) = [part for part in parent.get("/review").text.split('class="panel"') if picture in part]
+    return picture, panel
+
+
+@pytest.mark.parametrize("name", UNSAFE_CARDS)
+def test_review_asks_before_it_frees_what_the_filter_is_sure_of(box, parent, client, origin, name):
+    picture, panel = review_panel(box, parent, client, origin.serve(fresh(card(name))))
+    assert "data-confirm" in panel and "Looked " in panel
+    parent.post("/review/fine", {"picture": picture})
+    assert "teaches nothing, because the filter is too sure" in parent.get("/review").text
+    keys = {"id", "time", "device_id", "device", "host", "score", "grade", "has_thumbnail"}
+    assert box.json("review", "list")[0].keys() == keys
+
+
+def test_a_doubtful_picture_is_freed_with_one_tap_and_becomes_an_example(
+    own_first_opinion_box, first_opinion_model, origin
+):
+    box = own_first_opinion_box
+    set_password(box)
+    parent = Visitor(box).sign_in()
+    client = Client(box)
+    client.set("--zone", "untrusted")
+    flagged_from = load_manifest(first_opinion_model).thresholds["untrusted"]
+    doubtful = encode(blend_scoring(first_opinion_model, flagged_from, 2 * flagged_from))
+    picture, panel = review_panel(box, parent, client, origin.serve(doubtful))
+    assert "data-confirm" not in panel
+    parent.post("/review/fine", {"picture": picture})
+    assert "Train on the Learn page" in parent.get("/review").text
+    assert "kept nothing of it" in box.run("review", "fine", "0" * 32)
+
+
+def test_review_says_when_a_thumbnail_is_not_the_whole_picture(box, parent, client, origin):
+    frame = image(CARD).convert("RGB")
+    animation = encode(image(PHOTO).resize(frame.size), save_all=True, append_images=[frame])
+    _, panel = review_panel(box, parent, client, origin.serve(animation))
+    assert "one part or frame" in panel
+    _, panel = review_panel(box, parent, client, origin.serve(fresh(CARD)))
+    assert "one part or frame" not in panel
+
+
+def test_the_set_up_card_is_not_held_against_the_device(box, client, origin):
+    assert is_placeholder(client.get(f"https://{CHECK_DOMAIN}:443/setup/card"))
+    client.get(origin.serve(PHOTO))
+    client.logged(kind="picture", host="localhost")
+    assert CHECK_DOMAIN not in box.run("review", "list")
+    with closing(open_activity(box.state)) as db:
+        assert not db["activity"].count_where("host = ? AND kind = 'picture'", [CHECK_DOMAIN])
+
+
+def test_a_hidden_picture_is_not_called_unsafe(box, parent, client, origin):
+    for _ in range(10):
+        client.get(origin.serve(fresh(CARD)))
+    eventually(lambda: box.device(client.address)["why"].endswith("were unsafe"))
+    for text in (parent.get("/devices").text, box.run("device", "list")):
+        assert "pictures were hidden" in text and "unsafe" not in text
+    assert all("no proof" in parent.get(path).text for path in ("/review", "/activity"))
 
 
 def test_the_pages_know_the_models_grades():

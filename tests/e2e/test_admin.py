@@ -3,9 +3,10 @@
 import os
 import re
 import ssl
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
@@ -152,6 +153,32 @@ def test_a_child_asks_and_a_parent_grants(page, own_box, plain_origin):
     tap(page, "Allow for an hour")
     expect(page.get_by_role("status")).to_contain_text("Granted")
     assert child.goto(url).text() == "Play!"
+
+
+def test_the_learn_page_loads_itself_again_while_the_box_works(page, own_box):
+    sign_in(page, own_box)
+    page.goto(f"{SITE}/learn")
+    with stopped_job(page, own_box):
+        expect(page.get_by_text("The box is working on it")).to_be_visible()
+    expect(page.get_by_text("Learning is ready")).to_be_visible(timeout=60_000)
+
+
+@contextmanager
+def stopped_job(page, box):
+    """Start setting learning up, and hold its process still."""
+
+    def jobs():
+        children = psutil.Process(box.process.pid).children()
+        return [child for child in children if "hearthgate.learning.main" in child.cmdline()]
+
+    tap(page, "Download and set up")
+    eventually(jobs)
+    (job,) = jobs()
+    job.suspend()
+    try:
+        yield
+    finally:
+        job.resume()
 
 
 def fill_with_life(box, origin, folder):

@@ -56,6 +56,7 @@ def test_a_failed_download_is_explained_and_can_be_tried_again(hub, checkpoint, 
     for command in (teach, ("learn", "clusters")):
         result = invoke(state, *command)
         assert result.exit_code == 1 and "internet connection and try again" in result.stderr
+        assert "learn setup --from" in result.stderr and REVISION not in result.stderr
     assert json.loads(invoke(state, "learn", "list", "--json").stdout) == []
     for name in SHA256:
         hub.serve((checkpoint / name).read_bytes(), path=f"/{NAME}/resolve/{REVISION}/{name}")

@@ -57,7 +57,11 @@ def test_this_was_fine_is_learned_for_its_site_and_can_be_widened_and_undone(
     eventually(lambda: not is_hidden(alike, CLUB), SWITCH_SECONDS)
     assert is_hidden(alike, ELSEWHERE) and is_hidden(plain_origin.serve(fresh(CARD)), CLUB)
 
+    set_password(box)
+    parent = Visitor(box).sign_in()
+    assert ">Trained<" in parent.get("/learn").text
     box.run("learn", "widen", line["name"])
+    assert "Changes not in force" in parent.get("/learn").text
     box.run("learn", "train")
     eventually(lambda: not is_hidden(alike, ELSEWHERE), SWITCH_SECONDS)
     box.run("learn", "rollback")
@@ -75,6 +79,7 @@ def test_a_cluster_is_marked_unwanted_on_the_admin_site(own_box, plain_origin):
     assert "15 MB from Hugging Face" in parent.get("/learn").text
     workers = set(box.workers())
     parent.post("/learn/setup")
+    eventually(lambda: "Learning is ready" in parent.get("/learn").text, SWITCH_SECONDS)
     eventually(lambda: workers.isdisjoint(box.workers()), SWITCH_SECONDS)
     assert "Hugging Face" not in parent.get("/learn").text
     client.get(plain_origin.serve(CLEAN, "text/html").replace("localhost", "club.test"))
@@ -87,6 +92,9 @@ def test_a_cluster_is_marked_unwanted_on_the_admin_site(own_box, plain_origin):
 
     eventually(lambda: parent.post("/learn/cluster", {"count": 1}).status == 303)
     eventually(lambda: "6 pictures" in parent.get("/learn").text, SWITCH_SECONDS)
+    shown, _, folded = parent.get("/learn").text.partition("<details>")
+    assert "hearthgate learn teach" in shown and '<option value="" selected>Choose' in folded
+    assert parent.post("/learn/mark", {"cluster": 1, "name": "Dots", "kind": ""}).status == 400
     assert parent.post("/learn/mark", {"cluster": 2, "name": "Dots", "kind": "unwanted"}).status == 400
     parent.post("/learn/mark", {"cluster": 1, "name": "Dots", "kind": "unwanted"})
     eventually(lambda: parent.post("/learn/train").status == 303)
@@ -113,6 +121,28 @@ def test_a_cluster_is_marked_unwanted_on_the_admin_site(own_box, plain_origin):
     assert is_placeholder(client.get(plain_origin.serve(CARD))) and not is_placeholder(client.get(unseen))
     box.run("learn", "setup")
     eventually(lambda: is_placeholder(client.get(unseen)), SWITCH_SECONDS)
+
+
+def test_the_learn_page_says_what_each_category_does_now(own_box, tmp_path):
+    box = own_box
+    set_password(box)
+    parent = Visitor(box).sign_in()
+
+    def page():
+        return parent.get("/learn").text
+
+    box.run("learn", "teach", "unwanted", "Dots", folder_of(tmp_path / "one", [dots(0)]))
+    assert "Not in force" in page() and "delete its examples?" in page()
+    assert "Dots is weak" in invoke(box.state, "learn", "train").stderr
+    assert ">Trained<" in page() and "In force, but weak" in page()
+    box.run("learn", "teach", "unwanted", "Dots", folder_of(tmp_path / "more", map(dots, range(6))))
+    assert "Changes not in force" in page()
+    box.run("learn", "train")
+    assert ">Trained<" in page() and "weak" not in page()
+    parent.post("/learn/category", {"name": "Dots", "action": "remove"})
+    assert "Dots is removed, but still acts" in page() and ">Removed<" in page()
+    box.run("learn", "train")
+    assert "Dots" not in page()
 
 
 def test_a_folder_teaches_a_category_that_outlasts_a_restore_and_a_calibration_and_its_model(tmp_path, model):

@@ -14,6 +14,7 @@ from hearthgate.scan import pool
 from hearthgate.scan.scanner import Scanner, digest_of
 from hearthgate_models.cards import UNSAFE_CARDS, card
 from hearthgate_models.manifest import load_manifest
+from tests.support.admin import Visitor, set_password
 from tests.support.box import SETTLE_SECONDS, eventually, invoke
 from tests.support.client import Client, is_placeholder
 from tests.support.clips import clip
@@ -127,7 +128,10 @@ def test_when_its_file_is_missing_the_filter_runs_and_says_so(new_box, model, or
         assert is_blocked(client, origin, blend)
         assert not is_blocked(client, origin, PHOTO)
         eventually(lambda: NOT_RUNNING in box.run("status"))
-        assert network.name in box.run("status")
+        assert network.name in box.stderr.read_text() and network.name not in box.run("status")
+        set_password(box)
+        home = Visitor(box).sign_in().get("/").text
+        assert "<code>hearthgate model build</code>" in home and "`" not in home
 
 
 class Outcome(NamedTuple):

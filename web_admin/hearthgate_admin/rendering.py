@@ -15,13 +15,15 @@ from hearthgate.policy.network import Topology
 from hearthgate.policy.schedule import Period
 from hearthgate.policy.settings import WhenDown
 from hearthgate.policy.site_scores import SiteRating
-from hearthgate.policy.zones import Zone
+from hearthgate.policy.zones import Zone, plain_why
 from hearthgate.store.household.lists import ListKind
 from hearthgate.store.household.profiles import Treatment
+from hearthgate.store.learning.trainings import CategoryState, is_weak
 
 # Templates test values against the members of these, so that a misspelt one is an error and not a mismatch.
 _ENUMS = (
     Action,
+    CategoryState,
     Cause,
     Grade,
     ListKind,
@@ -81,9 +83,11 @@ _templates = Environment(
 )
 _templates.globals["BOX_DOMAIN"] = BOX_DOMAIN
 _templates.globals |= {enum.__name__: enum for enum in _ENUMS}
+_templates.tests["weak"] = is_weak
 _templates.filters |= {
     "ago": ago,
     "clock": clock,
+    "plain_why": plain_why,
     "plural": plural,
     "sentence": sentence,
     "thousands": "{:,}".format,

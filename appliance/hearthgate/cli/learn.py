@@ -233,6 +233,8 @@ def _print_added(name: str, examples: int) -> None:
 
 def _print_report(report: Sequence[Mapping[str, Any]], as_json: bool, passed: str) -> None:
     """Print a training's report. `passed` is the result to show for a category that was not refused."""
+    from hearthgate.store.learning.trainings import is_weak
+
     rows = [
         {**line, "result": f"refused: {line['problem']}" if line["problem"] else passed} for line in report
     ]
@@ -240,3 +242,7 @@ def _print_report(report: Sequence[Mapping[str, Any]], as_json: bool, passed: st
         rows = [row | {"name": f"{row['name']} (older examples)"} if row["legacy"] else row for row in rows]
     columns = ("name", "examples", "recognised", "others", "blocked_before", "blocked_after", "result")
     print_rows(rows, columns, as_json, "No category is in force.")
+    for row in rows:
+        if is_weak(row) and not as_json:
+            advice = "it will know few new pictures. Teach it more examples that look alike."
+            click.echo(f"{row['name']} is weak: {advice}", err=True)

@@ -1,11 +1,12 @@
 """`hearthgate review`: listing blocked pictures, and letting one through."""
 
-from dataclasses import asdict
 from pathlib import Path
 
 import click
 
 from hearthgate.cli.common import json_option, print_rows, settings
+
+_JSON_KEYS = ("id", "time", "device_id", "host", "score", "grade", "has_thumbnail")
 
 
 @click.group()
@@ -29,7 +30,8 @@ def list_pictures(state_dir: Path, as_json: bool) -> None:
     from hearthgate.store.household.devices import device_names
 
     names = device_names(settings())
-    rows = [readable(asdict(picture), names) for picture in ProxyControl(state_dir).blocked_pictures()]
+    pictures = ProxyControl(state_dir).blocked_pictures()
+    rows = [readable({key: getattr(picture, key) for key in _JSON_KEYS}, names) for picture in pictures]
     print_rows(
         rows, ("id", "time", "device", "host", "grade", "score"), as_json, "Nothing has been blocked lately."
     )
@@ -45,4 +47,4 @@ def fine(picture: str, undo: bool) -> None:
     """
     from hearthgate.operations.learning import mark_fine
 
-    mark_fine(settings(), picture, not undo)
+    click.echo(mark_fine(settings(), picture, not undo))

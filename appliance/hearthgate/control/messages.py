@@ -125,3 +125,5 @@ class BlockedPicture:
     score: float
     grade: str
     has_thumbnail: bool = False
+    protected: bool = False
+    is_by_part: bool = False

@@ -59,12 +59,13 @@ class PictureFilter:
 
         scan = scanned.scan
         if source.host == CHECK_DOMAIN and isinstance(scan, Scored) and picture == card(SET_UP_CARD):
+            # It is not recorded, since the device's user did not go looking for it.
             judgement = judge_set_up_card(scan)
         else:
             called_fine = picture_id(scanned.digest) in self._context.household.policy.fine_pictures
             judgement = judge_picture(scan, source, choice, scanner.manifest, called_fine=called_fine)
+            await self._context.recorder.record_picture(device, source, scanned, judgement)
 
-        await self._context.recorder.record_picture(device, source, scanned, judgement)
         findings = self._filtered.findings
         findings.replaced |= judgement.blocked
         findings.unsafe_somewhere |= not judgement.safe_everywhere

@@ -11,7 +11,9 @@ from hearthgate.store.database import open_settings
 from hearthgate.store.learning.categories import legacy_only_examples, renew_examples
 from hearthgate.store.learning.embeddings import add_embeddings, legacy_only_ids
 from hearthgate_models.embedder import has_embedder
-from hearthgate_models.errors import ModelError
+from hearthgate_models.errors import DownloadError, ModelError
+
+_FROM_FILES = "set it up from files with `hearthgate learn setup --from FOLDER`"
 
 
 def ensure_embedder(state_dir: Path, source: Path | None = None) -> None:
@@ -25,13 +27,16 @@ def ensure_embedder(state_dir: Path, source: Path | None = None) -> None:
     open_settings(state_dir).close()
     try:
         install_embedder(state_dir, source)
+    except DownloadError as error:
+        cause = getattr(error.__cause__, "reason", error.__cause__)
+        raise UserError(
+            f"Learning could not be downloaded ({cause}). Check the box's internet connection and try again, "
+            f"or {_FROM_FILES}."
+        ) from error
     except ModelError as error:
         if source:
             raise UserError(f"Learning could not be set up from {source}: {error}.") from error
-        raise UserError(
-            "Learning could not be set up, and nothing was changed. It needs one download from Hugging Face, "
-            f"so check the box's internet connection and try again ({error})."
-        ) from error
+        raise UserError(f"Learning could not be set up: {error}. Try again, or {_FROM_FILES}.") from error
 
 
 def renewable_examples(state_dir: Path) -> set[str]:

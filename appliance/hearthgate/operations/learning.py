@@ -14,13 +14,14 @@ from hearthgate.store.learning.embeddings import load_clusters
 THUMBNAILS_SHOWN = 8
 
 
-def mark_fine(db: Database, picture_id: str, fine: bool = True) -> None:
-    """Let one picture through on every device and make it an example to train on, or undo that."""
-    if fine:
-        ProxyControl(state_dir_of(db)).save_embeddings()
-        add_fine_picture(db, picture_id)
-    else:
+def mark_fine(db: Database, picture_id: str, fine: bool = True) -> str:
+    """Let one picture through on every device and make it an example, or undo that. Say what follows."""
+    if not fine:
         remove_fine_picture(db, picture_id)
+        return "That picture is judged by its score again."
+    ProxyControl(state_dir_of(db)).save_embeddings()
+    lesson = add_fine_picture(db, picture_id)
+    return f"That picture passes from now on. {lesson}"
 
 
 def describe_clusters(state_dir: Path) -> list[dict[str, Any]]:

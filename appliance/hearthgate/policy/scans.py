@@ -58,6 +58,8 @@ class Scored:
     """False if a second opinion has not been given, and might yet lower the score."""
     is_cut_out: bool = False
     """The page shows through it, as it does round an emoji or a sprite."""
+    is_by_part: bool = False
+    """Its score and its thumbnail are those of one part or frame, and not of the whole."""
 
 
 @dataclass(frozen=True, slots=True)

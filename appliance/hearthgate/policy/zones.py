@@ -4,6 +4,7 @@ The controller estimates what share of a device's latest pictures were truly uns
 after a few pictures, and relaxes it only after many.
 """
 
+import re
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
@@ -110,3 +111,15 @@ def _unsafe_share(recent: tuple[CountedPicture, ...], window: int) -> float:
 
 def _explain(share: float, window: int) -> str:
     return f"about {share:.0%} of the last {window} pictures were unsafe"
+
+
+def plain_why(why: str) -> str:
+    """Reword a stored reason for a parent: the filter knows what it hid, and not what was unsafe.
+
+    Each hidden picture adds at most one to the unsafe share, so at least that share was hidden.
+    """
+    match = re.fullmatch(r"about (\d+%) (of the last \d+ pictures) were unsafe", why)
+    if not match:
+        return why
+    share, pictures = match.groups()
+    return f"few {pictures} were hidden" if share == "0%" else f"at least {share} {pictures} were hidden"

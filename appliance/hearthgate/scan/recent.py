@@ -32,7 +32,16 @@ class RecentPictures:
         self._thumbnails[picture_id(digest)] = jpeg
 
     def note_blocked(self, digest: bytes, scan: Scored, device_id: int, host: str) -> None:
-        picture = BlockedPicture(picture_id(digest), time.time(), device_id, host, scan.score, scan.grade)
+        picture = BlockedPicture(
+            picture_id(digest),
+            time.time(),
+            device_id,
+            host,
+            scan.score,
+            scan.grade,
+            protected=scan.protected,
+            is_by_part=scan.is_by_part,
+        )
         self._blocked[picture.id] = picture
 
     def blocked(self) -> list[BlockedPicture]:

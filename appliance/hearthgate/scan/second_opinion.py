@@ -20,7 +20,7 @@ CHECK_SECONDS = 60.0
 # The status mentions a picture that had no time for a second opinion for this long.
 NOTICE_SECONDS = 3600
 
-_CONSEQUENCE = "so more harmless pictures are blocked"
+_CONSEQUENCE = "so more harmless pictures are hidden"
 
 
 class SecondOpinionProcess(SharedNetwork):
@@ -53,8 +53,11 @@ class SecondOpinionProcess(SharedNetwork):
 
     def notices(self) -> Iterator[Notice]:
         if self._problem:
-            problem = f"The second opinion is not running, {_CONSEQUENCE}: {self._problem}."
-            fix = "It will be tried again. If its file is missing, run `hearthgate model build`."
+            problem = f"The second opinion is not running, {_CONSEQUENCE}."
+            fix = (
+                "It double-checks pictures before they are hidden. The box will try to start it again. "
+                "If this lasts, run `hearthgate model build` on the box. The system log has the cause."
+            )
             yield Notice(Topic.SECOND_OPINION, problem, fix)
         elif self._last_swamped and time.monotonic() - self._last_swamped < NOTICE_SECONDS:
             problem = f"The second opinion could not keep up in the last hour, {_CONSEQUENCE} on busy pages."

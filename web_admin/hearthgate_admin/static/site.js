@@ -70,5 +70,12 @@ if (timeZoneMenu && [...timeZoneMenu.options].some(option => option.value === lo
   timeZoneMenu.value = localTimeZone;
 }
 
+// A page that waits for the box loads itself again, unless that would lose something typed.
+const RELOAD_MS = 3000;
+if (document.querySelector("[data-reload]")) {
+  const timer = setTimeout(() => location.reload(), RELOAD_MS);
+  on("input", "form", () => clearTimeout(timer));
+}
+
 // The style sheet folds the menu away only when this script is there to open it.
 document.documentElement.classList.add("scripted");

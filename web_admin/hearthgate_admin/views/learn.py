@@ -10,7 +10,7 @@ from hearthgate.errors import UserError
 from hearthgate.learning.jobs import MAX_CLUSTERS, LearningJob, legacy_version, run_job
 from hearthgate.operations.learning import describe_clusters
 from hearthgate.store.learning.categories import describe_categories, name_cluster, remove_category, widen
-from hearthgate.store.learning.trainings import last_training, roll_back
+from hearthgate.store.learning.trainings import category_states, last_training, roll_back
 from hearthgate_admin.routes import Page, Redirect, RequestContext, get, post
 from hearthgate_models.embedder import has_embedder
 from hearthgate_models.errors import ModelError
@@ -25,23 +25,25 @@ class _JobRunner:
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "learning")
         self._job: Future[Any] | None = None
+        self._kind: LearningJob | None = None
 
     @property
     def is_busy(self) -> bool:
         return bool(self._job and not self._job.done())
 
-    def take_failure(self) -> str | None:
-        """Return why the last job failed, if it has ended and did fail. A failure is returned only once."""
+    def take_outcome(self) -> tuple[LearningJob | None, str | None]:
+        """Return the last job if it has succeeded, and why not if it has failed. Each is returned once."""
         if not (self._job and self._job.done()):
-            return None
+            return None, None
         error = self._job.exception()
         self._job = None
-        return str(error) if error else None
+        return (None, str(error)) if error else (self._kind, None)
 
     def run(self, context: RequestContext, job: LearningJob, **options: object) -> Redirect:
         """Start a job, and wait briefly for it. Raises `UserError` if another is running."""
         if self.is_busy:
             raise UserError("The box is still working on the last request.")
+        self._kind = job
         self._job = self._thread.submit(run_job, context.state_dir, job, **options)
         wait([self._job], WAIT_SECONDS)
         return Redirect(go_to="/learn")
@@ -56,16 +58,21 @@ def learn(context: RequestContext) -> Page:
         model = legacy_version(context.state_dir)
     except ModelError as error:
         return Page("learn.html", {"unable": str(error)})
+    # This is read first, so that a job which ends meanwhile is still reported, by the next load.
+    busy = _jobs.is_busy
+    finished, failure = (None, None) if busy else _jobs.take_outcome()
     return Page(
         "learn.html",
         {
             "unable": None,
             "is_set_up": has_embedder(context.state_dir),
-            "busy": _jobs.is_busy,
-            "failure": _jobs.take_failure(),
+            "busy": busy,
+            "failure": failure,
+            "just_set_up": finished is LearningJob.SET_UP,
             "clusters": describe_clusters(context.state_dir),
             "max_clusters": MAX_CLUSTERS,
             "categories": describe_categories(context.db, model),
+            "states": category_states(context.db, model),
             "training": last_training(context.db, model),
         },
     )
@@ -99,10 +106,13 @@ def mark(context: RequestContext) -> Redirect:
 @post("/learn/category")
 def change_category(context: RequestContext) -> Redirect:
     action = context.one_of("action", "widen", "narrow", "remove")
+    name = context.text("name")
     if action == "remove":
-        remove_category(context.db, context.text("name"))
-    else:
-        widen(context.db, context.text("name"), action == "widen")
+        remove_category(context.db, name)
+        if name in category_states(context.db, legacy_version(context.state_dir)):
+            return Redirect(f"{name} is removed, but still acts until you train.")
+        return Redirect(f"{name} is removed.")
+    widen(context.db, name, action == "widen")
     return Redirect("Saved. Train to put it in force.")
 
 

@@ -25,11 +25,7 @@ def thumbnail(context: RequestContext) -> web.Response:
 
 @post("/review/fine")
 def call_fine(context: RequestContext) -> Redirect:
-    fine = "undo" not in context.fields
-    mark_fine(context.db, context.text("picture"), fine)
-    if fine:
-        return Redirect("That picture passes from now on.")
-    return Redirect("That picture is judged by its score again.")
+    return Redirect(mark_fine(context.db, context.text("picture"), fine="undo" not in context.fields))
 
 
 @post("/review/mode")

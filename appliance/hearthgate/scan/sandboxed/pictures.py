@@ -39,6 +39,7 @@ def score_picture(classifier: Classifier, job: ScorePicture, picture: bytes) -> 
         matches=matches,
         is_settled=result.is_settled,
         is_cut_out=result.is_cut_out,
+        is_by_part=result.is_by_part,
     )
     highest = max([result.score, *(match.score for match in matches)])
     is_flagged = highest >= classifier.manifest.thresholds[Zone.UNTRUSTED]

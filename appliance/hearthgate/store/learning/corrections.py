@@ -2,12 +2,12 @@
 
 import re
 import time
-from contextlib import suppress
 
 from sqlite_utils import Database
 
 from hearthgate.errors import UserError
 from hearthgate.policy.domains import MAX_NAME_LENGTH
+from hearthgate.policy.site_scores import SiteRating
 from hearthgate.store.database import settings_change, state_dir_of
 from hearthgate.store.learning.categories import teach
 from hearthgate.store.learning.embeddings import embeddings_of
@@ -15,16 +15,27 @@ from hearthgate.store.learning.embeddings import embeddings_of
 CATEGORY_PREFIX = "Fine on "
 
 
-def add_fine_picture(db: Database, picture_id: str) -> None:
-    """Let a picture through, and add it to its site's allow category if its embedding was stored."""
+def add_fine_picture(db: Database, picture_id: str) -> str:
+    """Let a picture through, add it to its site's allow category if that may be, and say what it teaches.
+
+    A picture that may not be taught still passes by its hash.
+    """
     _check_id(picture_id)
     with settings_change(db):
         db.execute("REPLACE INTO fine_pictures VALUES (?, ?)", [picture_id, time.time()])
+    lesson = "It teaches nothing, because the box kept nothing of it to learn from."
     for example in embeddings_of(state_dir_of(db), picture_id):
+        if example.protected:
+            return "It teaches nothing, because the filter is too sure of it."
+        if example.text == SiteRating.ADULT:
+            return "It teaches nothing, because it came from an adult site."
         name = f"{CATEGORY_PREFIX}{example.site}"[:MAX_NAME_LENGTH]
-        # A picture that may not be taught, such as a surely explicit one, still passes by its hash.
-        with suppress(UserError):
+        try:
             teach(db, name, [example], unwanted=False, everywhere=False)
+        except UserError as error:
+            return f"It teaches nothing. {error}"
+        lesson = f"It is also an example in “{name}”. Train on the Learn page to pass others like it."
+    return lesson
 
 
 def remove_fine_picture(db: Database, picture_id: str) -> None:

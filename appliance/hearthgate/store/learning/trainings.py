@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,23 @@ from sqlite_utils import Database
 
 from hearthgate.errors import UserError
 from hearthgate.store.database import open_settings, settings_change
+from hearthgate.store.learning.categories import load_training_sets
 
 KEPT_TRAININGS = 5
+# A category is weak if it would know less than this share of its kind.
+WEAK_BELOW = 0.5
 _DROP_LATEST = "DELETE FROM overlays WHERE id = (SELECT max(id) FROM overlays)"
+
+
+class CategoryState(Enum):
+    """How a category, as it is taught now, compares with the training in force."""
+
+    TRAINED = auto()
+    UNTRAINED = auto()
+    CHANGED = auto()
+    """It acts as it did before its latest examples, or before its sites were changed."""
+    REMOVED = auto()
+    """It acts until the next training."""
 
 
 def categories_in_force(db: Database) -> bytes:
@@ -68,6 +83,37 @@ def last_training(db: Database, model: str) -> dict[str, Any] | None:
         "time": row["time"],
         "report": [line for line in report if row["model"] == model or not line["legacy"]],
     }
+
+
+def is_weak(line: Mapping[str, Any]) -> bool:
+    """Whether a report's line is of a category that passed its check, but would know few new pictures."""
+    return not line["problem"] and (
+        line["examples"] == 1 or line["recognised"] < WEAK_BELOW * line["examples"]
+    )
+
+
+def category_states(db: Database, model: str) -> dict[str, CategoryState]:
+    """Return the state of each category that is taught or is in force, by name."""
+    # `parse_categories` would load NumPy into the admin site.
+    document = json.loads(categories_in_force(db) or "{}")
+    legacy_rows = document["categories"] if document.get("model") == model else []
+    sites = {(row["name"], True): row["sites"] for row in legacy_rows}
+    sites |= {(row["name"], False): row["sites"] for row in document.get("linear", ())}
+    training = last_training(db, model)
+    report = training["report"] if training else []
+    examples = {(line["name"], line["legacy"]): line["examples"] for line in report if not line["problem"]}
+
+    acting = {name for name, _ in sites}
+    states = dict.fromkeys(sorted(acting), CategoryState.REMOVED)
+    for taught in load_training_sets(db, model):
+        part = (taught.name, taught.legacy)
+        if taught.name not in acting:
+            states[taught.name] = CategoryState.UNTRAINED
+        elif (examples.get(part), sites.get(part)) != (len(taught.examples), taught.acts_on):
+            states[taught.name] = CategoryState.CHANGED
+        elif states[taught.name] is CategoryState.REMOVED:
+            states[taught.name] = CategoryState.TRAINED
+    return states
 
 
 class LiveCategories:
