@@ -41,7 +41,7 @@ MUCH_ALIKE = 0.45
 # threshold is at least `TIGHTNESS` times this quantile of those similarities.
 ODD_EXAMPLE_QUANTILE = 0.1
 TIGHTNESS = 0.7
-# Under 1% of other pictures are this similar to the examples alone.
+# About 1% of other pictures are this similar to the examples alone.
 PROBABLY_OF_THE_KIND = 0.25
 # A site is rich in a kind if this many of its pictures match, and they are this share. Chance gives about 1%.
 RICH_SITE_MATCHES = 2
