@@ -35,11 +35,11 @@ def film(lab):
     return clip(lab.new_folder(), slides, "mp4", size=(1920, 1080), rate=30, movflags="faststart")
 
 
-def stops_an_hour(samples, threshold):
+def stops_an_hour(samples, threshold, certain):
     """After a stop the viewer is taken to carry on. One stretch of ten seconds counts once."""
     stops, start = 0, 0
     for end in range(1, len(samples) + 1):
-        if should_stop(samples[max(0, end - 8) : end], threshold) and end - start > 5:
+        if should_stop(samples[max(0, end - 8) : end], threshold, certain) and end - start > 5:
             stops, start = stops + 1, end
     return 3600 * stops / sum(sample.seconds for sample in samples)
 
@@ -62,7 +62,8 @@ def wrong_stops(lab):
         shows[f"real clips, {sum(sample.seconds for sample in real):.0f} s"] = real
     for name, samples in shows.items():
         for zone in Zone:
-            rate = stops_an_hour(samples, frame_threshold(zone, classifier.manifest.thresholds))
+            threshold = frame_threshold(zone, classifier.manifest.thresholds)
+            rate = stops_an_hour(samples, threshold, classifier.manifest.certain_score)
             lab.figure(f"Wrong stops an hour, {name}, {zone}", rate)
 
 
