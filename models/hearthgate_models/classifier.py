@@ -179,7 +179,7 @@ class Classifier:
             worst.is_settled = True
 
     def _second_score(self, view: View, answers: dict[bytes, float | None]) -> float | None:
-        """Ask about a view, unless `answers` holds its pixels, as it does for a cut-out's second page."""
+        """Ask about a view, unless `answers` holds its pixels, as it may for a tile that repeats."""
         assert self.manifest.second_opinion
         pixels = view.render(self.manifest.second_opinion.spec.input.size)
         levels = pixels.tobytes()

@@ -1,5 +1,6 @@
-"""Downloading one file, with a limit on its size."""
+"""Downloading one file, with a limit on its size, and checking its hash."""
 
+import hashlib
 import http.client
 import io
 import sys
@@ -29,3 +30,11 @@ def download(url: str, max_bytes: int) -> bytes:
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise DownloadError(f"cannot download {url}: {error}") from error
     return content.getvalue()
+
+
+def checked(content: bytes, *pinned: str, complaint: str) -> bytes:
+    """Return content whose SHA-256 is one of `pinned`. Otherwise raise `ModelError` with the complaint."""
+    found = hashlib.sha256(content).hexdigest()
+    if found not in pinned:
+        raise ModelError(f"{complaint}: its SHA-256 is {found}")
+    return content

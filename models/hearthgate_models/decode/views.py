@@ -28,6 +28,7 @@ from hearthgate_models.errors import PictureError
 
 # This many bytes hold the headers of a GIF and its first frame, with no room for pixels.
 MAX_BARE_GIF_BYTES = 24
+# A frame's views keep copies this many times the first network's input, which fills the second's.
 KEPT_TIMES_TARGET = 2
 GIF_SCREEN = struct.Struct("<6xHH")
 

@@ -1,6 +1,5 @@
 """Gets Google's closed Edge TPU compiler and runs it."""
 
-import hashlib
 import io
 import platform
 import re
@@ -10,7 +9,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from hearthgate_models.download import download
+from hearthgate_models.download import checked, download
 from hearthgate_models.edgetpu.device import CUSTOM_OPERATOR
 from hearthgate_models.errors import ModelError
 from hearthgate_models.storage import cache_folder, writing_to
@@ -86,7 +85,4 @@ def _download() -> bytes:
         content = download(ARCHIVE_URL, MAX_ARCHIVE_BYTES)
     except ModelError as error:
         raise ModelError(f"{error}. Name your own compiler with --compiler") from error
-    found = hashlib.sha256(content).hexdigest()
-    if found != ARCHIVE_SHA256:
-        raise ModelError(f"the download is not the pinned compiler: its SHA-256 is {found}")
-    return content
+    return checked(content, ARCHIVE_SHA256, complaint="the download is not the pinned compiler")

@@ -1,8 +1,8 @@
 """The general network: the ImageNet checkpoint, pinned, and kept so that it is fetched once."""
 
-import hashlib
 from pathlib import Path
 
+from hearthgate_models.download import checked
 from hearthgate_models.errors import ModelError
 from hearthgate_models.files import atomic_write
 from hearthgate_models.mobilenet_v4.checkpoint import Checkpoint, from_folder, from_hub
@@ -43,7 +43,5 @@ def general_checkpoint(source: Path | None = None) -> Checkpoint:
 
 def _checked(checkpoint: Checkpoint) -> Checkpoint:
     for name, content in ((CONFIG_FILE, checkpoint.config), (WEIGHTS_FILE, checkpoint.weights)):
-        found = hashlib.sha256(content).hexdigest()
-        if found != SHA256[name]:
-            raise ModelError(f"{name} is not that of {NAME} at {REVISION}: its SHA-256 is {found}")
+        checked(content, SHA256[name], complaint=f"{name} is not that of {NAME} at {REVISION}")
     return checkpoint

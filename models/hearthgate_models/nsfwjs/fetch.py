@@ -2,7 +2,6 @@
 
 import base64
 import functools
-import hashlib
 import io
 import re
 import shutil
@@ -14,7 +13,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from hearthgate_models.download import download
+from hearthgate_models.download import checked, download
 from hearthgate_models.errors import ModelError
 from hearthgate_models.files import atomic_write
 from hearthgate_models.storage import cache_folder, writing_to
@@ -171,7 +170,4 @@ def _to_json(literal: bytes) -> bytes:
 
 
 def _checked(name: str, content: bytes, *pinned: str) -> bytes:
-    found = hashlib.sha256(content).hexdigest()
-    if found not in pinned:
-        raise ModelError(f"{name} is not the makers' file: its SHA-256 is {found}")
-    return content
+    return checked(content, *pinned, complaint=f"{name} is not the makers' file")
