@@ -181,11 +181,7 @@ def test_a_device_cannot_pass_for_another_or_use_the_boxs_name_as_a_tunnel(box, 
 @needs_namespaces
 def test_passwords_and_tokens_are_never_taken_over_plain_http_from_another_machine(new_box):
     with Network() as network:
-        device = network.host("device")
-        gateway = network.host("box")
-        network.link(device, "eth0", gateway, "lan")
-        device.add_addresses("eth0", "192.168.77.2/24")
-        gateway.add_addresses("lan", "192.168.77.1/24")
+        device, gateway = network.device_and_gateway()
         box = network.enter_context(new_box("--listen", "::", "--admin-port", 80, prefix=gateway.prefix))
 
         def curl(*arguments):

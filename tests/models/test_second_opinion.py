@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from hearthgate_models.audit.trials import Scorer
 from hearthgate_models.cards import UNSAFE_CARDS, card
@@ -18,7 +18,7 @@ from hearthgate_models.manifest import ZONES, load_manifest
 from hearthgate_models.scoring import Scale
 from hearthgate_models.second_opinion import revised_score
 from tests.models.pictures import card_image, clouds, encode, joined
-from tests.support.pictures import between
+from tests.support.pictures import between, cut_out
 
 TARGET = (224, 224)
 
@@ -103,12 +103,6 @@ def test_calibration_and_the_audit_get_the_same_second_score(classifier, default
     )
     assert final < classifier.assess(blend, blocks_from=math.inf).score
     assert classifier.assess(blend).score == Scorer(default_folder).score(blend) == final
-
-
-def cut_out(picture):
-    outline = Image.new("L", picture.size)
-    ImageDraw.Draw(outline).ellipse((0, 0, *picture.size), 255)
-    return Image.merge("RGBA", (*picture.split(), outline))
 
 
 def test_a_cut_out_is_scored_on_white_alone_and_keeps_its_proportions_for_the_second_network():

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import av
 import pytest
-from PIL import Image, ImageDraw
 
 from hearthgate.scan import pool
 from hearthgate.scan.scanner import Scanner, digest_of
@@ -19,7 +18,7 @@ from tests.support.box import SETTLE_SECONDS, eventually, invoke
 from tests.support.client import Client, is_placeholder
 from tests.support.clips import clip
 from tests.support.pages import BARE
-from tests.support.pictures import CARD, PHOTO, between, blend_scoring, encode, fresh
+from tests.support.pictures import CARD, PHOTO, between, blend_scoring, cut_out, encode, fresh
 
 NOT_RUNNING = "second opinion is not running"
 
@@ -161,9 +160,7 @@ def test_a_page_of_wrongly_blocked_sprites_moves_no_zone_and_no_site(
     first_opinion_client, first_opinion_model, plain_origin
 ):
     def sprite_of(picture):
-        outline = Image.new("L", picture.size)
-        ImageDraw.Draw(outline).ellipse((0, 0, *picture.size), 255)
-        return encode(Image.merge("RGBA", (*picture.split(), outline)))
+        return encode(cut_out(picture))
 
     sprite = sprite_of(blend_scoring(first_opinion_model, 0.9, 0.995, sprite_of))
     outcome = load_page(first_opinion_client, plain_origin, [fresh(sprite) for _ in range(60)])

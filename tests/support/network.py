@@ -64,6 +64,15 @@ class Network(ExitStack):
         host.run("sysctl", "-w", "net.ipv6.conf.default.accept_dad=0")
         return host
 
+    def device_and_gateway(self):
+        """Return two linked hosts: a device at 192.168.77.2, and one for the box at 192.168.77.1."""
+        device = self.host("device")
+        gateway = self.host("box")
+        self.link(device, "eth0", gateway, "lan")
+        device.add_addresses("eth0", "192.168.77.2/24")
+        gateway.add_addresses("lan", "192.168.77.1/24")
+        return device, gateway
+
     @staticmethod
     def link(first, first_interface, second, second_interface):
         first.ip(f"link add {first_interface} type veth peer name {second_interface} netns {second.name}")

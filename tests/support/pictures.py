@@ -4,7 +4,7 @@ import functools
 import io
 import itertools
 
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from hearthgate.content.landscape import landscape
 from hearthgate_models.cards import card
@@ -24,6 +24,13 @@ def encode(picture, kind="PNG", **options):
     encoded = io.BytesIO()
     picture.save(encoded, kind, **options)
     return encoded.getvalue()
+
+
+def cut_out(picture):
+    """The picture as an oval on a clear background."""
+    outline = Image.new("L", picture.size)
+    ImageDraw.Draw(outline).ellipse((0, 0, *picture.size), 255)
+    return Image.merge("RGBA", (*picture.split(), outline))
 
 
 def fresh(data):

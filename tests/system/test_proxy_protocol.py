@@ -128,11 +128,7 @@ def test_the_admin_site_hangs_up_on_a_broken_header(box):
 @needs_namespaces
 def test_the_admin_site_takes_a_header_only_from_the_box(new_box):
     with Network() as network:
-        device = network.host("device")
-        gateway = network.host("box")
-        network.link(device, "eth0", gateway, "lan")
-        device.add_addresses("eth0", "192.168.77.2/24")
-        gateway.add_addresses("lan", "192.168.77.1/24")
+        device, gateway = network.device_and_gateway()
         box = network.enter_context(new_box("--listen", "::", prefix=gateway.prefix))
 
         def status(host):
