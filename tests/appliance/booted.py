@@ -11,9 +11,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from http.client import HTTPSConnection
 from ipaddress import ip_address, ip_network
-from pathlib import Path
 
-import pytest
 from cryptography import x509
 
 from tests.appliance.machine import (
@@ -23,24 +21,20 @@ from tests.appliance.machine import (
     SITE,
     TAKE_LEASE,
     UPLINK,
-    Machine,
     patiently,
     run,
 )
+from tests.appliance.steps import PARTS, PYTHON, REPOSITORY, fetch, is_judged_explicit, wait_for_units
 from tests.support.admin import PASSWORD
-from tests.support.pictures import CARD, PHOTO, fresh
+from tests.support.pictures import PHOTO, fresh
 from tests.support.system import needs
 
 pytestmark = needs(
     "qemu-system-aarch64", "mcopy", "sfdisk", "debugfs", "dnsmasq", "busybox", "ssh", "dig", "curl", root=True
 )
-REPOSITORY = Path(__file__).parents[2]
-IMAGE = REPOSITORY / "dist/hearthgate-pi4.img.xz"
 BROWSING_SECONDS = 60 * float(os.environ.get("BROWSING_MINUTES", 5))
-PARTS = "hearthgate-dns hearthgate-proxy hearthgate-admin"
 WIFI_NAME = "Zoë's #1 house"
 WIFI_PASSPHRASE = "three = plain words"
-PYTHON = "sudo -u hearthgate /opt/hearthgate/venv/bin/python -u"
 OPEN_SETTINGS = """
 import itertools, pathlib
 from hearthgate.store.database import settings_change, open_settings
@@ -49,40 +43,12 @@ db = open_settings(pathlib.Path("/var/lib/hearthgate"))
 """
 
 
-@pytest.fixture(scope="module")
-def box(tmp_path_factory, internet_ca):
-    assert IMAGE.exists(), "Run `make image` first."
-    with Machine(IMAGE, tmp_path_factory.mktemp("machine"), internet_ca.issue_cert(SITE)) as machine:
-        print(f"\nThe console is in {machine.folder}/console.log")
-        machine.site.serve(CARD, "image/png", path="/card")
-        machine.site.serve(PHOTO, "image/jpeg", path="/photo")
-        yield machine
-
-
 def fill_in(box, values):
     """Fill in the boot file, and save it as Notepad would."""
     text = box.sd_card.read("hearthgate.txt").decode("utf-8-sig").replace("\r\n", "\n")
     for name, value in values.items():
         text = text.replace(f"\n{name} =\n", f"\n{name} = {value}\n")
     box.sd_card.write("hearthgate.txt", text.replace("\n", "\r\n").encode("utf-8-sig"))
-
-
-def wait_for_units(box):
-    box.succeeds("systemctl is-system-running --wait")
-    failed = {unit["unit"] for unit in json.loads(box.ssh("systemctl --failed --output=json"))}
-    assert not failed, box.ssh("journalctl -p warning -n 60")
-    assert box.ssh(f"systemctl is-active {PARTS}").split() == ["active"] * 3
-
-
-def fetch(box, path):
-    curl = ["curl", "-sS", "--max-time", 50, "--cacert", box.folder / "ca.pem"]
-    site = ["--resolve", f"{SITE}:443:{SERVER}", f"https://{SITE}{path}"]
-    return box.client.run(*curl, *site, check=False).stdout
-
-
-def is_judged_explicit(body):
-    """A picture that could not be scanned gets a placeholder too, without a grade."""
-    return body.startswith(b"<svg") and b"explicit" in body
 
 
 def test_the_image_holds_no_key_password_or_machine_id(box):
