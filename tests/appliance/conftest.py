@@ -1,4 +1,4 @@
-"""The emulated box that `make image-test` takes through one life: `booted.py`, and then each `booted_*.py`."""
+"""The emulated box that `make image-test` takes through one life: `booted.py`, then each `booted_*.py`."""
 
 import pytest
 
