@@ -10,7 +10,7 @@ declare -A sha256=(
 expected=${sha256[$suite]:?libedgetpu is pinned for bookworm and trixie only}
 release=https://github.com/feranick/libedgetpu/releases/download/16.0TF2.19.1-1
 
-curl --fail --silent --show-error --location --output "$package.partial" \
+curl --fail --silent --show-error --location --connect-timeout 20 --max-time 300 --output "$package.partial" \
     "$release/libedgetpu1-std_16.0tf2.19.1-1.${suite}_arm64.deb"
 sha256sum --check --quiet <<<"$expected  $package.partial"
 mv "$package.partial" "$package"

@@ -102,7 +102,7 @@ uninstall() {
         systemctl --quiet disable "${enabled[@]}"
     fi
     if is_booted; then
-        systemctl stop 'hearthgate-*.path' 'hearthgate-*.timer'
+        systemctl stop 'hearthgate-*.path' 'hearthgate-*.socket' 'hearthgate-*.timer'
         systemctl stop 'hearthgate-*.service'
         if [ -s /run/hearthgate-network/address ]; then
             # The address goes before the firewall, or the family's devices would be forwarded unfiltered.
@@ -134,6 +134,7 @@ if [ "${1:-}" = --uninstall ]; then
     exit
 fi
 install_packages
+[ -n "$prepared" ] || "$here/install-coral.sh"
 install_program
 remove_retired_units
 install_files
