@@ -15,6 +15,7 @@ These find, make and measure models:
 
     library            which model is in use; `storage` has the cache folder and the writers' lock
     manifest           describes a model; `fields` checks its JSON, and `class_lists` prints its classes
+    earlier_builds     the hashes that the built-in networks used to have
     builder            float layers to an int8 TFLite file, for every network
     nsfwjs             fetches and builds the default model; `download` gets one file
     mobilenet_v4       reads timm's checkpoints, and `importer` makes a model of one

@@ -2,7 +2,8 @@
 
 The default model is built once per user, in the cache. A model that the owner chooses or calibrates is
 copied into the state folder, where a small file names it. Each folder is named after its model's version,
-so a path that a worker holds never comes to mean another model.
+so a path that a worker holds never comes to mean another model. Earlier versions' folders stay in the cache,
+for a box that goes back to one.
 """
 
 from collections.abc import Mapping
@@ -47,7 +48,8 @@ def default_model(*, rebuild: bool = False, source: str | None = None) -> Path:
             # This loads NumPy and LiteRT, which a process that only looks for the model does not need.
             from hearthgate_models.nsfwjs.build import build_files
 
-            write_model(folder, manifest, build_files(manifest, source))
+            earlier_folders = [] if rebuild else sorted(folder.parent.glob("*"))
+            write_model(folder, manifest, build_files(manifest, source, earlier_folders))
     return folder
 
 

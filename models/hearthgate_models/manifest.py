@@ -10,6 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from hearthgate_models.earlier_builds import equivalent_hashes
 from hearthgate_models.errors import ModelError
 from hearthgate_models.fields import Field, FieldError
 
@@ -55,7 +56,7 @@ DEFAULTS = {
 
 @dataclass(frozen=True)
 class PinnedFile:
-    """A file beside the manifest, with the hash that its content must have."""
+    """A file beside the manifest, with the hash that its content, or another build of it, must have."""
 
     name: str
     sha256: str
@@ -86,7 +87,7 @@ class PinnedFile:
         return content
 
     def _check(self, path: Path, found: str) -> None:
-        if found != self.sha256:
+        if found not in equivalent_hashes(self.sha256):
             raise ModelError(f"{path} has SHA-256 {found}, but its manifest expects {self.sha256}")
 
 

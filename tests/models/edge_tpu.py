@@ -28,5 +28,24 @@ def edge_tpu_operators(folder):
             result = graph.tensors[operator.outputs[0]].quantization
             assert (source.scale, source.zeroPoint) == (result.scale, result.zeroPoint)
     assert list(graph.tensors[graph.outputs[0]].shape) == [1, 1, 1, 1280]
+    assert risks_to_compiling(content) == set()
     assert len(content) < 7 * 2**20
     return set(names)
+
+
+def risks_to_compiling(content):
+    """Read a file, and name each kind of thing in it that the chip or its compiler may mishandle."""
+    model = schema.ModelT.InitFromPackedBuf(content)
+    (graph,) = model.subgraphs
+    found = {"no names": [not (model.description and graph.name)], "stride": [], "bias": [], "multiplier": []}
+    for operator in graph.operators:
+        found["stride"] += [getattr(operator.builtinOptions, name, 1) > 2 for name in ("strideH", "strideW")]
+        last_input = graph.tensors[operator.inputs[-1]]
+        if last_input.name.endswith(b"/bias"):
+            biases = model.buffers[last_input.buffer].data.view("<i4")
+            multipliers = (
+                last_input.quantization.scale / graph.tensors[operator.outputs[0]].quantization.scale
+            )
+            found["bias"].append(abs(biases).max() > 2**20)
+            found["multiplier"].append(multipliers.min() < 1e-5)
+    return {risk for risk, cases in found.items() if any(cases)}

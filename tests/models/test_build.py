@@ -7,14 +7,16 @@ from PIL import Image
 
 from hearthgate_models.backend import CpuBackend
 from hearthgate_models.builder.activations import derive_table, load_table
+from hearthgate_models.builder.layers import INPUT, Convolution, FloatNetwork
 from hearthgate_models.builder.tflite import write_tflite
+from hearthgate_models.embedder.build import build_network
 from hearthgate_models.errors import ModelError
 from hearthgate_models.head import Head, serialise_head
 from hearthgate_models.manifest import Input
 from hearthgate_models.nsfwjs.build import first_backbone, second_backbone, table_file
 from hearthgate_models.nsfwjs.fetch import INCEPTION_V3, MOBILENET_V2
 from hearthgate_models.nsfwjs.network import read_network
-from tests.models.edge_tpu import edge_tpu_operators
+from tests.models.edge_tpu import edge_tpu_operators, risks_to_compiling
 from tests.models.pictures import card_image, clouds, encode
 
 # This is what NSFWJS 4.3.0 itself gives the plain test card, at each network's size.
@@ -39,7 +41,7 @@ def logits(network, table, images):
 
 def test_the_build_gives_the_same_bytes_everywhere(networks, classifier):
     digest = hashlib.sha256(first_backbone(networks["mobilenet_v2"])).hexdigest()
-    assert digest == "c3e5ed4a8650bfbc7ae5c81d21eedebcef0241a145c12c18129e9481c3778ea7"
+    assert digest == "638766f4817e9132c616aec615a5f7975602b4421ba092f5126a52c292492021"
     digest = hashlib.sha256(second_backbone(networks["inception_v3"])).hexdigest()
     assert digest == classifier.manifest.second_opinion.spec.network.sha256
 
@@ -68,3 +70,28 @@ def test_int8_follows_float_with_the_committed_table_and_a_fresh_one(networks, p
 
 def test_the_graph_holds_only_what_the_edge_tpu_maps(default_folder):
     assert edge_tpu_operators(default_folder) == {"CONV_2D", "DEPTHWISE_CONV_2D", "ADD", "AVERAGE_POOL_2D"}
+
+
+def test_no_built_in_network_holds_a_risk_to_compiling(default_folder):
+    assert risks_to_compiling((default_folder / "backbone.tflite").read_bytes()) == set()
+    assert risks_to_compiling((default_folder / "second.tflite").read_bytes()) == set()
+    assert risks_to_compiling(build_network()) == set()
+
+
+@pytest.mark.parametrize(("kind", "depth"), [("full", 24), ("depthwise", 1)])
+def test_channels_at_every_stage_of_dying_are_tamed_and_still_follow_float(kind, depth):
+    chance = np.random.default_rng(0)
+    fading = np.logspace(0, -12, 24).reshape(-1, 1, 1, 1)
+    first = Convolution("first", INPUT, "full", chance.normal(size=(24, 1, 1, 3)), np.zeros(24))
+    kernel = fading * chance.normal(size=(24, 3, 3, depth)) / depth
+    faint = Convolution("faint", "first", kind, kernel, chance.normal(size=24))
+    network = FloatNetwork((48, 48), (first, faint))
+    table = derive_table(network, [encode(clouds(seed)) for seed in range(10)])
+    content = write_tflite(network, table, ["faint"])
+    assert risks_to_compiling(content) == set()
+
+    spec = Input(network.size, "RGB", (0, 0, 0), (255, 255, 255))
+    picture = clouds(0).resize(network.size)
+    exact = CpuBackend(write_tflite(network, None, ["faint"]), spec).run(picture)
+    errors = np.abs(CpuBackend(content, spec).run(picture) - exact).reshape(-1, 24)
+    assert errors.mean(axis=0).max() < table["faint"].scale

@@ -46,7 +46,7 @@ class Activation:
 def quantise_convolution(layer: Convolution, source: Activation) -> tuple[Tensor, Tensor]:
     """Return the int8 kernel and the int32 bias."""
     scales = np.abs(layer.kernel).max(axis=(1, 2, 3)) / MAX_WEIGHT
-    # A channel whose weights have all but died still needs room for its bias.
+    # A channel whose weights have all but died still needs room for its bias. `compilable` then shrinks it.
     scales = np.maximum(scales, np.maximum(np.abs(layer.bias), 1) / source.scale / MAX_BIAS)
     exact = layer.kernel / scales.reshape(-1, 1, 1, 1)
     spatial = layer.kind == "depthwise" or layer.source == INPUT

@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from hearthgate_models.builder.compilable import compilable_file
 from hearthgate_models.builder.layers import (
     INPUT,
     Add,
@@ -162,9 +162,7 @@ class _Graph:
         model = schema.ModelT(
             version=SCHEMA_VERSION, operatorCodes=codes, subgraphs=[subgraph], buffers=self._buffers
         )
-        builder = flatbuffers.Builder()
-        builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
-        return bytes(builder.Output())
+        return compilable_file(model)
 
     def _slid_over(self, layer: Convolution | WindowPool, window: Sequence[int]) -> list[int]:
         """Return the height and the width that sliding a window over a layer's source gives."""

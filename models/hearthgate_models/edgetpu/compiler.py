@@ -47,9 +47,12 @@ def pinned_compiler() -> Path:
 
 def compile_network(compiler: Path, network: bytes) -> bytes:
     """Return the compiled network. Raises `ModelError` unless all of it runs on the chip."""
+    # This loads NumPy and LiteRT, which only compiling needs.
+    from hearthgate_models.builder.compilable import mended
+
     with tempfile.TemporaryDirectory() as name:
         source = Path(name, "network.tflite")
-        source.write_bytes(network)
+        source.write_bytes(mended(network))
         try:
             run = subprocess.run(
                 [compiler, "-s", "-o", name, source],

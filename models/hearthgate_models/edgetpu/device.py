@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from hearthgate_models.earlier_builds import equivalent_hashes
 from hearthgate_models.manifest import Manifest
 from hearthgate_models.storage import cache_folder
 
@@ -43,5 +44,9 @@ def compiled_path(root: Path, manifest: Manifest) -> Path:
 
 
 def find_compiled(state_dir: Path, manifest: Manifest) -> Path | None:
-    paths = (compiled_path(root, manifest) for root in (state_dir, cache_folder()))
+    paths = (
+        compiled_path(root, manifest).with_stem(sha256)
+        for sha256 in equivalent_hashes(manifest.network.sha256)
+        for root in (state_dir, cache_folder())
+    )
     return next((path for path in paths if path.exists()), None)

@@ -16,7 +16,7 @@ from hearthgate_models.manifest import PinnedFile
 RECIPE_FOLDER = Path(__file__).parent
 TABLE_FILE = RECIPE_FOLDER / "activations.json"
 WHITENING = PinnedFile("whitening.npy", "05ea469439c2be706402909f87dcaa9f7b077aa2a52957b604dc9978dbbed1aa")
-NETWORK = PinnedFile("embedder.tflite", "99af2f020d4be2951b9c8387d262d1be1b6864cf12d0ef74284ac8ba5ca948e2")
+NETWORK = PinnedFile("embedder.tflite", "3acd692f5d549a915311a6c2c5e12fc87dcdb48e7bc789c02f6f2d28893c6907")
 EMBEDDER_VERSION = "mobilenet-v4-1"
 """Households' embeddings are stored under this. They mean nothing to another network or whitening."""
 

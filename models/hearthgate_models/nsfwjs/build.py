@@ -2,10 +2,12 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from hearthgate_models.builder.activations import load_table
+from hearthgate_models.builder.compilable import mended
 from hearthgate_models.builder.layers import FloatNetwork, Pool
 from hearthgate_models.builder.tflite import write_tflite
 from hearthgate_models.errors import ModelError
@@ -20,22 +22,20 @@ WHITENING_FILE = RECIPE_FOLDER / "space.npy"
 POOLED_LAYERS = ("block_6_expand", "block_7_expand", "block_12_depthwise", "block_14_depthwise")
 
 
-def build_files(manifest: Manifest, source: str | None = None) -> dict[str, bytes]:
+def build_files(
+    manifest: Manifest, source: str | None = None, earlier_folders: Sequence[Path] = ()
+) -> dict[str, bytes]:
     """Return the content of each file that the manifest names, less the second network's if it fails.
 
+    A network that one of the `earlier_folders` holds is taken from there, so an upgrade needs no download.
     Raises `ModelError` if the first network cannot be fetched, or if its build has another hash.
     """
     fetcher = Fetcher(weights_folder(), source)
-    first = read_network(fetcher.fetch(MOBILENET_V2))
-    print(f"Building {manifest.name}", file=sys.stderr)
-    contents = (first_backbone(first), serialise_head(first.dense), WHITENING_FILE.read_bytes())
-    files = _checked(manifest.required_files, contents)
+    files = _carried_over(manifest.required_files, earlier_folders) or _build_first(manifest, fetcher)
     assert manifest.second_opinion
+    second_files = manifest.second_opinion.spec.files
     try:
-        second = read_network(fetcher.fetch(INCEPTION_V3))
-        files |= _checked(
-            manifest.second_opinion.spec.files, (second_backbone(second), serialise_head(second.dense))
-        )
+        files |= _carried_over(second_files, earlier_folders) or _build_second(second_files, fetcher)
     except ModelError as error:
         print(
             f"The second opinion is left out, so more harmless pictures are blocked: {error}", file=sys.stderr
@@ -58,6 +58,26 @@ def second_backbone(network: FloatNetwork) -> bytes:
 
 def table_file(network: PinnedNetwork) -> Path:
     return RECIPE_FOLDER / f"{network.name}.json"
+
+
+def _build_first(manifest: Manifest, fetcher: Fetcher) -> dict[str, bytes]:
+    network = read_network(fetcher.fetch(MOBILENET_V2))
+    print(f"Building {manifest.name}", file=sys.stderr)
+    contents = (first_backbone(network), serialise_head(network.dense), WHITENING_FILE.read_bytes())
+    return _checked(manifest.required_files, contents)
+
+
+def _build_second(files: Sequence[PinnedFile], fetcher: Fetcher) -> dict[str, bytes]:
+    network = read_network(fetcher.fetch(INCEPTION_V3))
+    return _checked(files, (second_backbone(network), serialise_head(network.dense)))
+
+
+def _carried_over(files: Sequence[PinnedFile], folders: Sequence[Path]) -> dict[str, bytes] | None:
+    """Return the files as they are built today, from the first folder that has them all whole."""
+    for folder in folders:
+        with suppress(ModelError):
+            return _checked(files, [mended(file.read(folder)) for file in files])
+    return None
 
 
 def _checked(files: Sequence[PinnedFile], contents: Sequence[bytes]) -> dict[str, bytes]:
