@@ -4,7 +4,7 @@ set -euo pipefail
 umask 022
 
 usage() {
-    echo "Usage: sudo $0 [--board pi4|pi5] [--without-coral]" >&2
+    echo "Usage: sudo $0 [--board pi4|pi5] [--without-coral] [--with-sources]" >&2
     exit 2
 }
 
@@ -57,11 +57,12 @@ add_dependencies() {
             --constraint /run/source/constraints.txt hearthgate'
 }
 
-board=pi4 coral=yes
+board=pi4 coral=yes sources=
 while [ $# -gt 0 ]; do
     case "$1:${2:-}" in
     --board:pi4 | --board:pi5) board=$2 && shift ;;
     --without-coral:*) coral= ;;
+    --with-sources:*) sources=yes ;;
     *) usage ;;
     esac
     shift
@@ -112,6 +113,15 @@ cached "$base-${wheels##*/}" add_dependencies
 step "Hearthgate"
 cp -a "$base-${wheels##*/}" "$work/root"
 inside "$work/root" /run/source/image_build/configure.sh "$board" /run/prepared
+
+step "Notices"
+"$bin/python" -m image_build.notices "$work/root" >"$work/notices.txt"
+install -D --mode=644 "$work/notices.txt" "$work/root/usr/share/doc/hearthgate/notices.txt"
+cp "$work/notices.txt" "dist/hearthgate-$board-notices.txt"
+if [ -n "$sources" ]; then
+    step "Debian's source"
+    "$bin/python" -m image_build.sources "$work/root" "dist/hearthgate-$board-sources"
+fi
 
 step "The card"
 genimage --loglevel 0 --config image_build/genimage.cfg --rootpath "$work/root" --tmppath "$work/tmp" \
