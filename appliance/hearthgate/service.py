@@ -271,7 +271,9 @@ class ServiceRunner(AsyncExitStack):
         config = self._config
         household = self._household
         categories = LiveCategories(config.state_dir, lambda: household.policy.revision)
-        scanners = CurrentScanner(config.state_dir, config.workers, config.coral, categories)
+        scanners = CurrentScanner(
+            config.state_dir, config.workers, config.coral, categories, offline=config.offline
+        )
         await self.enter_async_context(scanners)
         self._every(HOUSEKEEPING_SECONDS, scanners.follow_model)
         self._every(HOUSEKEEPING_SECONDS, scanners.recent.expire)
@@ -322,6 +324,7 @@ class ServiceRunner(AsyncExitStack):
             Command.SAVE_EMBEDDINGS: filtering.embeddings.save,
             Command.FORGET_SITE: filtering.sites.forget_site,
             Command.FORGET_HISTORY: forget_history,
+            Command.RETRY_CORAL: filtering.scanners.retry_coral,
             **self._report_handlers(),
         }
 

@@ -32,6 +32,11 @@ def current_model(state_dir: Path) -> Path:
         ) from error
 
 
+def current_manifest(state_dir: Path) -> Manifest:
+    """Return the manifest of the model in use, without building the default."""
+    return load_manifest(current_model(state_dir) if (state_dir / CHOICE_FILE).exists() else RECIPE_FOLDER)
+
+
 def default_model(*, rebuild: bool = False, source: str | None = None) -> Path:
     """Return the default model's folder, and build the model first if it is missing.
 

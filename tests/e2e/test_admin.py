@@ -42,6 +42,7 @@ PAGES = [
     "/lists",
     "/dns",
     "/import",
+    "/coral",
     "/lists/skipped?list=1",
     "/adults",
     "/dns/why?site=games.test",

@@ -1,7 +1,7 @@
 """`hearthgate model`: show, build, import, calibrate, compile, time and switch the classifier."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
@@ -167,26 +167,46 @@ def calibrate(state_dir: Path, photos: Path, dry_run: bool, graded: bool) -> Non
 def compile_for_coral(state_dir: Path, compiler: Path | None) -> None:
     """Compile the model in use for a Coral, and print the file's path.
 
-    The compiler needs an x86-64 PC. Copy the file to models/edgetpu/ in the box's state folder.
+    An installed box does this by itself when a Coral is plugged in. The compiler needs Linux, and on ARM
+    qemu-user too. To use the file on another box, give it to `model add-compiled` there.
 
     Example: hearthgate model compile --compiler /usr/bin/edgetpu_compiler
     """
-    from hearthgate_models import library
-    from hearthgate_models.edgetpu.compiler import compile_network, pinned_compiler
-    from hearthgate_models.edgetpu.device import compiled_path
-    from hearthgate_models.files import atomic_write
-    from hearthgate_models.manifest import load_manifest
-    from hearthgate_models.storage import writing_to
+    from hearthgate_models.edgetpu.obstacles import emulator
 
-    folder = library.current_model(state_dir)
-    manifest = load_manifest(folder)
     if compiler is None:
-        compiler = pinned_compiler()
-    compiled = compile_network(compiler, manifest.network.read(folder))
-    path = compiled_path(state_dir, manifest)
-    with writing_to(path.parent):
-        atomic_write(path, compiled, private=False)
+        emulator()  # This names a system that cannot run the compiler, before an import fails on it.
+
+    from hearthgate.control.client import ProxyControl
+    from hearthgate.scan.coral.job import compile_model
+    from hearthgate_models.edgetpu.compiled import keep_compiled
+    from hearthgate_models.edgetpu.compiler import compile_network
+    from hearthgate_models.library import current_model
+    from hearthgate_models.manifest import load_manifest
+
+    folder = current_model(state_dir)
+    if compiler is None:
+        path = compile_model(state_dir, folder, lambda stage: click.echo(f"{stage.title()}...", err=True))
+    else:
+        compiled = compile_network(compiler, load_manifest(folder).network.read(folder))
+        path = keep_compiled(state_dir, folder, compiled)
+    ProxyControl(state_dir).retry_coral()
     click.echo(path)
+
+
+@model.command("add-compiled")
+@click.argument("file", type=click.File("rb"))
+@click.pass_obj
+def add_compiled_file(state_dir: Path, file: BinaryIO) -> None:
+    """Check and keep a FILE that was compiled for a Coral elsewhere, from the model in use.
+
+    With - for FILE, it is read from standard input.
+
+    Example: hearthgate model add-compiled /tmp/network_edgetpu.tflite
+    """
+    from hearthgate.operations.coral import add_compiled
+
+    click.echo(add_compiled(state_dir, file))
 
 
 @model.command()

@@ -52,7 +52,7 @@ def _coral(text: str) -> str:
 @click.option(
     "--only", type=click.Choice(("dns", "proxy", "admin")), multiple=True, help="Run just this part."
 )
-@click.option("--offline", is_flag=True, help="Download no lists.")
+@click.option("--offline", is_flag=True, help="Download no lists, and no compiler for the Coral.")
 @click.option(
     "--upstream-dns",
     type=_upstream,
@@ -77,7 +77,7 @@ def _coral(text: str) -> str:
     "--workers", type=click.IntRange(1, 64), metavar="N", help="Scanner processes.  [default: one a core]"
 )
 @gateway_folder_option
-@click.option("--coral", type=_coral, default="auto", metavar="DEVICE", help="auto, off, usb, pci or usb:N.")
+@click.option("--coral", type=_coral, default="auto", metavar="DEVICE", help="auto, off, usb or usb:N.")
 @click.option("--demo", is_flag=True, help="Add a local HTTPS gallery, and print how to see it filtered.")
 @click.pass_obj
 def serve(state_dir: Path, /, workers: int | None, **options: Any) -> None:

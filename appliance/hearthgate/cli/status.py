@@ -37,12 +37,19 @@ def status(as_json: bool) -> None:
 
 @click.command()
 @json_option
+@click.option("--report", is_flag=True, help="Print what to attach to a bug report, and exit with 0.")
 @click.pass_obj
-def doctor(state_dir: Path, as_json: bool) -> None:
+def doctor(state_dir: Path, as_json: bool, report: bool) -> None:
     """Check the services, databases, certificate, clock and model. Exits with 1 on a fault.
 
-    Example: hearthgate doctor
+    The report has the board, the kernel, the Coral, timings and self-tests, and nothing about the household.
+
+    Example: hearthgate doctor --report
     """
+    if report:
+        _print_report(state_dir, as_json)
+        return
+
     from hearthgate.maintenance.doctor import examine
 
     notices = list(examine(state_dir))
@@ -54,6 +61,19 @@ def doctor(state_dir: Path, as_json: bool) -> None:
         _print_notices(notices)
     if faulty:
         raise SystemExit(1)
+
+
+def _print_report(state_dir: Path, as_json: bool) -> None:
+    from hearthgate.maintenance.bug_report import bug_report
+
+    sections = bug_report(state_dir)
+    if as_json:
+        click.echo(json.dumps(sections, indent=2))
+        return
+    for title, facts in sections.items():
+        click.echo(title.capitalize())
+        for name, value in facts.items():
+            click.echo(f"  {name:26}{value}")
 
 
 def _print_notices(notices: Iterable["Notice"]) -> None:

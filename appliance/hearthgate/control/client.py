@@ -78,5 +78,9 @@ class ProxyControl:
         """Have the proxy drop all the thumbnails, site evidence and embeddings that it holds."""
         self._ask(Command.FORGET_HISTORY, object)
 
+    def retry_coral(self) -> None:
+        """Have the proxy compile the model or open the Coral now, if it is waiting to try either again."""
+        self._ask(Command.RETRY_CORAL, object)
+
     def _ask(self, command: Command, reply_type: type[T], **arguments: str) -> T | None:
         return ask(self._state_dir, Part.PROXY, command, reply_type, **arguments)

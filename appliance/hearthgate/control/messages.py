@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from hearthgate.policy.words import without_commands
+from hearthgate_models.edgetpu.obstacles import Obstacle
 
 CHECK_SECONDS = 60.0
 # A result that is older than this proves nothing. It allows for two slow runs in a row.
@@ -34,6 +35,7 @@ class Command(StrEnum):
     SAVE_EMBEDDINGS = "save_embeddings"
     FORGET_SITE = "forget_site"
     FORGET_HISTORY = "forget"
+    RETRY_CORAL = "retry_coral"
     LEASES = "leases"
     """Only the DNS service answers this one."""
 
@@ -172,6 +174,32 @@ class DnsStatus:
     has_dhcp_stopped: bool = False
 
 
+class CoralStage(StrEnum):
+    """How far a Coral is from being in use. Scripts read these values from `status --json`."""
+
+    OFF = "off"
+    ABSENT = "absent"
+    NO_DRIVER = "no driver"
+    CHECKING = "checking"
+    DOWNLOADING = "downloading"
+    COMPILING = "compiling"
+    NOT_COMPILED = "not compiled"
+    STARTING = "starting"
+    WORKING = "working"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True, slots=True)
+class CoralState:
+    """A Coral's stage, and what holds it there."""
+
+    stage: CoralStage = CoralStage.ABSENT
+    obstacle: Obstacle | None = None
+    error: str = ""
+    seconds: int | None = None
+    """How long compiling has taken so far or, if it has failed, how long it is until the next try."""
+
+
 @dataclass(frozen=True, slots=True)
 class CoralStatus:
     """Figures from a Coral that is in use."""
@@ -189,6 +217,7 @@ class ScannerStatus:
     coral: CoralStatus | None
     """None while the model runs on the CPU."""
     notices: list[Notice]
+    coral_state: CoralState = CoralState()
 
     @property
     def backend(self) -> str:

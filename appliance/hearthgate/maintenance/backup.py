@@ -1,4 +1,4 @@
-"""Backups: the settings, the certificate authority, the lists, any chosen model and any embedder.
+"""Backups: the settings, the certificate authority, the lists, and any chosen, compiled or learning model.
 
 A file is the header, a 16-byte salt, and a ZIP sealed with ChaCha20-Poly1305 under a key that scrypt
 makes of a passphrase. It holds no activity and no picture.
@@ -42,8 +42,10 @@ from hearthgate.store.household.lists import index_folder, lists_in_use
 from hearthgate.store.household.settings import keep_restore_report, renew_restore_id
 from hearthgate.store.household.snapshot import load_policy
 from hearthgate.store.replacement import commit_replacement, draft_replacement, finish_replacement
+from hearthgate_models.edgetpu.device import compiled_path, find_compiled
 from hearthgate_models.embedder import NETWORK, has_embedder
-from hearthgate_models.library import CHOICE_FILE
+from hearthgate_models.errors import ModelError
+from hearthgate_models.library import CHOICE_FILE, current_manifest
 
 HEADER = b"Hearthgate backup 1\n"
 MAX_BACKUP_BYTES = 128 * 2**20
@@ -112,6 +114,8 @@ def _pack(db: Database) -> bytes:
             archive.writestr("settings.db", copy.conn.serialize(), zipfile.ZIP_DEFLATED)
             for path in files:
                 archive.write(path, path.relative_to(state_dir))
+            if compiled := _compiled_model(state_dir):
+                archive.write(*compiled)
     _check_size(packed.tell())
     return packed.getvalue()
 
@@ -123,6 +127,16 @@ def _chosen_model_files(state_dir: Path) -> list[Path]:
         return []
     model_folder = choice.with_name(choice.read_text().strip())
     return [choice, *model_folder.iterdir()]
+
+
+def _compiled_model(state_dir: Path) -> tuple[Path, Path] | None:
+    """Return the Coral's file for the model in use, and its name in a backup, if there is one."""
+    # A damaged model must not keep the settings from being saved.
+    with suppress(ModelError):
+        manifest = current_manifest(state_dir)
+        if path := find_compiled(state_dir, manifest):
+            return path, compiled_path(Path(), manifest)
+    return None
 
 
 def _check_size(packed_bytes: int) -> None:

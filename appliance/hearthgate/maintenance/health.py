@@ -51,6 +51,7 @@ class Health:
             "proxy": self.proxy is not None,
             "model": self.proxy.scanner.model if self.proxy else None,
             "backend": self.proxy.scanner.backend if self.proxy else None,
+            "coral": self.proxy.scanner.coral_state.stage if self.proxy else None,
             "checks": self.checks,
             "notices": [notice._asdict() for notice in self.notices],
         }

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 from hearthgate.control.messages import CoralStatus, Notice, ScannerStatus, Topic
 from hearthgate.errors import UserError
+from hearthgate.scan.coral.compilation import Compilation
 from hearthgate.scan.coral.supervisor import Coral
 from hearthgate.scan.pool import WorkerFault
 from hearthgate.scan.recent import RecentPictures
@@ -47,11 +48,14 @@ class CurrentScanner:
         workers: int,
         coral_device: str = AUTO,
         custom_categories: Callable[[], bytes] = bytes,
+        *,
+        offline: bool = False,
     ) -> None:
         self._state_dir = state_dir
         self._workers = workers
         self._coral_device = coral_device
         self._custom_categories = custom_categories
+        self._compilation = Compilation(state_dir, offline=offline)
         self.recent = RecentPictures()
         self.version = self._wanted()
         """A hashable value that changes when the model is switched, calibrated or trained."""
@@ -65,11 +69,15 @@ class CurrentScanner:
     async def __aexit__(self, *_: object) -> None:
         await self.scanner.stop()
         await self._close_coral()
+        await self._compilation.stop()
+
+    def retry_coral(self) -> None:
+        self._coral.retry()
 
     def status(self) -> ScannerStatus:
         coral = self._coral
         figures = CoralStatus(coral.inferences, coral.inference_ms) if coral.is_working else None
-        return ScannerStatus(self.scanner.manifest.name, figures, list(self._notices()))
+        return ScannerStatus(self.scanner.manifest.name, figures, list(self._notices()), coral.state)
 
     async def follow_model(self) -> None:
         """Swap the scanner if its version is no longer the one that the state folder calls for."""
@@ -103,7 +111,7 @@ class CurrentScanner:
         return ScannerVersion(current_model(self._state_dir), self._custom_categories(), embedder_written)
 
     def _build(self, version: ScannerVersion) -> tuple[Scanner, Coral]:
-        coral = Coral(self._state_dir, version.model, self._coral_device)
+        coral = Coral(self._state_dir, version.model, self._coral_device, self._compilation)
         scanner = Scanner(
             version.model,
             self._workers,

@@ -5,6 +5,7 @@ import logging
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 
 from hearthgate.scan.process import Subprocess, SubprocessError
 from hearthgate.scan.protocol import Reply, Request, SelfTest
@@ -32,6 +33,7 @@ class SharedNetwork(ABC):
         self._check_seconds = check_seconds
         self._requests: asyncio.Queue[tuple[Request, bytes, asyncio.Future[Answer]]] = asyncio.Queue()
         self._waiting: set[asyncio.Future[Answer]] = set()
+        self._woken = asyncio.Event()
         self.is_working = False
         self.failures = 0
         self.inferences = 0
@@ -50,7 +52,7 @@ class SharedNetwork(ABC):
                 self._release_waiters()
             if time.monotonic() - began > LONGEST_RETRY_SECONDS:
                 wait = FIRST_RETRY_SECONDS
-            await asyncio.sleep(wait)
+            await self._pause(wait)
             wait = min(2 * wait, LONGEST_RETRY_SECONDS)
 
     @abstractmethod
@@ -60,6 +62,13 @@ class SharedNetwork(ABC):
     @abstractmethod
     def _report(self, cause: str) -> None:
         """Note why the network is not in use."""
+
+    async def _pause(self, seconds: float) -> None:
+        """Wait this long, or until `_woken` is set."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._woken.wait()
+        self._woken.clear()
 
     async def _ask(self, request: Request, attachment: bytes) -> Answer:
         answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from hearthgate_models.backend import Backend
-from hearthgate_models.edgetpu.device import AUTO, CUSTOM_OPERATOR
+from hearthgate_models.edgetpu.device import AUTO, CUSTOM_OPERATOR, NO_LIBRARY
 from hearthgate_models.errors import ModelError
 from hearthgate_models.manifest import Input
 from hearthgate_models.runtime import coral_runtime
@@ -33,16 +33,21 @@ class EdgeTpuBackend(Backend):
             raise ModelError(f"the compiled model cannot be loaded: {cause}") from error
 
 
+def load_library() -> None:
+    """Load libedgetpu, which opens no device. Raises `ModelError`."""
+    try:
+        ctypes.CDLL(LIBRARY)
+    except OSError as error:
+        raise ModelError(f"{NO_LIBRARY}: {error}") from error
+
+
 def _lock_until_exit() -> None:
     """Claim the chip for this process, because a second process that opens the USB stick crashes the first.
 
     The lock is on libedgetpu itself: the one file that every such process can open, whatever its user or its
     systemd unit's restrictions.
     """
-    try:
-        ctypes.CDLL(LIBRARY)
-    except OSError as error:
-        raise ModelError(f"libedgetpu cannot be loaded: {error}") from error
+    load_library()
     # The last column of the memory map is the path at which the loader found each library.
     mapped = (Path(line.split(maxsplit=5)[-1]) for line in Path("/proc/self/maps").read_text().splitlines())
     library = next(path for path in mapped if path.name.startswith("libedgetpu"))

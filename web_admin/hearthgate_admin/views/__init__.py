@@ -27,6 +27,7 @@ For a parent who has signed in:
     local_names  records, forwards and the devices' names
     alerts    where alerts go, and which are sent
     settings  the household's settings, the password, backups and API tokens
+    coral     the Coral's progress or trouble, and uploading a compiled model
     moving_in importing from Pi-hole or AdGuard Home
 
 For others:
@@ -60,6 +61,7 @@ from hearthgate_admin.views import (
     broken,
     budgets,
     categories,
+    coral,
     devices,
     dns,
     home,
@@ -95,6 +97,7 @@ __all__ = [
     "broken",
     "budgets",
     "categories",
+    "coral",
     "devices",
     "dns",
     "home",

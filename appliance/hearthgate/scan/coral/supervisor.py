@@ -1,15 +1,17 @@
 """Supervising the process that owns the Edge TPU."""
 
-import asyncio
 import logging
 from collections.abc import Callable
 from pathlib import Path
 
-from hearthgate.control.messages import Notice, Topic
+from hearthgate.control.messages import CoralStage, CoralState, Notice
+from hearthgate.scan.coral.compilation import Compilation
+from hearthgate.scan.coral.wording import coral_notice
 from hearthgate.scan.process import Subprocess
 from hearthgate.scan.protocol import CoralReady, Infer
 from hearthgate.scan.shared_network import SharedNetwork
-from hearthgate_models.edgetpu.device import AUTO, OFF, find_compiled, is_plugged_in
+from hearthgate_models.edgetpu.device import AUTO, NO_LIBRARY, OFF, find_compiled, has_card, is_plugged_in
+from hearthgate_models.edgetpu.obstacles import Obstacle
 from hearthgate_models.manifest import load_manifest
 
 # This is hundreds of times what an inference takes, and well inside a picture's own deadline.
@@ -18,16 +20,6 @@ ANSWER_SECONDS = 3.0
 CHECK_SECONDS = 10.0
 # How often to look for a Coral while there is none.
 LOOK_SECONDS = 5.0
-
-_ON_CPU = "The model runs on the CPU."
-_NO_CORAL = Notice(Topic.BACKEND, _ON_CPU, "That works; a Coral would be faster.", is_fault=False)
-_STARTING = Notice(Topic.MODEL, _ON_CPU, "The Coral is starting.", is_fault=False)
-_NOT_COMPILED = Notice(
-    Topic.MODEL,
-    "The model runs on the CPU, since it has not been compiled for the Coral.",
-    "That works, but is slower. Run `hearthgate model compile`.",
-    is_fault=False,
-)
 
 log = logging.getLogger(__name__)
 
@@ -39,15 +31,25 @@ class Coral(SharedNetwork):
     chip is tried again later. No picture fails because of it.
     """
 
-    def __init__(self, state_dir: Path, model: Path, device: str) -> None:
+    def __init__(self, state_dir: Path, model: Path, device: str, compilation: Compilation) -> None:
         super().__init__("The Coral", ANSWER_SECONDS, CHECK_SECONDS)
         self._state_dir = state_dir
         self._model = model
         self._device = device
         self._manifest = load_manifest(model)
-        self.notice: Notice | None = _NO_CORAL
+        self._compilation = compilation
+        # This is None while the state is the compilation's.
+        self._state: CoralState | None = CoralState(CoralStage.OFF if device == OFF else CoralStage.ABSENT)
         self.input_bytes = 0
         self.inference_ms = 0.0
+
+    @property
+    def state(self) -> CoralState:
+        return self._state or self._compilation.state
+
+    @property
+    def notice(self) -> Notice | None:
+        return coral_notice(self.state)
 
     async def infer(self, tensor: bytes) -> bytes:
         """Return all of the network's outputs, or no bytes if the caller must work them out itself."""
@@ -58,33 +60,46 @@ class Coral(SharedNetwork):
         if self._device != OFF:
             await super().run(forget_scores)
 
+    def retry(self) -> None:
+        """Stop waiting after a failure, and look again now."""
+        self._compilation.forget_failures()
+        if self._state and self._state.stage is CoralStage.FAILED:
+            self._state = CoralState(CoralStage.STARTING)
+        self._woken.set()
+
     async def _start(self) -> Subprocess:
-        while not (compiled := self._look()):
-            await asyncio.sleep(LOOK_SECONDS)
+        while not (compiled := await self._look()):
+            await self._pause(LOOK_SECONDS)
         # The last failure stays on show until a retry has succeeded.
-        if self.notice and self.notice.topic is not Topic.CORAL:
-            self.notice = _STARTING
+        if self.state.stage is not CoralStage.FAILED:
+            self._state = CoralState(CoralStage.STARTING)
         process = await Subprocess.start("hearthgate.scan.coral.main", self._model, compiled, self._device)
         assert isinstance(process.greeting, CoralReady)
         self.input_bytes = process.greeting.input_bytes
         self.inference_ms = process.greeting.inference_ms
-        self.notice = None
+        self._state = CoralState(CoralStage.WORKING)
         log.info("The Coral passed its self-test and is in use")
         return process
 
-    def _look(self) -> Path | None:
-        """Return the compiled network, if there is one and a Coral to run it on."""
-        if self._device == AUTO and not is_plugged_in():
-            return None
+    async def _look(self) -> Path | None:
+        """Return the compiled network, if there is one and a Coral to run it on. Have it made if need be."""
         compiled = find_compiled(self._state_dir, self._manifest)
-        if not compiled:
-            self.notice = _NOT_COMPILED
-        return compiled
+        if compiled:
+            await self._compilation.stop()
+        if is_plugged_in():
+            if not compiled:
+                await self._compilation.want(self._model, self._manifest.network.sha256)
+                self._state = None
+            return compiled
+        if has_card():
+            self._state = CoralState(CoralStage.NO_DRIVER)
+            return None
+        # A Coral that has gone from the bus after a failure may have lost its power, so that stays on show.
+        if self.state.stage is not CoralStage.FAILED:
+            self._state = CoralState(CoralStage.ABSENT)
+        # A device that is named is tried even if sysfs does not show it.
+        return None if self._device == AUTO else compiled
 
     def _report(self, cause: str) -> None:
-        fix = "Pictures are scanned on the CPU, and it will be tried again. Check its cable and power supply."
-        # What follows a colon is a library's own error.
-        words, _, error = cause.partition(": ")
-        if error:
-            fix += f" The error is `{error}`."
-        self.notice = Notice(Topic.CORAL, f"The Coral is not in use: {words}.", fix)
+        obstacle = Obstacle.NO_RUNTIME if cause.startswith(NO_LIBRARY) else None
+        self._state = CoralState(CoralStage.FAILED, obstacle, cause)
