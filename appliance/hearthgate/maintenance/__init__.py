@@ -3,6 +3,7 @@
     health      the quick checks behind Home and `hearthgate status`
     verdicts    turns the results of the services' own `checks` into one verdict for each
     doctor      those, and the slower checks behind `hearthgate doctor`
+    bug_report  what `doctor --report` prints, which has nothing about the household
     guessing    the record that someone has been guessing the password
     backup      makes and restores encrypted backups
     cleanup     the daily tidying, which is `hearthgate upkeep`

@@ -28,6 +28,7 @@
     settings       what a change to the household's settings will do, and has done
     sites          listing and forgetting site scores
     review         what was hidden lately, and calling a picture or a video fine
+    coral          giving the box a model that was compiled elsewhere, and taking one away
     learning       showing clusters, and what each custom category does now and would do
 
 The proxy writes site evidence and embeddings in batches, and keeps thumbnails only in memory. So most of

@@ -9,12 +9,14 @@ import pytest
 from hearthgate.control.client import ProxyControl
 from hearthgate.scan import current, process
 from hearthgate.scan.coral import supervisor as coral_module
+from hearthgate.scan.coral.compilation import Compilation
 from hearthgate.scan.coral.supervisor import Coral
 from hearthgate.scan.current import CurrentScanner
 from hearthgate.scan.scanner import digest_of
 from hearthgate_models.edgetpu import device
 from hearthgate_models.library import use_model
 from hearthgate_models.manifest import load_manifest
+from tests.scan.coral.stand_ins import plug_in
 from tests.support.box import Box, eventually, invoke
 from tests.support.client import Client, is_placeholder
 from tests.support.pictures import CARD, PHOTO, fresh
@@ -39,7 +41,7 @@ async def scan(scanners, picture):
 
 async def failure_of(coral):
     task = asyncio.create_task(coral.run(lambda: None))
-    await until(lambda: coral.is_working or coral.notice.topic == "coral")
+    await until(lambda: coral.is_working or coral.state.stage == "failed")
     working, notice = coral.is_working, coral.notice
     task.cancel()
     await asyncio.wait([task])
@@ -50,7 +52,7 @@ async def failure_of(coral):
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        ("no-library", "libedgetpu cannot be loaded"),
+        ("no-library", "software that drives it is not installed"),
         ("no-device", "missing, busy"),
         ("failing-prepare", "cannot be loaded"),
         ("segfault", "crashed"),
@@ -70,7 +72,7 @@ async def test_a_coral_that_cannot_start_is_reported(stand_in, model, tmp_path, 
         monkeypatch.setattr(process, "START_SECONDS", 1.5)
     if fault == "wrong":
         (tmp_path / "EdgeTpuBackend.constant").touch()
-    assert cause in await failure_of(Coral(tmp_path, model, "usb"))
+    assert cause in await failure_of(Coral(tmp_path, model, "usb", Compilation(tmp_path)))
 
 
 def test_the_proxy_filters_through_every_failure_of_a_working_coral(
@@ -144,15 +146,13 @@ async def test_a_coral_is_picked_up_unasked_held_alone_and_follows_the_model(
     monkeypatch.setattr(device, "cache_folder", lambda: tmp_path / "cache")
     async with CurrentScanner(tmp_path, 1) as scanners:
         assert scanners.status().backend == "CPU"
-        (stick := tmp_path / "usb/2-1").mkdir(parents=True)
-        (stick / "idVendor").write_text("1a6e\n")
-        (stick / "idProduct").write_text("089a\n")
-        await until(lambda: "not been compiled" in problems(scanners.status()))
+        plug_in(tmp_path / "usb")
+        await until(lambda: "not been prepared" in problems(scanners.status()))
         stand_in.install_compiled(tmp_path)
         await until(lambda: scanners.status().backend == "Edge TPU")
 
-        assert "another Hearthgate" in await failure_of(Coral(tmp_path, model, "usb"))
-        await Coral(tmp_path, model, "off").run(lambda: None)
+        assert "another Hearthgate" in await failure_of(Coral(tmp_path, model, "usb", Compilation(tmp_path)))
+        await Coral(tmp_path, model, "off", Compilation(tmp_path)).run(lambda: None)
         assert stand_in.opened == ["device=any"]
 
         use_model(tmp_path, model, load_manifest(model).amended(name="recalibrated"))
@@ -191,3 +191,8 @@ async def test_a_model_that_is_constant_from_the_start_is_reported(stand_in, tmp
 def test_a_misspelt_device_is_refused(tmp_path):
     result = invoke(tmp_path, "serve", "--coral", "usb0")
     assert result.exit_code == 2 and "usb:N" in result.output
+
+
+@pytest.mark.parametrize("name", ["pci", "pci:1"])
+def test_a_card_can_still_be_named(name):
+    assert device.parse_device(name) == name
