@@ -203,11 +203,11 @@ async def test_the_wait_grows_after_each_failure_until_a_parent_tries_again(tmp_
     assert (await outcome(compilation, tmp_path)).seconds == 60
 
 
-def test_a_compiler_that_takes_too_long_is_ended(stand_in_compiler, tmp_path, monkeypatch):
+def test_a_compiler_that_takes_too_long_is_ended(stand_in_compiler, model, tmp_path, monkeypatch):
     monkeypatch.setattr(compiler, "COMPILE_SECONDS", 0.2)
     archive, _ = compiler_archive(stand_in_compiler, tmp_path / "never")
     with pytest.raises(CompileError) as failure:
-        compiler.compile_with_archive(archive, b"a network")
+        compiler.compile_with_archive(archive, network_of(model))
     assert failure.value.obstacle is Obstacle.TOO_SLOW
 
 
