@@ -12,7 +12,7 @@ from hearthgate.cli import main
 from tests.support.system import needs
 
 REPOSITORY = Path(__file__).parents[2]
-PROGRAM = "/opt/hearthgate/venv/bin/hearthgate"
+PROGRAMS = "/opt/hearthgate/venv/bin"
 MAX_EXPOSURE = 2.5
 
 
@@ -23,7 +23,7 @@ def units(tmp_path_factory):
     for source in ("systemd/units", "image_build/overlay/etc/systemd/system"):
         shutil.copytree(REPOSITORY / source, folder, dirs_exist_ok=True)
     for unit in folder.glob("*.service"):
-        unit.write_text(unit.read_text().replace(PROGRAM, str(Path(sys.executable).with_name("hearthgate"))))
+        unit.write_text(unit.read_text().replace(PROGRAMS, str(Path(sys.executable).parent)))
     return folder
 
 

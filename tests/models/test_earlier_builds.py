@@ -18,7 +18,7 @@ from hearthgate_models.builder.compilable import mended
 from hearthgate_models.cards import card
 from hearthgate_models.classifier import Classifier
 from hearthgate_models.edgetpu.compiler import compile_network
-from hearthgate_models.edgetpu.device import CUSTOM_OPERATOR, compiled_path, find_compiled
+from hearthgate_models.edgetpu.device import compiled_path, find_compiled
 from hearthgate_models.embedder import NETWORK, has_embedder
 from hearthgate_models.embedder.build import build_network, install_embedder
 from hearthgate_models.embedder.network import Embedder
@@ -135,7 +135,7 @@ def test_a_stored_network_is_mended_on_its_way_to_the_compiler(released, default
     program.write_bytes(stand_in_compiler())
     program.chmod(0o755)
     compiled = compile_network(program, (released / "backbone.tflite").read_bytes())
-    assert compiled == (default_folder / "backbone.tflite").read_bytes() + CUSTOM_OPERATOR
+    assert compiled == (default_folder / "backbone.tflite").read_bytes()
 
 
 def test_a_network_from_another_builder_is_left_alone(released):

@@ -1,7 +1,3 @@
-import hashlib
-import io
-import tarfile
-
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
@@ -9,8 +5,6 @@ from ai_edge_litert import schema_py_generated as schema
 from hearthgate_models.backend import Backend, CpuBackend
 from hearthgate_models.builder.activations import load_table
 from hearthgate_models.builder.tflite import write_tflite
-from hearthgate_models.edgetpu import compiler
-from hearthgate_models.edgetpu.device import CUSTOM_OPERATOR, find_compiled
 from hearthgate_models.edgetpu.self_test import CheckedBackend
 from hearthgate_models.errors import ModelError
 from hearthgate_models.nsfwjs.build import table_file
@@ -18,7 +12,6 @@ from hearthgate_models.nsfwjs.fetch import MOBILENET_V2
 from hearthgate_models.nsfwjs.network import read_network
 from tests.models.pictures import clouds
 from tests.support.box import invoke
-from tests.support.origin import Origin
 
 MAPPED = "CONV_2D        35         Mapped to Edge TPU\nADD            10         Mapped to Edge TPU"
 
