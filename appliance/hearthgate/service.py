@@ -139,6 +139,8 @@ class ServiceRunner(AsyncExitStack):
         from hearthgate.checks.names import ListsCheck, UpstreamCheck
         from hearthgate.dns.filter import DnsFilter
         from hearthgate.dns.server import DnsServer
+        from hearthgate.gateway.away_link import read_report
+        from hearthgate.gateway.away_name import AwayNameWatch
         from hearthgate.gateway.leases import has_dhcp_stopped, read_leases
         from hearthgate.gateway.watch import GatewayWatch
         from hearthgate.lists.refresher import Refresher
@@ -167,10 +169,14 @@ class ServiceRunner(AsyncExitStack):
         handlers = {
             Command.STATUS: status,
             Command.LEASES: lambda: read_leases(config.gateway_dir),
+            Command.AWAY: lambda: read_report(config.gateway_dir),
             **self._report_handlers(),
         }
         await self.enter_async_context(answering(config.state_dir, Part.DNS, handlers))
         self._every(2 * POLL_SECONDS, GatewayWatch(config.state_dir, config.gateway_dir, household).look)
+        self._every(
+            HOUSEKEEPING_SECONDS, AwayNameWatch(config.state_dir, household, self._resolver.addresses).look
+        )
         if not household.policy.blocklists:
             self._announce("No block list has loaded yet, so most adult sites are not blocked by name.")
 

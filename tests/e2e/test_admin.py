@@ -30,6 +30,7 @@ SITE, PHONE, DESK = (
 PAGES = [
     "/",
     "/devices",
+    "/away",
     "/profiles",
     "/activity",
     "/review",

@@ -5,6 +5,7 @@ import time
 from datetime import datetime, tzinfo
 from functools import partial
 
+import segno
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hearthgate.control.messages import Topic
@@ -84,6 +85,11 @@ def how_long(ends: float | None, time_zone: tzinfo | None) -> str:
     return words.how_long(ends, time.time(), time_zone)
 
 
+def qr_code(text: str) -> str:
+    """Return an inline SVG. The text is only drawn, so none of it is in the markup."""
+    return str(segno.make(text, micro=False).svg_inline(omitsize=True, light="#fff", title="QR code"))
+
+
 _templates = Environment(
     loader=PackageLoader(__package__),
     autoescape=True,
@@ -115,6 +121,7 @@ _templates.filters |= {
     "time_left": rounded_down,
     "how_long": how_long,
     "listed": words.listed,
+    "qr_code": qr_code,
     "readable_host": words.readable_host,
     "rule_subject": rule_subject,
     "sentence": words.sentence,

@@ -10,6 +10,7 @@ from hearthgate.alerts import wording
 from hearthgate.alerts.outages import LOOK_SECONDS, Outage, follow_outages
 from hearthgate.alerts.outbox import is_within
 from hearthgate.alerts.runs import RunFinder
+from hearthgate.alerts.silences import SILENCE_LOOK_SECONDS, long_silences
 from hearthgate.alerts.wording import Alert
 from hearthgate.control.client import signs_since
 from hearthgate.control.messages import Check, Part
@@ -43,6 +44,8 @@ class Told:
     """The checks whose failure has been told, and whose recovery has not."""
     week: date | None = None
     """The Sunday of the last summary."""
+    silences: dict[int, float] = field(default_factory=dict)
+    """When the last silence that was told of began, by the device's id."""
 
 
 class Lookout:
@@ -57,6 +60,7 @@ class Lookout:
         self._last_signs = dict.fromkeys(Part, 0.0)
         self._outages = {check: Outage(times_told=1, is_open=True) for check in told.outages}
         self._checked_at = 0.0
+        self._silences_due: float | None = None
 
     def look(self, policy: Policy, now: float, uptime: float) -> list[Alert]:
         """Return the new alerts. `uptime` is the monotonic clock's time."""
@@ -65,11 +69,13 @@ class Lookout:
             # A restore can give out again the ids that have been told of.
             told.restore_id = policy.restore_id
             told.last_request = told.last_device = 0
+            told.silences = {}
         sources = (
             self._new_requests(policy, now),
             self._new_devices(policy, now),
             self._new_runs(policy, now, uptime),
             self._outage_news(policy, now),
+            self._new_silences(policy, now, uptime),
             self._summary(policy, now),
         )
         alerts: list[Alert] = []
@@ -143,6 +149,23 @@ class Lookout:
                 yield wording.outage_alert(turn.failed, reasons, now)
             elif turn.recovered and (reasons or not self._told.outages):
                 yield wording.recovery_alert(reasons, now)
+
+    def _new_silences(self, policy: Policy, now: float, uptime: float) -> Iterator[Alert]:
+        if self._silences_due is None:
+            self._silences_due = uptime + SILENCE_LOOK_SECONDS
+        if uptime < self._silences_due or not (policy.away.peers and policy.alerts.wants(AlertKind.AWAY)):
+            return
+        self._silences_due = uptime + SILENCE_LOOK_SECONDS
+        told = {
+            device_id: since
+            for device_id, since in self._told.silences.items()
+            if device_id in policy.devices
+        }
+        self._told.silences = told
+        for device, since in long_silences(self._db, policy, now):
+            if since > told.get(device.id, 0):
+                told[device.id] = since
+                yield wording.silence_alert(device, since, now)
 
     def _summary(self, policy: Policy, now: float) -> Iterator[Alert]:
         # Until the hour has come, Sunday counts as the day before.

@@ -101,6 +101,15 @@ def run_alert(run: Run, device: Device, now: float) -> Alert:
     return Alert(RUN_KINDS[run.kind], now, text, f"{text} Sites: {listed(sites)}." if sites else "")
 
 
+def silence_alert(device: Device, since: float, now: float) -> Alert:
+    hours = counted(int((now - since) // 3600), "hour")
+    text = (
+        f"{_who(device)} has neither connected home nor been seen at home for {hours}. "
+        "It may be switched off or have no signal, or it may be online without the filter."
+    )
+    return Alert(AlertKind.AWAY, now, text)
+
+
 def outage_alert(failed: Sequence[Check], reasons: Mapping[Check, str], now: float) -> Alert:
     why = " ".join(dict.fromkeys(reasons[check] for check in failed))
     title = "The box is not fully protecting"

@@ -4,7 +4,7 @@ Each module holds the command of its name, or those in brackets:
 
     running the box    serve, status (status, doctor), network, ca, setting, first_boot, upkeep, completion,
                        backup (backup, restore, start-over), credentials (setup-code, password, token), notify
-    names, addresses   dns, local_names (dns record, dns forward, dns names), dhcp
+    names, addresses   dns, local_names (dns record, dns forward, dns names), dhcp, away
     moving in          moving_in (import)
     who gets what      device, profile, rule, services (service), category, lists (list), explain,
                        pauses (pause, resume, extra-time), access_requests (request), allowances (exception),
@@ -37,6 +37,7 @@ from hearthgate.cli.access_requests import request
 from hearthgate.cli.activity import broken, clear_history, log
 from hearthgate.cli.allowances import exception
 from hearthgate.cli.audit import audit
+from hearthgate.cli.away import away
 from hearthgate.cli.backup import backup, restore, start_over
 from hearthgate.cli.ca import ca
 from hearthgate.cli.category import category
@@ -116,6 +117,7 @@ def main(context: click.Context, state_dir: Path) -> None:
 _COMMANDS = (
     allow_only,
     audit,
+    away,
     backup,
     broken,
     ca,

@@ -111,10 +111,14 @@ def forget(reference: str) -> None:
 
     Example: hearthgate device forget old-phone
     """
-    from hearthgate.store.household.devices import forget_device
+    from hearthgate.operations.away import losses_by_forgetting
+    from hearthgate.store.household.devices import find_device, forget_device
+    from hearthgate.store.household.snapshot import load_policy
 
-    forget_device(settings(), reference)
-    click.echo(f"Forgot {reference}.")
+    db = settings()
+    losses = losses_by_forgetting(load_policy(db), find_device(db, reference))
+    forget_device(db, reference)
+    click.echo("\n".join([f"Forgot {reference}.", *losses]))
 
 
 @device.command()

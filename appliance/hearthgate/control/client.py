@@ -7,7 +7,15 @@ reply is then empty, and a command to it has nothing to do.
 from pathlib import Path
 from typing import TypeVar
 
-from hearthgate.control.messages import BlockedPicture, Command, DhcpLease, DnsStatus, Part, ProxyStatus
+from hearthgate.control.messages import (
+    AwayReport,
+    BlockedPicture,
+    Command,
+    DhcpLease,
+    DnsStatus,
+    Part,
+    ProxyStatus,
+)
 from hearthgate.control.transport import ask
 from hearthgate.policy.signs import Sign
 
@@ -22,6 +30,11 @@ def dns_status(state_dir: Path) -> DnsStatus | None:
 def dhcp_leases(state_dir: Path) -> list[DhcpLease] | None:
     """Return None if the DNS service, which knows where the lease file is, does not answer."""
     return ask(state_dir, Part.DNS, Command.LEASES, list[DhcpLease])
+
+
+def away_report(state_dir: Path) -> AwayReport | None:
+    """Return None if the DNS service, which knows where the report is, does not answer."""
+    return ask(state_dir, Part.DNS, Command.AWAY, AwayReport)
 
 
 def save_reports(state_dir: Path) -> None:

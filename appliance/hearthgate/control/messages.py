@@ -37,7 +37,17 @@ class Command(StrEnum):
     FORGET_HISTORY = "forget"
     RETRY_CORAL = "retry_coral"
     LEASES = "leases"
-    """Only the DNS service answers this one."""
+    AWAY = "away"
+    """Only the DNS service answers these two."""
+
+
+@dataclass(frozen=True, slots=True)
+class AwayReport:
+    """What the root one-shot last saw of the WireGuard interface."""
+
+    problem: str = ""
+    contacts: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """When each public key last connected, and when it last did so from outside."""
 
 
 class Topic(StrEnum):

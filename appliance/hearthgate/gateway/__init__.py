@@ -10,11 +10,15 @@ In the services, unprivileged:
     watch       makes that file when the firewall should change, and names devices from their leases
     proof       tells whether the table is loaded, and when the one-shot last ran
     counters    passes on what the firewall has seen of games over UDP, and of VPNs
+    away_name   follows where the home's public name leads
 
 In the one-shot:
 
     apply       makes a `GatewayPlan` from the settings, carries it out, and rolls back what fails
     firewall    renders the nftables table
+    away_rules  renders its chains for devices that are away
+    nft_syntax  writes sets and addresses for both
+    away_link   keeps the WireGuard interface, and reports who has connected
     daemons     renders the configuration of dnsmasq and hostapd
     links       sets the box's address and route, and undoes them
     leases      reads dnsmasq's leases, and sees whether it has stopped

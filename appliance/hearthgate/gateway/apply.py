@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from hearthgate.config import stored_upstreams
 from hearthgate.control.client import ProxyControl, dns_status
+from hearthgate.control.messages import AwayReport
 from hearthgate.errors import UserError
+from hearthgate.gateway.away_link import keep_up_link, obstacle, publish, take_down_link
 from hearthgate.gateway.counters import save_reading
 from hearthgate.gateway.daemons import DNSMASQ_FILE, HOSTAPD_FILE, dnsmasq_conf, dnsmasq_opening, hostapd_conf
 from hearthgate.gateway.dhcp_probe import other_dhcp_server
@@ -23,6 +25,7 @@ from hearthgate.gateway.firewall import (
 from hearthgate.gateway.links import link_commands, set_up_links, undo_earlier_choice
 from hearthgate.gateway.proof import stamp_run
 from hearthgate.gateway.system import read_or_empty, run, try_to_run, update_file
+from hearthgate.policy.away import Away
 from hearthgate.policy.domains import canonical_ip
 from hearthgate.policy.forwarding import forwarding
 from hearthgate.policy.household import Policy
@@ -50,6 +53,10 @@ class GatewayPlan(NamedTuple):
     """The commands that set the box's address and route."""
     files: dict[str, str]
     """The daemons' configuration, by file name. A daemon whose file is absent is stopped."""
+    away: Away | None = None
+    """None means that there is no WireGuard interface."""
+    away_problem: str = ""
+    """Why there is none, although a device has a key."""
 
 
 def make_plan(db: Database, folder: Path) -> GatewayPlan:
@@ -58,17 +65,20 @@ def make_plan(db: Database, folder: Path) -> GatewayPlan:
     network = policy.network.checked()
     if network is None:
         return GatewayPlan(None, REMOVE_TABLE, [], {})
+    away_problem = obstacle() if policy.away.peers else ""
+    away = policy.away if policy.away.peers and not away_problem else None
     firewall = nftables_script(
         network,
         forwarding(policy, time.time()),
         _filter_status(state_dir_of(db)),
         fallback_dns=_fallback_dns(policy, network),
         fail_open=policy.settings.when_down is WhenDown.ALLOW,
+        away=away,
     )
     files = {DNSMASQ_FILE: dnsmasq_conf(network, policy.dhcp, folder)}
     if network.topology is Topology.HOTSPOT:
         files[HOSTAPD_FILE] = hostapd_conf(network)
-    return GatewayPlan(network, firewall, link_commands(network), files)
+    return GatewayPlan(network, firewall, link_commands(network), files, away, away_problem)
 
 
 def apply_network(db: Database, folder: Path) -> None:
@@ -87,7 +97,7 @@ def apply_network(db: Database, folder: Path) -> None:
 def _apply_latest(db: Database, folder: Path) -> None:
     state = load_network(db)
     try:
-        _carry_out(make_plan(db, folder), folder)
+        _carry_out(db, make_plan(db, folder), folder)
     except UserError as error:
         if state.trial:
             roll_back(db, state.trial, str(error))
@@ -98,13 +108,18 @@ def _apply_latest(db: Database, folder: Path) -> None:
     note_result(db, state.fields)
 
 
-def _carry_out(plan: GatewayPlan, folder: Path) -> None:
+def _carry_out(db: Database, plan: GatewayPlan, folder: Path) -> None:
     """Load the firewall first, so that nothing is ever forwarded without it, and start the daemons last."""
     folder.mkdir(mode=0o755, parents=True, exist_ok=True)
+    if plan.away is None:
+        take_down_link()
+        publish(folder, AwayReport(problem=plan.away_problem))
     run(["nft", "--check", "--file", "-"], plan.firewall)
     save_reading(folder, TABLE)
     run(["nft", "--file", "-"], plan.firewall)
     stamp_run(folder)
+    if plan.away:
+        keep_up_link(db, plan.away, folder)
     undo_earlier_choice(plan.network, folder)
     try:
         if plan.network:

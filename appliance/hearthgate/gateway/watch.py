@@ -38,6 +38,7 @@ class GatewayWatch:
         inputs = (
             policy.network.fields,
             policy.dhcp,
+            policy.away,
             policy.settings.when_down,
             policy.settings.upstream_dns,
             forwarding(policy, time.time()),

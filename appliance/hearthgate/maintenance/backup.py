@@ -20,6 +20,7 @@ from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
 from hearthgate.ca import CertificateAuthority
 from hearthgate.errors import UserError
+from hearthgate.operations.away import devices_with_keys
 from hearthgate.policy.domains import canonical_mac
 from hearthgate.policy.household import Policy
 from hearthgate.policy.people import NEW_DEVICES_PROFILE, Device
@@ -175,9 +176,11 @@ def _report(policy: Policy, made: float) -> str:
     whose = f"the settings for {listed(people)}" if people else "no people"
     destinations = [destination.name for destination in policy.alerts.destinations]
     alerts = f" Alerts go to {listed(destinations)}." if destinations else ""
+    travellers = [device.name for device in devices_with_keys(policy)]
+    away = f" The backup's codes for away from home work for {listed(travellers)}." if travellers else ""
     return (
         f"The backup of {day.day} {day:%B %Y} is restored. It has {whose}, with {listed(things)}. "
-        f"The password, the tokens and the certificate are the backup's too.{alerts}"
+        f"The password, the tokens and the certificate are the backup's too.{alerts}{away}"
     )
 
 
@@ -188,31 +191,33 @@ def _replace(state_dir: Path, draft: Path, delete: list[str]) -> None:
     are moved to the ids that the new settings use, and no id that has been used is given out again.
     """
     present = _present_settings(state_dir)
-    before, last_id = present or (Policy(), _last_logged_id(state_dir))
+    before, last_ids = present or (Policy(), {"devices": _last_logged_id(state_dir)})
     with closing(open_settings(draft)) as db:
         after = load_policy(db)
-        last_id = max(last_id, _last_device_id(db))
+        last_ids = {table: max(last, last_ids.get(table, 0)) for table, last in _last_ids(db).items()}
         with write_transaction(db):
             db.execute("UPDATE household SET revision = revision + ?", [before.revision + REVISION_JUMP])
             renew_restore_id(db)
-            db.execute("DELETE FROM sqlite_sequence WHERE name = 'devices'")
-            db.execute("INSERT INTO sqlite_sequence VALUES ('devices', ?)", [last_id])
+            for table, last_id in last_ids.items():
+                db.execute("DELETE FROM sqlite_sequence WHERE name = ?", [table])
+                db.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", [table, last_id])
     new_ids = _new_device_ids(before, after)
     commit_replacement(draft, is_damaged=not present, delete=[*delete, RECOVERED], new_ids=new_ids)
 
 
-def _present_settings(state_dir: Path) -> tuple[Policy, int] | None:
-    """Return the box's policy and the last device id that it gave out, or None if they cannot be read."""
+def _present_settings(state_dir: Path) -> tuple[Policy, dict[str, int]] | None:
+    """Return the box's policy and the last ids that it gave out, or None if they cannot be read."""
     try:
         with closing(open_settings(state_dir)) as db, as_damage(ValueError, LookupError, TypeError):
-            return load_policy(db), _last_device_id(db)
+            return load_policy(db), _last_ids(db)
     except (SettingsLost, DamageError):
         return None
 
 
-def _last_device_id(db: Database) -> int:
-    query = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'devices'"
-    return int(db.execute(query).fetchone()[0])
+def _last_ids(db: Database) -> dict[str, int]:
+    """Return the last id that was given to a device, and to a peer, whose id is its address."""
+    query = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = ?"
+    return {table: int(db.execute(query, [table]).fetchone()[0]) for table in ("devices", "peers")}
 
 
 def _last_logged_id(state_dir: Path) -> int:

@@ -10,7 +10,7 @@ from hearthgate.store.household.settings import load_settings
 from hearthgate.store.household.snapshot import load_policy
 from hearthgate.store.lookup_totals import prune_lookup_totals
 
-# A device that no parent has admitted or given a zone is forgotten once it has not been seen for this long.
+# A device that no parent has admitted, or given a zone or a key, is forgotten when unseen for this long.
 # Phones that keep changing their MAC leave a trail of such devices.
 FORGET_SECONDS = 30 * 86400
 
@@ -23,7 +23,8 @@ def clean_up(db: Database, activity: Database) -> int:
     ]
     with settings_change(db):
         delete_expired(db, now)
-        statement = "DELETE FROM devices WHERE id = ? AND waiting AND zone IS NULL"
+        statement = """DELETE FROM devices WHERE id = ? AND waiting AND zone IS NULL
+            AND id NOT IN (SELECT device_id FROM peers)"""
         cursor = db.conn.executemany(statement, long_unseen)
         forgotten: int = max(0, cursor.rowcount)
     # The services prune the log too, but only from the oldest line up to the first that is recent. A line

@@ -17,9 +17,9 @@ from hearthgate.store.household.devices import find_device
 
 
 def merge_devices(db: Database, reference: str | int, into: str | int) -> None:
-    """Give one device's addresses, blocks, pause, requests and history to `into`, which keeps its settings.
+    """Give one device's addresses, keys, blocks, pause, requests and history to `into`.
 
-    Its exceptions end, since nobody gave them to the other device.
+    `into` keeps its settings. The first one's exceptions end, since nobody gave them to the other device.
     The history moves before the settings commit. So if it cannot move, the merge fails and orphans nothing.
     """
     with settings_change(db):
@@ -27,7 +27,7 @@ def merge_devices(db: Database, reference: str | int, into: str | int) -> None:
         target = find_device(db, into)
         if source == target:
             raise UserError("Those are the same device already.")
-        for table in ("addresses", "wishes"):
+        for table in ("addresses", "peers", "wishes"):
             db.execute(f"UPDATE {table} SET device_id = ? WHERE device_id = ?", [target, source])
         db.execute("UPDATE rules SET device_id = ? WHERE device_id = ? AND kind = 'block'", [target, source])
         db.execute(

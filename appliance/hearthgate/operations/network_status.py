@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from hearthgate.control.client import dns_status
 from hearthgate.control.messages import Check, fresh_result
+from hearthgate.operations.away import devices_with_keys, losses
 from hearthgate.operations.outcomes import Note, Outcome
 from hearthgate.policy.domains import BOX_DOMAIN
 from hearthgate.policy.household import Policy
@@ -98,6 +99,7 @@ def reach_of_leaving(policy: Policy, wanted: Network | None) -> list[str]:
             "for good. Only a device that is set by hand to use the box stays filtered."
         )
         lines.insert(0, reach)
+        lines += losses(devices_with_keys(policy))
     return lines
 
 

@@ -36,6 +36,8 @@ class Note(NamedTuple):
     """The path of the admin page on which a parent can change what it says."""
     to_copy: str = ""
     """A secret that the page shows after the sentence, with a Copy button."""
+    wireguard_conf: str = ""
+    """A secret that the page shows after the sentence, as a QR code and as a file to save."""
 
 
 Outcome = Sequence[Note]

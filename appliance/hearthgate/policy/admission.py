@@ -38,6 +38,7 @@ _NO_SAFE_MODE = Decision(
     Action.REFUSE, "SafeSearch cannot be forced here, so use duckduckgo.com or google.com", Cause.SAFE_SEARCH
 )
 _BOX_BY_DOMAIN = THE_BOX._replace(server=BOX_DOMAIN)
+_THE_WAY_HOME = Decision(Action.PASS, "devices that are away find the box by this name", allowed=True)
 _UNFILTERED = Decision(Action.PASS, "the device is unfiltered")
 _DEFAULT_BY_MODE = {
     Mode.UNFILTERED: _UNFILTERED,
@@ -69,6 +70,7 @@ def admit(
     The first step that applies wins:
 
     1. The box itself is always reachable, so that a child can ask for more time. So is the set-up check.
+       The home's public name can always be looked up, since a device keeps the answer when it leaves.
     2. A pause, a bedtime or a spent budget refuses everything else, but for what stays open and its needs.
     3. Filter bypasses are refused, since no filter holds while one is open. So are search engines whose
        SafeSearch should be forced and cannot be.
@@ -86,6 +88,8 @@ def admit(
     """
     if host == BOX_DOMAIN:
         return _BOX_BY_DOMAIN
+    if record_type and host == policy.away.host:
+        return _THE_WAY_HOME
     profile = device.profile
     if (device.paused_until or profile.windows or profile.budgets) and host != CHECK_DOMAIN:
         refusal = cut_off(policy, device, now)

@@ -15,6 +15,7 @@ class AlertKind(StrEnum):
     BYPASS = "bypass"
     BLOCKED = "blocked"
     CERTIFICATE = "certificate"
+    AWAY = "away"
     DEVICES = "devices"
     SUMMARY = "summary"
 
@@ -25,6 +26,7 @@ KIND_TITLES = {
     AlertKind.BYPASS: "An attempt to go round the filter",
     AlertKind.BLOCKED: "A run of blocked pictures or adult sites",
     AlertKind.CERTIFICATE: "A device stops trusting the box",
+    AlertKind.AWAY: "A device that is away stops connecting home",
     AlertKind.DEVICES: "A new device joins",
     AlertKind.SUMMARY: "A summary of the week, on Sunday evening",
 }

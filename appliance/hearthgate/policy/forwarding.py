@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from enum import StrEnum
+from ipaddress import IPv4Address
 from typing import NamedTuple
 
 from hearthgate.policy.admission import admit, cut_off
@@ -36,13 +37,14 @@ class Passage(StrEnum):
 
 
 class DevicePassage(NamedTuple):
-    """The passage of one device that has a MAC."""
+    """The passage of one device that has a MAC, or a key with which to connect from away."""
 
     id: int
     macs: tuple[str, ...]
     passage: Passage
     allowed_addresses: tuple[str, ...]
     """The IP addresses that a parent's rule allows it, at which it may use a VPN."""
+    away_addresses: tuple[IPv4Address, ...] = ()
 
 
 class OpenCalls(NamedTuple):
@@ -70,14 +72,18 @@ class Forwarding(NamedTuple):
 
 def forwarding(policy: Policy, now: float) -> Forwarding:
     ruled_addresses = [domain for domain in policy.rules if canonical_ip(domain)]
+    away_addresses = defaultdict(list)
+    for peer in policy.away.peers.values():
+        away_addresses[peer.device_id].append(peer.address)
     devices = []
     for device in policy.devices.values():
-        if device.has_mac:
+        if device.has_mac or device.id in away_addresses:
             macs = tuple(filter(canonical_mac, device.addresses))
             allowed = tuple(
                 address for address in ruled_addresses if _is_allowed(policy, device, address, now)
             )
-            devices.append(DevicePassage(device.id, macs, _passage(policy, device, now), allowed))
+            passage = _passage(policy, device, now)
+            devices.append(DevicePassage(device.id, macs, passage, allowed, tuple(away_addresses[device.id])))
     unknown = _passage(policy, policy.newcomer, now)
     passages = [(policy.devices[device.id], device.passage) for device in devices]
     shut_out = [

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 
 from hearthgate.policy.alerts import AlertSettings
+from hearthgate.policy.away import Away
 from hearthgate.policy.dhcp import DhcpChoices
 from hearthgate.policy.domain_lists import DomainList, DomainSet, Listing
 from hearthgate.policy.grants import NO_GRANT, Grant
@@ -43,6 +44,7 @@ class Policy:
     alerts: AlertSettings = field(default_factory=AlertSettings)
     network: NetworkState = field(default_factory=NetworkState)
     dhcp: DhcpChoices = field(default_factory=DhcpChoices)
+    away: Away = field(default_factory=Away)
     local: LocalNames = field(default_factory=LocalNames)
     time_zone: tzinfo | None = None
     """None means the system's."""

@@ -13,7 +13,7 @@ DESIGNATION_ZONE = "resolver.arpa"
 """Devices ask here which encrypted DNS server they should move to."""
 REVERSE_ENDINGS = (".in-addr.arpa", ".ip6.arpa")
 
-_HOME_NETWORKS = [
+HOME_NETWORKS = [
     ip_network(network)
     for network in (
         "10.0.0.0/8",
@@ -64,7 +64,7 @@ PRIVATE_ZONES = frozenset(
         *("local", "lan", "home", "internal", "intranet", "private", "corp"),
         # Routers name their devices under these.
         *("localdomain", "fritz.box", "speedport.ip"),
-        *(zone for network in _HOME_NETWORKS + _UNUSED_NETWORKS for zone in reverse_zones(network)),
+        *(zone for network in HOME_NETWORKS + _UNUSED_NETWORKS for zone in reverse_zones(network)),
     }
 )
 
@@ -80,7 +80,7 @@ def is_private_name(name: str) -> bool:
 
 def is_home_address(address: str) -> bool:
     ip = ip_address(address)
-    return any(ip in network for network in _HOME_NETWORKS)
+    return any(ip in network for network in HOME_NETWORKS)
 
 
 def is_reverse_branch(name: str) -> bool:

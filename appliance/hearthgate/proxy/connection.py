@@ -109,6 +109,7 @@ class Connection:
         self._peer = peer
         self._client = peer[0]
         self._device = device
+        self._away_key = self._current_away_key()
         self._lease = Holder(shared.budget.account(device.id), task.cancel).traffic(CONNECTION_BYTES)
         self._flow = Flow(shared.meter, device.id)
         # The stream takes the socket over once the sniffing is done.
@@ -151,6 +152,8 @@ class Connection:
 
     def recheck(self) -> None:
         """End the connection if the policy would no longer treat it as it did at the start."""
+        if self._away_key != self._current_away_key():
+            self._task.cancel()
         if not self._admitted:
             return
         decision = self._admit()
@@ -160,6 +163,11 @@ class Connection:
             needs_page or self._may_serve_parts(decision)
         ):
             self._task.cancel()
+
+    def _current_away_key(self) -> str | None:
+        """Return the key that the client's address belongs to, if it is a device that is away."""
+        peer = self._shared.household.policy.away.peers.get(self._client)
+        return peer.public_key if peer else None
 
     def _may_serve_parts(self, decision: Decision) -> bool:
         """Whether the host is only shut out, and so may be in the middle of a video on an open page."""

@@ -42,7 +42,9 @@ class Listener:
 
     async def serve(self, sock: socket.socket, peer: Endpoint) -> None:
         """Serve an accepted socket to its end, and close it."""
-        if not self._home.member(peer[0]):
+        away = self._shared.household.policy.away
+        has_lost_key = away.reserves(peer[0]) and peer[0] not in away.peers
+        if has_lost_key or not self._home.member(peer[0]):
             sock.close()
             return
         device = await self._shared.household.identify(peer[0])

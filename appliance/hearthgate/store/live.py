@@ -66,9 +66,17 @@ class LiveHousehold:
     def recognise(self, address: str) -> Device | None:
         """Return the device at an IP address, or None if `identify` has something to record first.
 
-        A device that has a MAC must show that MAC, because an IP address alone proves nothing.
+        A device that has a MAC must show that MAC, because an IP address alone proves nothing. The exception
+        is a peer's address, which the firewall lets in only through WireGuard.
         """
         policy = self.policy
+        if policy.away.reserves(address):
+            peer = policy.away.peers.get(address)
+            return (
+                policy.devices[peer.device_id]
+                if peer and policy.network.fields
+                else unrecorded_device(policy)
+            )
         device_id = policy.device_ids.get(address)
         if device_id is None:
             return None

@@ -288,6 +288,17 @@ def settings_format_2(db: Database) -> None:
         CREATE INDEX rules_by_domain ON rules (domain, profile_id);
         CREATE INDEX granted_rules ON rules (id) WHERE granted;
 
+        -- A device can have a WireGuard key, with which to connect from away.
+        CREATE TABLE peers (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            device_id INTEGER NOT NULL REFERENCES devices ON DELETE CASCADE,
+            public_key TEXT NOT NULL UNIQUE,
+            endpoint TEXT NOT NULL,
+            created REAL NOT NULL,
+            connected REAL NOT NULL DEFAULT 0,
+            from_outside REAL NOT NULL DEFAULT 0
+        ) STRICT;
+
         -- Alerts go to destinations that a parent adds.
         CREATE TABLE alert_destinations (
             id INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -8,6 +8,7 @@
     clock           says whether the clock can be believed
     proxy_protocol  writes and reads the PROXY protocol header, which names a relayed connection's client
     allocator       has the C library return freed memory to the kernel
+    wireguard       makes and checks WireGuard's keys
     systemd         tells systemd that a service is ready, and still alive
 
 The *home network* is the private address ranges, the IPv6 prefixes that the box is in, and any networks

@@ -105,6 +105,11 @@ def is_on_link(address: str) -> bool:
     return _shares_a_link(ip) and not ip.is_loopback and str(ip) not in own_addresses()
 
 
+def shares_a_link(address: str) -> bool:
+    """True for the box itself, and for any machine that it reaches without a router."""
+    return _shares_a_link(_plain(address))
+
+
 def _shares_a_link(ip: IPv4Address | IPv6Address) -> bool:
     return any(ip in own.network for addresses in _interfaces().values() for own in addresses)
 

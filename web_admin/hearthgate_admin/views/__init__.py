@@ -23,6 +23,7 @@ For a parent who has signed in:
     lists     blocklists, and lists of hosts to exempt
     dns       the last day's lookups and each upstream's health, on a page and in the API
     network   the topology
+    away      devices' connections home, and the router's port forward
     addresses the DHCP range and fixed addresses, on the Devices page
     local_names  records, forwards and the devices' names
     alerts    where alerts go, and which are sent
@@ -58,6 +59,7 @@ from hearthgate_admin.views import (
     alerts,
     api,
     ask,
+    away,
     broken,
     budgets,
     categories,
@@ -94,6 +96,7 @@ __all__ = [
     "alerts",
     "api",
     "ask",
+    "away",
     "broken",
     "budgets",
     "categories",

@@ -5,6 +5,7 @@ from typing import Any
 
 from hearthgate.errors import UserError
 from hearthgate.operations.allowances import allowances_for
+from hearthgate.operations.away import away_status, losses_by_forgetting
 from hearthgate.operations.device_status import describe_devices, device_outcome
 from hearthgate.operations.dhcp import describe_fixed_addresses, describe_leases, dhcp_outcome
 from hearthgate.operations.merging import merge_devices
@@ -52,6 +53,7 @@ def device(context: RequestContext) -> Page:
             # The policy has the profile's settings filled in, so only the stored row shows an override.
             "overrides": context.db.table("devices").get(device.id),
             "status": time_status(policy, [device]),
+            "away": away_status(context.db, policy),
             "allowances": allowances_for(context.db, policy, device.profile, [device]),
         },
     )
@@ -117,6 +119,7 @@ def forget(context: RequestContext) -> Redirect:
     doubts = [f"{device.name} loses its name, its owner and its settings. If it comes back, it is new."]
     if time.time() < device.own_pause_until:
         doubts.append("Its pause ends.")
+    doubts += losses_by_forgetting(context.policy, device.id)
     with reviewed_change(context, doubts, [Choice("Forget it")]):
         forget_device(context.db, device.id)
         doubts += loosenings_by_becoming(context.policy, device, load_policy(context.db).newcomer)

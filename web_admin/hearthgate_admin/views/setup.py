@@ -12,7 +12,6 @@ from datetime import datetime
 from functools import cache
 from typing import NamedTuple
 
-import segno
 from aiohttp import web
 from yarl import URL
 
@@ -60,7 +59,6 @@ def setup(context: RequestContext) -> Page:
     proxy = ProxyControl(context.state_dir).status()
     local_only = proxy is not None and proxy.local_only
     address = context.url.with_scheme("http").with_path("/setup") if local_only else _shareable(context.url)
-    qr_code = segno.make(str(address), micro=False)
     clock = fresh_result(proxy, Check.CLOCK)
     now = datetime.now().astimezone(context.policy.time_zone)
     return Page(
@@ -71,7 +69,6 @@ def setup(context: RequestContext) -> Page:
             "is_sign_in_sheet": _is_sign_in_sheet(context),
             "box_domain": BOX_DOMAIN,
             "address": address,
-            "qr_code": qr_code.svg_inline(omitsize=True, light="#fff", title="QR code"),
             "secure_url": context.secure_url,
             "check_url": f"https://{CHECK_DOMAIN}/setup",
             "fingerprint": context.ca.fingerprint,

@@ -27,7 +27,7 @@ from hearthgate.policy.self_check import SELF_CHECK_ADDRESS
 from hearthgate.proxy.upstream.admin_route import AdminSite
 from hearthgate.proxy.upstream.trust import covers
 from hearthgate.store.live import LiveHousehold
-from hearthgate.system.lan import is_box_only, is_loopback
+from hearthgate.system.lan import is_box_only, is_loopback, shares_a_link
 from hearthgate.system.proxy_protocol import UNKNOWN_PORT, ProxyHeader
 from hearthgate.system.sockets import Endpoint, endpoint
 
@@ -47,8 +47,8 @@ Raises `ConnectionError` if no DNS server answers.
 class Dialer:
     """Opens every upstream connection.
 
-    It never lets another machine reach an address that is private to the box, it applies the policy to a
-    host's CNAMEs, and it tells the admin site which device a connection is for.
+    It never lets another machine reach an address that is private to the box, nor a device that is away reach
+    the home. It applies the policy to a host's CNAMEs, and it tells the admin site whose connection it is.
     """
 
     def __init__(
@@ -117,6 +117,14 @@ class Dialer:
             raise RequestFailure(
                 403, "This address is not reachable", f"{host} is private to the Hearthgate box."
             )
+        away = self._household.policy.away
+        if away.reserves(client):
+            permitted = [
+                address for address in permitted if not (away.is_home(address) or shares_a_link(address))
+            ]
+            if not permitted:
+                detail = f"{host} is at home. A device cannot reach it while its WireGuard connection is on."
+                raise RequestFailure(403, "This address is not reachable", detail)
         return permitted
 
     async def _follow_records(self, client: str, host: str) -> str:

@@ -17,6 +17,7 @@
     domain_index     the file that holds one list's domains
     network          the topology, and the rollback of a choice that nobody confirms
     dhcp             the range of addresses that the box lends, and the fixed ones
+    away             the keys of devices that connect from away, and how they find the box
     local_names      the parents' records and forwards
     alerts           where alerts go, and which are sent
     credentials      the set-up code, the password, sessions and API tokens

@@ -14,12 +14,14 @@ from typing import Any
 from sqlite_utils import Database
 
 from hearthgate.errors import UserError
+from hearthgate.policy.away import is_in_subnet
 from hearthgate.policy.device_names import label_of
 from hearthgate.policy.domains import canonical_address, canonical_mac, checked_name
 from hearthgate.policy.new_devices import NEW_DEVICES_PRESET, first_settings
 from hearthgate.policy.people import NEW_DEVICES_PROFILE, Mode
 from hearthgate.policy.private_names import HOME_ZONE
 from hearthgate.store.database import settings_change
+from hearthgate.store.household.away import load_away
 from hearthgate.store.household.local_names import load_local_names
 from hearthgate.store.household.profiles import add_profile, find_profile, find_scope, profile_exists
 from hearthgate.store.household.snapshot import load_policy
@@ -50,6 +52,8 @@ def lookup_device(db: Database, reference: str | int) -> int | None:
     if isinstance(reference, int):
         row = db.execute("SELECT id FROM devices WHERE id = ?", [reference]).fetchone()
     elif address := canonical_address(reference.strip()):
+        if is_in_subnet(address) and (peer := load_away(db).peers.get(address)):
+            return peer.device_id
         row = db.execute("SELECT device_id FROM addresses WHERE address = ?", [address]).fetchone()
     else:
         row = db.execute("SELECT id FROM devices WHERE name = ?", [reference.strip()]).fetchone()

@@ -12,6 +12,7 @@ import msgspec
 from sqlite_utils import Database
 
 from hearthgate.errors import UserError
+from hearthgate.policy.away import check_fit
 from hearthgate.policy.network import (
     Network,
     NetworkFields,
@@ -21,6 +22,7 @@ from hearthgate.policy.network import (
     NetworkTrial,
 )
 from hearthgate.store.database import settings_change, state_dir_of
+from hearthgate.store.household.away import load_away
 from hearthgate.store.household.settings import store_value, stored_values
 
 # Each field of `NetworkState` is stored in the `settings` table under this name.
@@ -49,6 +51,8 @@ def choose_network(db: Database, network: Network | None, *, rollback: bool = Tr
     """Store a choice for root to apply. None takes the box out of the path."""
     fields = network.as_fields() if network else None
     with settings_change(db):
+        if load_away(db).host:
+            check_fit(network)
         before = load_network(db)
         # After several tries in a row, a rollback returns to the last network that was confirmed.
         confirmed = before.trial.previous if before.trial else before.fields

@@ -31,6 +31,7 @@ from hearthgate.policy.zones import Zone
 from hearthgate.store.database import revision, state_dir_of
 from hearthgate.store.household.adult_blocks import BlockKind, adult_blocks, load_switched_off
 from hearthgate.store.household.alerts import load_alert_settings
+from hearthgate.store.household.away import load_away
 from hearthgate.store.household.calling_gateways import load_calling_gateways
 from hearthgate.store.household.dhcp import load_dhcp
 from hearthgate.store.household.domain_index import DomainIndex
@@ -86,6 +87,7 @@ def load_policy(db: Database) -> Policy:
             alerts=load_alert_settings(db),
             network=network,
             dhcp=load_dhcp(db),
+            away=load_away(db),
             local=load_local_names(db),
             time_zone=ZoneInfo(settings.time_zone) if settings.time_zone else None,
             profiles={profile.id: profile for profile in profiles.values() if profile.id},

@@ -1,0 +1,266 @@
+"""Real WireGuard tunnels to the box, from a mobile network and from a home that has no hairpin NAT."""
+
+import json
+import socket
+from contextlib import closing, contextmanager
+
+import dns.message
+import pytest
+
+from hearthgate.maintenance.backup import make_backup, restore_backup
+from hearthgate.store.database import open_settings, revision
+from tests.gateway.home import ROUTER, SITE, SITE_V6, Home, connect, dig, echoes, needs_home, udp_works
+from tests.support.box import eventually
+from tests.support.origin import Origin
+from tests.support.pictures import CARD, PHOTO
+from tests.support.wireguard import change_network, give_wireguard, needs_wireguard, switch_off, switch_on
+
+pytestmark = [*needs_home, needs_wireguard]
+
+NAME = "smiths.example.org"
+PUBLIC = "203.0.113.9"
+PORT = 25000
+BOX = "10.177.0.1"
+WIREGUARD_INITIATION = b"\x01" + bytes(147)
+# The router forwards the port only for what comes from the mobile network.
+PORT_FORWARD = f"""table ip router {{ chain forward_port {{
+    type nat hook prerouting priority dstnat
+    iifname "mobile*" ip daddr {PUBLIC} udp dport {PORT} dnat to 192.168.1.2
+}}
+}}"""
+
+
+class AwayHome(Home):
+    """Sam's phone and Alex's laptop are each known at home, and each has a twin on the mobile network."""
+
+    def host(self, role):
+        host = super().host(role)
+        if role not in ("router", "switch"):
+            give_wireguard(self, host, self.folder)
+        return host
+
+    def build(self):
+        super().build().apply()
+        self.dnsmasq(self.gateway, "-C", self.folder / "dnsmasq.conf")
+        self.router.add_addresses("eth0", f"{PUBLIC}/32")
+        self.router.run("sysctl", "-w", "net.ipv4.ip_forward=1")
+        self.router.run("nft", "-f", "-", input=PORT_FORWARD.encode())
+        self.dns.add(NAME, "A", PUBLIC)
+        self.box.run("profile", "add", "Sam", "--preset", "child")
+        self.box.run("profile", "add", "Alex", "--preset", "adult")
+        self.phone_at_home = self.join("phone")
+        self.laptop_at_home = self.join("laptop", "--profile", "Alex")
+        self.box.run("device", "set", "phone", "--profile", "Sam", "--mode", "pictures")
+        self.before = self.listeners(), self.gateway.run("nft", "list", "ruleset").stdout
+        self.box.run("away", "set", NAME, "--port", PORT)
+        eventually(lambda: self.box.json("away", "status")["public_addresses"])
+        self.phone, self.laptop = self.on_mobile(1), self.on_mobile(2)
+        self.confs = {name: self.box.change("away", "add", name, "--conf") for name in ("phone", "laptop")}
+        self.apply()
+        self.state_at_first = self.box.json("away", "status")["state"]
+        switch_on(self.phone, self.confs["phone"], PUBLIC)
+        switch_on(self.laptop, self.confs["laptop"], PUBLIC)
+        return self
+
+    def on_mobile(self, number):
+        device = self.host("mobile")
+        self.link(device, "cell", self.router, f"mobile{number}")
+        self.router.add_addresses(f"mobile{number}", f"198.51.100.{4 * number + 1}/30")
+        device.add_addresses("cell", f"198.51.100.{4 * number + 2}/30")
+        device.route_through(f"198.51.100.{4 * number + 1}")
+        return device
+
+    def listeners(self):
+        return self.gateway.run("sh", "-c", "ss -uln; ip -brief link", text=True).stdout
+
+    def key(self, name):
+        return next(row for row in self.box.json("away", "list") if row["device"] == name)
+
+    def curl(self, device, url, *options):
+        return device.run(
+            "curl", "-s", "-m", 5, "--cacert", self.box.ca_file, *options, url, check=False
+        ).stdout
+
+    @contextmanager
+    def meanwhile(self, change, undo):
+        self.set(*change)
+        try:
+            yield
+        finally:
+            self.set(*undo)
+
+
+@pytest.fixture(scope="module", params=["inline", "beside"])
+def home(request, new_box, internet_ca, tmp_path_factory):
+    with AwayHome(request.param, new_box, internet_ca, tmp_path_factory.mktemp("away")) as made:
+        yield made.build()
+
+
+def only_inline(test):
+    """For what does not depend on the topology."""
+    return pytest.mark.parametrize("home", ["inline"], indirect=True)(test)
+
+
+def greets(device, address, port):
+    with device.call(socket.socket) as sock:
+        sock.settimeout(2)
+        try:
+            sock.connect((address, port))
+            sock.sendall(b"GET /photo HTTP/1.0\r\n\r\n")
+            return b" 200 " in sock.recv(100)
+        except OSError:
+            return False
+
+
+def test_on_mobile_data_a_device_is_filtered_as_itself(home):
+    assert home.curl(home.phone, "https://site.test/photo") == PHOTO
+    assert home.curl(home.phone, "https://site.test/card").startswith(b"<svg")
+    assert b"a parent has blocked this site" in home.curl(home.phone, "https://adult.test/").lower()
+    assert dig(home.phone, "adult.test", f"@{ROUTER}") == "192.0.2.1"
+    assert b"Ask" in home.curl(home.phone, "http://hearthgate.home.arpa/ask?host=adult.test")
+    assert [udp_works(home.phone, port) for port in (3478, 443)] == [True, False]
+    assert home.curl(home.laptop, "http://site.test/card") == CARD
+    assert home.box.logged("phone", host="adult.test", action="refuse")
+    assert home.box.json("explain", home.key("phone")["address"], "adult.test")["action"] == "refuse"
+    assert sorted(device["name"] for device in home.box.json("device", "list")) == ["laptop", "phone"]
+
+
+def test_ipv6_goes_home_and_is_refused_at_once(home):
+    for device in (home.phone, home.laptop):
+        for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
+            with device.call(socket.socket, socket.AF_INET6, kind) as sock:
+                sock.settimeout(5)
+                with pytest.raises((ConnectionRefusedError, PermissionError)):
+                    sock.connect((SITE_V6, 3478))
+                    sock.send(b"ping")
+                    sock.recv(100)
+
+
+def test_a_tunnel_reaches_nothing_at_home(home):
+    laptop = next(each for each in home.box.json("device", "list") if each["name"] == "laptop")["addresses"][
+        0
+    ]
+    places = [
+        (home.laptop_at_home, laptop),
+        (home.router, ROUTER),
+        (home.router, PUBLIC),
+        (home.gateway, "192.168.1.2"),
+        (home.gateway, BOX),
+        (home.laptop, home.key("laptop")["address"]),
+    ]
+    home.dns.add("rebound.test", "A", ROUTER)
+    for host, address in places:
+        with host.call(Origin, None, address=address, port=8022) as server:
+            server.serve(PHOTO, path="/photo")
+            assert greets(host, address, 8022)
+            url = f"http://{address}:8022/photo"
+            for device in {home.phone, home.laptop} - {host}:
+                assert not greets(device, address, 8022)
+                for way in ((), ("--proxytunnel",)):
+                    assert home.curl(device, url, "--proxy", f"{BOX}:8080", *way) != PHOTO
+            if address == ROUTER:
+                page = home.curl(home.phone, "http://rebound.test:8022/photo", "--proxy", f"{BOX}:8080")
+                assert b"is at home" in page
+            if host is home.laptop:
+                assert home.curl(home.phone_at_home, url, "--proxy", "hearthgate.home.arpa:8080") != PHOTO
+    assert home.curl(home.phone, "http://site.test/photo", "--proxy", f"{BOX}:8080") == PHOTO
+
+
+@only_inline
+def test_no_other_device_can_use_a_tunnels_address(home):
+    address = home.key("laptop")["address"]
+    for device, interface, server in ((home.phone, "wg", BOX), (home.phone_at_home, "eth0", "192.168.177.1")):
+        device.ip(f"address add {address}/32 dev {interface}")
+        home.dns.add(f"{interface}.test", "A", SITE)
+        with device.call(socket.socket, type=socket.SOCK_DGRAM) as sock:
+            sock.bind((address, 0))
+            sock.sendto(dns.message.make_query(f"{interface}.test", "A").to_wire(), (server, 53))
+        device.ip(f"address delete {address}/32 dev {interface}")
+        assert dig(device, f"later-{interface}.test")
+    assert not home.dns.asked.keys() & {"wg.test", "eth0.test"}
+
+
+def test_at_home_the_tunnel_works_through_a_pause_and_the_block_on_vpns(home):
+    device = home.phone_at_home
+    with connect(device, 3478, socket.SOCK_DGRAM) as other_vpn, pytest.raises(TimeoutError):
+        other_vpn.settimeout(0.3)
+        other_vpn.send(WIREGUARD_INITIATION)
+        other_vpn.recv(200)
+    with home.meanwhile(("pause", "Sam"), ("resume", "Sam")):
+        assert dig(device, NAME) == PUBLIC
+        # The phone that is on mobile data walks in, with its tunnel open.
+        assert b"paused" in home.curl(home.phone, "http://site.test/photo")
+        home.plug(home.phone, "eth0")
+        box = "192.168.177.1" if home.topology == "inline" else "192.168.1.2"
+        home.phone.add_addresses("eth0", f"{box.rpartition('.')[0]}.9/24")
+        change_network(home.phone, "eth0", box)
+        assert b"paused" in home.curl(home.phone, "http://site.test/photo")
+        assert not udp_works(home.phone, 3478)
+    assert home.curl(home.phone, "https://site.test/photo") == PHOTO
+    assert udp_works(home.phone, 3478)
+    assert (
+        f"{box.rpartition('.')[0]}.9:" in home.gateway.run("wg", "show", "all", "endpoints", text=True).stdout
+    )
+    assert f"{PUBLIC}:{PORT}" in home.phone.run("wg", "show", "wg", "endpoints", text=True).stdout
+    change_network(home.phone, "cell", "198.51.100.5")
+    home.phone.ip("link delete eth0")
+    assert home.curl(home.phone, "https://site.test/photo") == PHOTO
+
+
+@only_inline
+def test_udp_is_counted_once_for_the_device_and_its_vpns_are_blocked(home):
+    home.set("profile", "budget", "Sam", "2h")
+    with connect(home.phone, 3478, socket.SOCK_DGRAM) as game:
+        assert all(echoes(game) for _ in range(40))
+    with connect(home.phone, 3478, socket.SOCK_DGRAM) as vpn:
+        vpn.send(WIREGUARD_INITIATION)
+    assert udp_works(home.phone, 3478)
+    home.apply()
+    reading = json.loads((home.folder / "counters.json").read_text())[-1]
+    phone = next(device["id"] for device in home.box.json("device", "list") if device["name"] == "phone")
+    assert [stream[:2] for stream in reading["streams"]] == [[phone, SITE]]
+    assert reading["vpn_handshakes"] == [[phone, SITE]]
+
+
+@only_inline
+def test_connections_are_reported_without_raising_the_revision(home):
+    assert home.state_at_first == "not proven"
+    assert dig(home.laptop, "site.test") == SITE
+    with closing(open_settings(home.box.state)) as db:
+        before = revision(db)
+        home.apply()
+        assert revision(db) == before
+        assert db.execute("SELECT max(from_outside) FROM peers").fetchone()[0]
+    assert home.key("laptop")["last_from_outside"]
+    assert home.box.json("away", "status")["state"] == "reached"
+    assert "PrivateKey" not in home.box.run("network", "plan")
+
+
+@only_inline
+def test_a_removed_key_ends_at_once_and_a_restore_brings_it_back(home):
+    with closing(open_settings(home.box.state)) as db:
+        backup = make_backup(db, "three plain words")
+    with connect(home.phone, 25) as mail, connect(home.phone, 3478, socket.SOCK_DGRAM) as game:
+        assert mail.recv(100).startswith(b"220") and echoes(mail) and echoes(game)
+        home.box.run("away", "remove", "phone")
+        # The proxy ends its connections by itself, before root has done anything.
+        eventually(lambda: not echoes(mail))
+        dig(home.phone, "site.test")
+        home.apply()
+        game.settimeout(0.3)
+        assert not echoes(game)
+    assert len(home.box.json("device", "list")) == 2
+    assert len(home.gateway.run("wg", "show", "all", "peers").stdout.splitlines()) == 1
+    assert dig(home.laptop, "site.test") == SITE
+
+    home.set("away", "off")
+    for listeners in (home.listeners(), home.before[0]):
+        assert f":{PORT} " not in listeners and "hearthgate0" not in listeners
+    assert b"away" not in home.before[1] + home.gateway.run("nft", "list", "ruleset").stdout
+
+    assert "work for phone and laptop" in restore_backup(home.box.state, backup, "three plain words")
+    home.set("resume", "Sam")
+    for name, device in (("phone", home.phone), ("laptop", home.laptop)):
+        switch_off(device)
+        switch_on(device, home.confs[name], PUBLIC)
+    assert home.curl(home.phone, "https://site.test/photo") == PHOTO
