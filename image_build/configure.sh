@@ -18,7 +18,8 @@ useradd --create-home --shell /bin/bash --groups systemd-journal parent
 systemctl --quiet enable systemd-networkd.service grow-root.service hearthgate-first-boot.service
 # nftables.service would flush our table, and the rest would wear the card or compete for the radio.
 systemctl --quiet mask nftables.service hostapd.service wpa_supplicant.service sshd-keygen.service \
-    systemd-networkd-wait-online.service apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer
+    systemd-networkd-wait-online.service dpkg-db-backup.timer
+"$here/security_updates/enable.sh"
 ln -sf ../run/systemd/resolve/resolv.conf /etc/resolv.conf
 
 if [ "$board" = pi4 ]; then

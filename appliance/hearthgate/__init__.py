@@ -10,7 +10,7 @@ A package imports only those on the lines below its own:
     filtering                             what happens to a response: pictures, text and video
     http, scan, operations                HTTP on the wire; the workers; steps that the CLI and site share
     store, control, content, ca           SQLite; the control sockets; formats inside a body; the CA
-    system                                sockets, interfaces, the neighbour table and systemd
+    system, updates                       sockets, interfaces, neighbours and systemd; changing version
     policy, config                        every decision, as pure functions; the options of one run
     errors                                the exceptions whose messages are shown to people
 

@@ -22,6 +22,10 @@ def units(tmp_path_factory):
     folder = tmp_path_factory.mktemp("units")
     for source in ("systemd/units", "image_build/overlay/etc/systemd/system"):
         shutil.copytree(REPOSITORY / source, folder, dirs_exist_ok=True)
+    shutil.copytree(
+        REPOSITORY / "image_build/security_updates/overlay/etc/systemd/system", folder, dirs_exist_ok=True
+    )
+    shutil.copy(REPOSITORY / "appliance/hearthgate/updates/recover-hearthgate.service", folder)
     for unit in folder.glob("*.service"):
         unit.write_text(unit.read_text().replace(PROGRAMS, str(Path(sys.executable).parent)))
     return folder
@@ -72,31 +76,9 @@ def test_the_dns_unit_downloads_lists_and_outlives_an_update(units):
     assert not list(units.glob("hearthgate-lists.*"))
 
 
-def test_an_upgrade_removes_the_list_timer_once(tmp_path):
-    """The script's functions run on a folder of their own, and `systemctl` only prints its arguments."""
-    definitions, _, steps = (REPOSITORY / "systemd/install.sh").read_text().partition("\nprepared=\n")
-    assert "\nremove_retired_units\n" in steps
-    for name in ("lists.timer", "lists.service", "dns.service"):
-        (tmp_path / f"hearthgate-{name}").touch()
-    trial = f"""{definitions}
-        unit_dir={shlex.quote(str(tmp_path))}
-        systemctl() {{ echo "$@"; }}
-        is_booted() {{ true; }}
-        remove_retired_units
-        remove_retired_units
-    """
-    calls = subprocess.check_output(["bash", "-c", trial, REPOSITORY / "systemd/install.sh"], text=True)
-    assert calls.splitlines() == [
-        f"{verb} hearthgate-lists.{kind}"
-        for kind in ("timer", "service")
-        for verb in ("--quiet disable", "stop", "reset-failed")
-    ]
-    assert [path.name for path in tmp_path.iterdir()] == ["hearthgate-dns.service"]
-
-
 @needs("shellcheck")
 def test_the_scripts_pass_shellcheck():
-    scripts = [*REPOSITORY.glob("systemd/*.sh"), *REPOSITORY.glob("image_build/*.sh")]
+    scripts = [*REPOSITORY.glob("systemd/*.sh"), *REPOSITORY.glob("image_build/**/*.sh")]
     result = subprocess.run(["shellcheck", "--severity=warning", *scripts], capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (0, "")
 

@@ -17,7 +17,8 @@ def sections(command, outer_context=None, name="hearthgate"):
     if outer_context is None or not isinstance(command, click.Group):
         yield f"\n## {context.command_path}\n\n```\n{command.get_help(context)}\n```\n"
     for subcommand_name, subcommand in sorted(getattr(command, "commands", {}).items()):
-        yield from sections(subcommand, context, subcommand_name)
+        if not subcommand.hidden:
+            yield from sections(subcommand, context, subcommand_name)
 
 
 def test_the_reference_is_up_to_date():

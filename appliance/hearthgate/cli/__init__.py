@@ -5,6 +5,7 @@ Each module holds the command of its name, or those in brackets:
     running the box    serve, status (status, doctor), network, ca, setting, first_boot, upkeep, completion,
                        backup (backup, restore, start-over), credentials (setup-code, password, token), notify
     names, addresses   dns, local_names (dns record, dns forward, dns names), dhcp, away
+    its software       update
     moving in          moving_in (import)
     who gets what      device, profile, rule, services (service), category, lists (list), explain,
                        pauses (pause, resume, extra-time), access_requests (request), allowances (exception),
@@ -67,6 +68,7 @@ from hearthgate.cli.services import service
 from hearthgate.cli.setting import setting
 from hearthgate.cli.site import site
 from hearthgate.cli.status import doctor, status
+from hearthgate.cli.update import update
 from hearthgate.cli.upkeep import upkeep
 from hearthgate.errors import UserError
 from hearthgate_models.errors import ModelError
@@ -158,6 +160,7 @@ _COMMANDS = (
     status,
     stay_open,
     token,
+    update,
     upkeep,
 )
 for command in _COMMANDS:

@@ -40,7 +40,9 @@ def _parser() -> argparse.ArgumentParser:
     install.add_argument("checkout", type=Path)
     install.add_argument("--prepared", default="")
     install.add_argument("--repository", default="")
-    actions.add_parser("uninstall", help="remove the units and other files").add_argument("checkout", type=Path)
+    actions.add_parser("uninstall", help="remove the units and other files").add_argument(
+        "checkout", type=Path
+    )
     actions.add_parser("serve", help="do what has been asked for")
     actions.add_parser("recover", help="end an update that was cut short")
     rollback = actions.add_parser("rollback", help="go back, if the `hearthgate` command is broken")

@@ -137,7 +137,9 @@ def _build_wheel(layout: Layout, checkout: Path, is_offline: bool) -> Path:
 def _read_wheel(wheel: Path) -> Release:
     name = re.fullmatch(r"hearthgate-([0-9][\w.+]*)-[\w.-]+\.whl", wheel.name)
     if not name:
-        raise UpdateError(f"{wheel.name} is not a wheel of Hearthgate, under the name that it was built with.")
+        raise UpdateError(
+            f"{wheel.name} is not a wheel of Hearthgate, under the name that it was built with."
+        )
     try:
         with zipfile.ZipFile(wheel) as archive:
             constraints = archive.read(f"hearthgate-{name[1]}.data/data/share/hearthgate/constraints.txt")

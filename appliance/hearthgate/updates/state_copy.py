@@ -44,7 +44,7 @@ def size_of_state(layout: Layout) -> int:
 def copy_state(layout: Layout, folder: Path) -> None:
     for name, test in ((SETTINGS, ("!", *_IS_HISTORY, *_IS_NO_FLAG)), (HISTORY, _IS_HISTORY)):
         with (folder / name).open("wb") as archive:
-            pack = ("bash", "-o", "pipefail", "-c", _PACK, layout.state, *test)
+            pack = ("bash", "-o", "pipefail", "-c", _PACK, str(layout.state), *test)
             run(*AS_USER, *pack, stdout=archive, problem="The settings could not be copied.")
             os.fsync(archive.fileno())
 
@@ -69,7 +69,7 @@ def discard_log(layout: Layout) -> None:
 def loss_on_return(layout: Layout, version: Path) -> Loss:
     """Have an earlier version open a scratch copy of today's databases."""
     problem = "The settings could not be copied."
-    scratch = run(*AS_USER, "mktemp", "--directory", f"--tmpdir={layout.cache}", problem=problem).strip()
+    scratch = run(*AS_USER, "mktemp", "--directory", problem=problem).strip()
     try:
         run(*AS_USER, sys.executable, "-I", "-c", _COPY_DATABASES, layout.state, scratch, problem=problem)
         for command, loss in ((("device", "list"), Loss.SETTINGS), (("log",), Loss.HISTORY)):

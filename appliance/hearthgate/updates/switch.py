@@ -13,12 +13,13 @@ be done twice.
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
 from hearthgate.updates import judge, state_copy, system_files, versions
-from hearthgate.updates.commands import flush
+from hearthgate.updates.commands import UpdateError, flush
 from hearthgate.updates.layout import Layout, number_of
 from hearthgate.updates.status import announce, change_status, load, save
 from hearthgate.updates.system_files import Files
@@ -92,7 +93,9 @@ def try_version(
     if adapt_state:
         adapt_state()
     _put_in_force(layout, new, journal.old_files, files)
-    system_files.start_services(files, wait=True)
+    # A unit may have been failing before, so the judge decides what a failure to start means.
+    with suppress(UpdateError):
+        system_files.start_services(files, wait=True)
     announce(layout, f"Checking that version {number_of(new)} protects.")
     judge.require_as_good(layout, before, is_rollback=journal.is_rollback)
 
@@ -119,7 +122,8 @@ def conclude(layout: Layout) -> None:
     )
     if journal.old_files and not journal.succeeded:
         # At boot the services wait for this very process, so it must not wait for them.
-        system_files.start_services(journal.old_files, wait=False)
+        with suppress(UpdateError):
+            system_files.start_services(journal.old_files, wait=False)
     for history in layout.copies.glob(f"*/{state_copy.HISTORY}"):
         history.unlink()
     is_on_the_earlier = journal.succeeded == journal.is_rollback

@@ -24,7 +24,7 @@ _PROBLEM = "The box's services could not be set up."
 
 def files_of(share: Path) -> Files:
     """Return the files that a `systemd` folder asks for. Version 0.1.0 has no such folder."""
-    if not share.exists():
+    if not (share / "places.txt").exists():
         return {}
     units = share / "units"
     sources = {f"{UNITS}/{path.relative_to(units)}": path for path in units.rglob("*") if path.is_file()}
@@ -78,7 +78,10 @@ def replace_files(layout: Layout, old: Files, new: Files) -> None:
     """Put one version's files in the place of another's. This can be done again after being cut short."""
     remove_files(layout, {place: text for place, text in old.items() if place not in new})
     write_files(layout, new)
-    for program, folder in ((["systemd-sysusers"], "sysusers.d"), (["systemd-tmpfiles", "--create"], "tmpfiles.d")):
+    for program, folder in (
+        (["systemd-sysusers"], "sysusers.d"),
+        (["systemd-tmpfiles", "--create"], "tmpfiles.d"),
+    ):
         for place in new:
             if PurePath(place).parent.name == folder:
                 run(*program, layout.root / place, problem=_PROBLEM)
@@ -103,14 +106,20 @@ def stop_services(layout: Layout, files: Files) -> None:
     """Stop all that runs Hearthgate's code. The Wi-Fi, DHCP and the firewall's table stay as they are."""
     units = _units(files_in_place(layout, files))
     triggers = [name for name in units if not name.endswith(".service")]
-    services = [name for name, text in units.items() if name.startswith("hearthgate-") and "/opt/" in text]
+    services = [
+        name.replace("@.", "@*.")
+        for name, text in units.items()
+        if name.startswith("hearthgate-") and "/opt/hearthgate/" in text
+    ]
     # The triggers go first, so that they cannot start a service again.
     for names in filter(None, (triggers, services)):
         try:
             systemctl("stop", *names)
         except UpdateError:
             # systemd refuses to stop a unit that it could not load, and such a unit is not running.
-            if {"active", "activating"} & set(systemctl("show", "--value", "-p", "ActiveState", *names).split()):
+            if {"active", "activating"} & set(
+                systemctl("show", "--value", "-p", "ActiveState", *names).split()
+            ):
                 raise
 
 
@@ -120,7 +129,9 @@ def start_services(files: Files, *, wait: bool) -> None:
 
 
 def _units(files: Files) -> dict[str, str]:
-    return {PurePath(place).name: text for place, text in files.items() if str(PurePath(place).parent) == UNITS}
+    return {
+        PurePath(place).name: text for place, text in files.items() if str(PurePath(place).parent) == UNITS
+    }
 
 
 def _enabled(files: Files) -> list[str]:

@@ -142,7 +142,9 @@ def place_order(layout: Layout, order: Order) -> None:
 def install(layout: Layout, source: str) -> None:
     """Do the install script's work. Over a running box, that is an update like any other."""
     versions.adopt_plain_folder(layout)
-    is_installed = layout.link.exists() and (layout.root / system_files.UNITS / "hearthgate-dns.service").exists()
+    is_installed = (
+        layout.link.exists() and (layout.root / system_files.UNITS / "hearthgate-dns.service").exists()
+    )
     if is_installed and system_files.is_booted(layout):
         update(layout, source)
         return
@@ -164,7 +166,11 @@ def install(layout: Layout, source: str) -> None:
 
 def uninstall(layout: Layout, share: Path) -> None:
     """Stop and remove what the installed version has placed, and what the checkout's would."""
-    places = [*system_files.files_of(share), *system_files.files_of(layout.link / versions.SHARE), *rescue_unit()]
+    places = [
+        *system_files.files_of(share),
+        *system_files.files_of(layout.link / versions.SHARE),
+        *rescue_unit(),
+    ]
     files = system_files.files_in_place(layout, places)
     if system_files.is_booted(layout):
         system_files.stop_services(layout, files)

@@ -29,6 +29,7 @@ For a parent who has signed in:
     alerts    where alerts go, and which are sent
     settings  the household's settings, the password, backups and API tokens
     coral     the Coral's progress or trouble, and uploading a compiled model
+    updates   asking for a newer version, on the Settings page
     moving_in importing from Pi-hole or AdGuard Home
 
 For others:
@@ -86,6 +87,7 @@ from hearthgate_admin.views import (
     sites,
     time_left,
     time_limits,
+    updates,
     why,
 )
 
@@ -123,5 +125,6 @@ __all__ = [
     "sites",
     "time_left",
     "time_limits",
+    "updates",
     "why",
 ]

@@ -9,6 +9,7 @@ from hearthgate.maintenance.health import check_health
 from hearthgate.operations.history import clear_history
 from hearthgate.operations.outcomes import Note
 from hearthgate.operations.settings import as_typed, consequences, settings_outcome, upstream_override
+from hearthgate.operations.updates import update_view
 from hearthgate.store.household import credentials
 from hearthgate.store.household.settings import change_settings
 from hearthgate.store.household.snapshot import load_policy
@@ -50,6 +51,7 @@ def settings(context: RequestContext) -> Page:
             "time_zones": time_zones(),
             "tokens": credentials.all_tokens(context.db),
             "notices": health.notices,
+            "updates": update_view(context.state_dir),
             "upstream_override": upstream_override(health.dns),
         },
     )
