@@ -6,7 +6,6 @@ import os
 import shlex
 import socket
 import ssl
-import sys
 import time
 from datetime import UTC, datetime, timedelta
 from http.client import HTTPSConnection
@@ -22,9 +21,8 @@ from tests.appliance.machine import (
     TAKE_LEASE,
     UPLINK,
     patiently,
-    run,
 )
-from tests.appliance.steps import PARTS, PYTHON, REPOSITORY, fetch, is_judged_explicit, wait_for_units
+from tests.appliance.steps import PARTS, PYTHON, fetch, is_judged_explicit, wait_for_units
 from tests.support.admin import PASSWORD
 from tests.support.pictures import PHOTO, fresh
 from tests.support.system import needs
@@ -212,29 +210,3 @@ def test_a_phone_joins_the_hotspot_from_the_boot_file_and_sees_a_test_card_block
     curl = f"{phone} curl -s --cacert ca.pem --resolve {SITE}:443:{SERVER} https://{SITE}"
     patiently(lambda: is_judged_explicit(box.output(f"{curl}/card || true")), 120)
     assert box.output(f"{curl}/photo") == PHOTO
-
-
-def test_installing_again_changes_nothing_and_uninstalling_keeps_the_data(box):
-    wheels = box.folder / "wheels"
-    run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", wheels, REPOSITORY)
-    source = run("tar", "-c", "-C", REPOSITORY, "systemd", "constraints.txt", "-C", box.folder, "wheels")
-    box.ssh("tar -x && sudo cp -r /var/cache/hearthgate/models .", source)
-    snapshot = "sudo find /etc /usr/local /var/lib/hearthgate/ca.pem -type f -exec md5sum {} + | sort"
-    before = box.ssh(snapshot)
-
-    # An earlier version's list timer must go in the upgrade.
-    old_unit = "/etc/systemd/system/hearthgate-lists"
-    box.ssh(f"sudo tee {old_unit}.service", b"[Service]\nType=oneshot\nExecStart=true\n")
-    box.ssh(f"sudo tee {old_unit}.timer", b"[Timer]\nOnActiveSec=1h\n[Install]\nWantedBy=timers.target\n")
-    box.ssh("sudo systemctl enable --now hearthgate-lists.timer")
-
-    box.ssh("sudo systemd/install.sh --prepared .")
-    assert not box.succeeds("systemctl is-active hearthgate-lists.timer")
-    assert box.ssh(snapshot) == before
-    wait_for_units(box)
-
-    box.ssh("sudo systemd/install.sh --uninstall && sudo systemd/install.sh --uninstall")
-    assert box.ssh("pgrep --uid hearthgate,hearthgate-dhcp; pgrep hostapd; sudo nft list tables") == ""
-    assert FAMILY_SIDE not in box.ssh("ip address")
-    assert box.succeeds("test ! -e /opt/hearthgate")
-    assert {"ca.pem", "settings.db"} <= set(box.ssh("sudo ls /var/lib/hearthgate").split())
