@@ -42,7 +42,8 @@ WITH_A_MIGRATION = {
 }
 FILTERING_NOTHING = {
     "appliance/hearthgate/policy/pictures.py": (
-        "\n_judge = judge_picture\njudge_picture = lambda *given, called_fine: _judge(*given, called_fine=True)\n"
+        "\n_judge = judge_picture\n"
+        "judge_picture = lambda *given, called_fine: _judge(*given, called_fine=True)\n"
     )
 }
 
@@ -166,9 +167,8 @@ def test_installing_again_changes_nothing_and_uninstalling_keeps_the_data(box):
 
 
 def test_the_released_version_is_installed_and_given_a_household(box):
-    box.ssh(
-        "sudo rm -r /var/lib/hearthgate && sudo mkdir /opt/hearthgate && sudo mv /opt/kept /opt/hearthgate/venv"
-    )
+    box.ssh("sudo rm -r /var/lib/hearthgate")
+    box.ssh("sudo mkdir /opt/hearthgate && sudo mv /opt/kept /opt/hearthgate/venv")
     box.ssh("sudo sed -i '1s|.*|#!/opt/hearthgate/venv/bin/python3|' /opt/hearthgate/venv/bin/pip")
     box.ssh("sudo rm -r /opt/hearthgate/venv/lib/*/site-packages/msgspec*")
     # The boot file's Wi-Fi would otherwise count as a new choice at the next start.
