@@ -40,7 +40,7 @@ _KERNEL = rf"{_VERSION}([-+.](rpt|rpi|deb|arm64|amd64|v8|16k|generic)?\d*\b)*(?<
 _SYSTEMS = r"(debian|raspbian|ubuntu|fedora|arch|alpine)\b"
 _PROCESSORS = r"aarch64|arm64|armv\dl|x86_64"
 _PACKAGES = ("hearthgate", "ai-edge-litert", "tflite-runtime", "numpy")
-# A failure of the Coral is reported as the first of these that its message holds.
+# A failure of the Coral is reported as the first of these patterns that its message holds.
 _CORAL_FAILURES = (
     device.NO_LIBRARY,
     "missing, busy, or not permitted",
@@ -52,6 +52,7 @@ _CORAL_FAILURES = (
     "stopped answering",
     "crashed",
     "failed to map segment",
+    r"compiler ended with status -?\d+",
 )
 
 Value = str | int | float
@@ -144,7 +145,8 @@ def _services(state_dir: Path) -> Facts:
     if state.obstacle:
         yield "Coral's obstacle", state.obstacle
     if state.error:
-        yield "Coral's error", next((words for words in _CORAL_FAILURES if words in state.error), "other")
+        matches = (re.search(pattern, state.error) for pattern in _CORAL_FAILURES)
+        yield "Coral's error", next((match[0] for match in matches if match), "other")
     if scanner.coral:
         yield "Coral's self-test", "passed"
         yield "Coral's inference, ms", round(scanner.coral.inference_ms, 1)
