@@ -46,6 +46,27 @@ FILTERING_NOTHING = {
         "judge_picture = lambda *given, called_fine: _judge(*given, called_fine=True)\n"
     )
 }
+# Version 1 of a package is left half installed, as by a power cut, and running. The archive has version 2.
+SECURITY_ARCHIVE = r"""
+mkdir -p /srv/archive/probe/{DEBIAN,usr/lib/probe} && cd /srv/archive
+cp /usr/bin/sleep probe/usr/lib/probe/
+for number in 1 2; do
+    printf 'Package: probe\nVersion: %s\nArchitecture: all\nMaintainer: Test\nDescription: Test\n' $number \
+        >probe/DEBIAN/control
+    dpkg-deb --build probe $number.deb
+done
+sum() { sha256sum <$1 | cut -c1-64; }
+cp probe/DEBIAN/control Packages
+printf 'Filename: ./2.deb\nSize: %s\nSHA256: %s\n' $(wc -c <2.deb) $(sum 2.deb) >>Packages
+. /etc/os-release
+printf 'Origin: Debian\nLabel: Debian-Security\nCodename: %s-security\nDate: %s\nSHA256:\n %s %s Packages\n' \
+    $VERSION_CODENAME "$(date -Ru)" $(sum Packages) $(wc -c <Packages) >Release
+echo 'deb [trusted=yes] copy:/srv/archive ./' >/etc/apt/sources.list.d/probe.list
+apt-get update -o Dir::Etc::SourceList=/dev/null
+dpkg --unpack 1.deb
+systemd-run --unit=probe --service-type=exec /usr/lib/probe/sleep 1d
+rm -f /var/lib/apt/periodic/* /run/reboot-required
+"""
 
 
 def checkout(folder, commit, number=None, additions=None):
@@ -145,10 +166,14 @@ def assert_the_household_is_whole(box):
 def test_the_image_takes_debians_security_updates(box):
     timers = "apt-daily.timer apt-daily-upgrade.timer restart-after-updates.timer"
     assert box.ssh(f"systemctl is-active {timers}").split() == ["active"] * 3
-    assert "trixie-security" in box.ssh("cat /etc/apt/sources.list")
-    configuration = box.ssh("apt-config dump")
-    assert 'APT::Periodic::Unattended-Upgrade "1";' in configuration
-    assert "label=Debian-Security" in configuration
+    assert "-security" in box.ssh("cat /etc/apt/sources.list")
+
+    box.ssh("sudo bash -e", SECURITY_ARCHIVE.encode())
+    assert long_command(box, "sudo systemctl start apt-daily-upgrade.service")[0] == 0
+    state = box.ssh("dpkg-query --show --showformat '${Version} ${db:Status-Status}' probe")
+    assert state == "2 installed", box.ssh("journalctl -u apt-daily-upgrade")
+    # The file is there only because the old program is still running.
+    box.ssh("sudo rm /run/reboot-required /etc/apt/sources.list.d/probe.list && sudo systemctl stop probe")
 
 
 def test_installing_again_changes_nothing_and_uninstalling_keeps_the_data(box):

@@ -37,8 +37,9 @@ class Loss(StrEnum):
 
 
 def size_of_state(layout: Layout) -> int:
-    usage = run(*AS_USER, "du", "-sb", layout.state, problem="The settings could not be read.")
-    return int(usage.split()[0])
+    # The services are running, and `du` would fail on a file that they delete meanwhile.
+    sizes = ("find", layout.state, "-ignore_readdir_race", "-printf", "%s ")
+    return sum(map(int, run(*AS_USER, *map(str, sizes), problem="The settings could not be read.").split()))
 
 
 def copy_state(layout: Layout, folder: Path) -> None:

@@ -102,7 +102,8 @@ def try_version(
     journal.succeeded = True
     journal.previous = "" if journal.is_rollback else old.name
     verb = "went back" if journal.is_rollback else "was updated"
-    _end(layout, journal, f"The box {verb} from version {number_of(old)} to {number_of(new)}.")
+    other = "another build of it" if number_of(old) == number_of(new) else number_of(new)
+    _end(layout, journal, f"The box {verb} from version {number_of(old)} to {other}.")
 
 
 def conclude(layout: Layout) -> None:

@@ -76,7 +76,7 @@ def update(layout: Layout, source: str, *, is_offline: bool = False) -> None:
     """Install a version and try it. How that ended is in the status."""
     with _attempt(layout, is_rollback=False) as journal:
         _require_room(layout, _size_of(layout.current))
-        release, version, is_offline = _prepare(layout, source, is_offline or layout.is_offline)
+        release, version, is_offline = _prepare(layout, source, is_offline)
         journal.packages = versions.missing_packages(version)
         enter(layout, journal, Stage.PREPARING)
         versions.install_packages(version, is_offline=is_offline)
@@ -116,7 +116,7 @@ def serve(layout: Layout) -> None:
         order = load(layout.order, Order)
         layout.order.unlink()
         if order.source:
-            update(layout, order.source, is_offline=order.is_offline)
+            update(layout, order.source, is_offline=order.is_offline or layout.is_offline)
         else:
             roll_back(layout, Loss(order.accepted_loss))
     elif flags := raised_flags(layout):
