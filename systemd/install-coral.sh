@@ -25,6 +25,6 @@ trap 'rm -rf "$folder"' EXIT
 # apt reads the package as a user of its own.
 chmod 755 "$folder"
 again="To try again, run the install script again."
-"$here/fetch-libedgetpu.sh" "$suite" "$folder" || give_up "it could not be downloaded" "$again"
+bash "$here/fetch-libedgetpu.sh" "$suite" "$folder" || give_up "it could not be downloaded" "$again"
 DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "$folder/libedgetpu.deb" ||
     give_up "apt could not install it" "$again"
