@@ -32,6 +32,7 @@ uninstall() {
             # The address goes before the firewall, or the family's devices would be forwarded unfiltered.
             xargs ip address delete </run/hearthgate-network/address || true
         fi
+        ip link delete hearthgate0 2>/dev/null || true
         nft --file - <<<'table inet hearthgate; delete table inet hearthgate'
     fi
     rm -rf /opt/hearthgate /etc/hearthgate /var/cache/hearthgate /run/hearthgate-{network,update}

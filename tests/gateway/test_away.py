@@ -120,6 +120,8 @@ def test_on_mobile_data_a_device_is_filtered_as_itself(home):
     assert b"Ask" in home.curl(home.phone, "http://hearthgate.home.arpa/ask?host=adult.test")
     assert [udp_works(home.phone, port) for port in (3478, 443)] == [True, False]
     assert home.curl(home.laptop, "http://site.test/card") == CARD
+    assert home.curl(home.laptop, "http://site.test/photo") == PHOTO
+    assert b"<h1>" in home.curl(home.laptop, "https://hearthgate.home.arpa/login", "--location", "--fail")
     assert home.box.logged("phone", host="adult.test", action="refuse")
     assert home.box.json("explain", home.key("phone")["address"], "adult.test")["action"] == "refuse"
     assert sorted(device["name"] for device in home.box.json("device", "list")) == ["laptop", "phone"]
@@ -237,6 +239,18 @@ def test_connections_are_reported_without_raising_the_revision(home):
 
 
 @only_inline
+def test_with_the_services_stopped_an_adult_stays_online_and_a_child_does_not(home):
+    home.box.stop()
+    try:
+        home.apply()
+        assert home.curl(home.laptop, "http://site.test/photo") == PHOTO
+        assert not udp_works(home.phone, 3478) and not greets(home.phone, SITE, 80)
+    finally:
+        home.box.start()
+        home.apply()
+
+
+@only_inline
 def test_a_removed_key_ends_at_once_and_a_restore_brings_it_back(home):
     with closing(open_settings(home.box.state)) as db:
         backup = make_backup(db, "three plain words")
@@ -253,7 +267,10 @@ def test_a_removed_key_ends_at_once_and_a_restore_brings_it_back(home):
     assert len(home.gateway.run("wg", "show", "all", "peers").stdout.splitlines()) == 1
     assert dig(home.laptop, "site.test") == SITE
 
-    home.set("away", "off")
+    home.box.change("away", "off")
+    dig(home.laptop, "site.test")
+    assert len(home.box.json("device", "list")) == 2
+    home.apply()
     for listeners in (home.listeners(), home.before[0]):
         assert f":{PORT} " not in listeners and "hearthgate0" not in listeners
     assert b"away" not in home.before[1] + home.gateway.run("nft", "list", "ruleset").stdout

@@ -9,6 +9,7 @@
     lookout       finds what there is to tell
     runs          when a device's signs add up to an alert
     outages       when a failing check is worth a message, and when it has recovered
+    silences      when a device that is away has been unheard of for too long
     wording       what an alert and a message say
     outbox        one destination's queue: folding, spacing and retries
     sender        runs the courier, with a deadline

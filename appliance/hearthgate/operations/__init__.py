@@ -20,6 +20,7 @@
     device_status  each device's settings, beside what has been seen of it
     network_status  what has become of the chosen network, and what leaving it would do
     network_offers  each topology, filled in from the box's own ports
+    away           giving a device a tunnel home, and whether the box can be reached
     dhcp           leases and fixed addresses, and whether the box hands any out
     local_names    how a local name is answered, and for whom a record does not hold
     list_status    how each subscribed list stands, and what a change to one reaches

@@ -12,6 +12,7 @@ What the parents have set:
     settings           the settings of the whole household
     alerts             which alerts are sent, when, and where
     network            the topology: how the box sits in the home network
+    away               the devices' WireGuard keys and addresses, and how they find the box
     dhcp               the range of addresses that the box lends, and the fixed ones
     local_names        the home's own names: records and forwards
     device_names       the name that each device answers by

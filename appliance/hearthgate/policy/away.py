@@ -70,10 +70,6 @@ class Away:
     def peers_of(self, device_id: int) -> list[Peer]:
         return [peer for peer in self.peers.values() if peer.device_id == device_id]
 
-    def reserves(self, address: str) -> bool:
-        """Whether an address can be only a peer's, even if no peer has it now."""
-        return bool(self.host) and is_in_subnet(address)
-
     def is_home(self, address: str) -> bool:
         """Whether an address is a private one, or is the router's as the internet sees it."""
         return is_home_address(address) or address in (self.public_addresses or ())

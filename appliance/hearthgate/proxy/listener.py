@@ -42,12 +42,12 @@ class Listener:
 
     async def serve(self, sock: socket.socket, peer: Endpoint) -> None:
         """Serve an accepted socket to its end, and close it."""
-        away = self._shared.household.policy.away
-        has_lost_key = away.reserves(peer[0]) and peer[0] not in away.peers
+        household = self._shared.household
+        has_lost_key = household.is_away(peer[0]) and peer[0] not in household.policy.away.peers
         if has_lost_key or not self._home.member(peer[0]):
             sock.close()
             return
-        device = await self._shared.household.identify(peer[0])
+        device = await household.identify(peer[0])
         if self._counts[device.id] >= MAX_CONNECTIONS_PER_DEVICE:
             self._shared.activity.record(device.id, ActivityKind.CONNECTION, "", _TOO_MANY)
             sock.close()

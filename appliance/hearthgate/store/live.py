@@ -14,6 +14,7 @@ from pathlib import Path
 from cachetools import TTLCache
 
 from hearthgate.errors import UserError
+from hearthgate.policy.away import BOX_ADDRESS, is_in_subnet
 from hearthgate.policy.domains import canonical_ip
 from hearthgate.policy.new_devices import unrecorded_device, zone_state_of
 from hearthgate.policy.people import Device
@@ -29,6 +30,7 @@ from hearthgate.store.household.site_verdicts import save_verdict
 from hearthgate.store.household.snapshot import load_policy
 from hearthgate.store.household.time_budgets import add_use, drop_days_after, load_ledger
 from hearthgate.store.household.zone_states import load_zone_states, save_zone_states
+from hearthgate.system.lan import own_addresses
 from hearthgate.system.neighbours import Neighbours
 
 # An address that could not be recorded is not tried again for this long, so that a full disk or a full
@@ -70,7 +72,7 @@ class LiveHousehold:
         is a peer's address, which the firewall lets in only through WireGuard.
         """
         policy = self.policy
-        if policy.away.reserves(address):
+        if self.is_away(address):
             peer = policy.away.peers.get(address)
             return (
                 policy.devices[peer.device_id]
@@ -85,6 +87,15 @@ class LiveHousehold:
         if mac:
             return device if policy.device_ids.get(mac) == device_id else None
         return None if device.has_mac else device
+
+    def is_away(self, address: str) -> bool:
+        """Whether an address can be only a peer's, even if no peer has it now.
+
+        The interface outlives the settings by a moment, until root has removed it.
+        """
+        return is_in_subnet(address) and (
+            bool(self.policy.away.host) or str(BOX_ADDRESS.ip) in own_addresses()
+        )
 
     async def identify(self, address: str) -> Device:
         """Return the device at an IP address, recording the device or the address if either is new.

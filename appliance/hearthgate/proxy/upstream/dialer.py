@@ -117,8 +117,8 @@ class Dialer:
             raise RequestFailure(
                 403, "This address is not reachable", f"{host} is private to the Hearthgate box."
             )
-        away = self._household.policy.away
-        if away.reserves(client):
+        if self._household.is_away(client):
+            away = self._household.policy.away
             permitted = [
                 address for address in permitted if not (away.is_home(address) or shares_a_link(address))
             ]
