@@ -41,26 +41,38 @@ class AwayHome(Home):
 
     def build(self):
         super().build().apply()
-        self.dnsmasq(self.gateway, "-C", self.folder / "dnsmasq.conf")
+        self.subnet = "192.168.177" if self.topology == "inline" else "192.168.1"
+        self.box_at_home = "192.168.177.1" if self.topology == "inline" else "192.168.1.2"
         self.router.add_addresses("eth0", f"{PUBLIC}/32")
         self.router.run("sysctl", "-w", "net.ipv4.ip_forward=1")
         self.router.run("nft", "-f", "-", input=PORT_FORWARD.encode())
         self.dns.add(NAME, "A", PUBLIC)
         self.box.run("profile", "add", "Sam", "--preset", "child")
         self.box.run("profile", "add", "Alex", "--preset", "adult")
-        self.phone_at_home = self.join("phone")
-        self.laptop_at_home = self.join("laptop", "--profile", "Alex")
-        self.box.run("device", "set", "phone", "--profile", "Sam", "--mode", "pictures")
+        self.phone_at_home = self.at_home(10, "phone", "Sam")
+        self.laptop_at_home = self.at_home(11, "laptop", "Alex")
         self.before = self.listeners(), self.gateway.run("nft", "list", "ruleset").stdout
         self.box.run("away", "set", NAME, "--port", PORT)
         eventually(lambda: self.box.json("away", "status")["public_addresses"])
         self.phone, self.laptop = self.on_mobile(1), self.on_mobile(2)
-        self.confs = {name: self.box.change("away", "add", name, "--conf") for name in ("phone", "laptop")}
+        self.confs = {name: self.box.run("away", "add", name, "--conf") for name in ("phone", "laptop")}
         self.apply()
         self.state_at_first = self.box.json("away", "status")["state"]
         switch_on(self.phone, self.confs["phone"], PUBLIC)
         switch_on(self.laptop, self.confs["laptop"], PUBLIC)
+        eventually(lambda: dig(self.laptop, "adult.test") == SITE)
         return self
+
+    def at_home(self, number, name, owner):
+        device = self.host(name)
+        self.plug(device, "eth0")
+        mac = f"02:00:00:00:00:{number}"
+        device.ip(f"link set eth0 address {mac}")
+        device.add_addresses("eth0", f"{self.subnet}.{number}/24")
+        device.route_through(self.box_at_home)
+        device.run("sh", "-c", f"echo nameserver {self.box_at_home} > /etc/resolv.conf")
+        self.box.run("device", "set", mac, "--name", name, "--profile", owner)
+        return device
 
     def on_mobile(self, number):
         device = self.host("mobile")
@@ -139,11 +151,8 @@ def test_ipv6_goes_home_and_is_refused_at_once(home):
 
 
 def test_a_tunnel_reaches_nothing_at_home(home):
-    laptop = next(each for each in home.box.json("device", "list") if each["name"] == "laptop")["addresses"][
-        0
-    ]
     places = [
-        (home.laptop_at_home, laptop),
+        (home.laptop_at_home, f"{home.subnet}.11"),
         (home.router, ROUTER),
         (home.router, PUBLIC),
         (home.gateway, "192.168.1.2"),
@@ -193,16 +202,13 @@ def test_at_home_the_tunnel_works_through_a_pause_and_the_block_on_vpns(home):
         # The phone that is on mobile data walks in, with its tunnel open.
         assert b"paused" in home.curl(home.phone, "http://site.test/photo")
         home.plug(home.phone, "eth0")
-        box = "192.168.177.1" if home.topology == "inline" else "192.168.1.2"
-        home.phone.add_addresses("eth0", f"{box.rpartition('.')[0]}.9/24")
-        change_network(home.phone, "eth0", box)
+        home.phone.add_addresses("eth0", f"{home.subnet}.9/24")
+        change_network(home.phone, "eth0", home.box_at_home)
         assert b"paused" in home.curl(home.phone, "http://site.test/photo")
         assert not udp_works(home.phone, 3478)
     assert home.curl(home.phone, "https://site.test/photo") == PHOTO
     assert udp_works(home.phone, 3478)
-    assert (
-        f"{box.rpartition('.')[0]}.9:" in home.gateway.run("wg", "show", "all", "endpoints", text=True).stdout
-    )
+    assert f"{home.subnet}.9:" in home.gateway.run("wg", "show", "all", "endpoints", text=True).stdout
     assert f"{PUBLIC}:{PORT}" in home.phone.run("wg", "show", "wg", "endpoints", text=True).stdout
     change_network(home.phone, "cell", "198.51.100.5")
     home.phone.ip("link delete eth0")
