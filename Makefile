@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 FLOORS := $(VENV)/floors
 # Playwright and what it needs differ by Python; see pyproject.toml.
 UNPINNED := pip setuptools playwright greenlet pyee
+# Updates come last, since they uninstall.
+BOOTED_PARTS ?= $(patsubst %,tests/appliance/booted_%.py,away coral update)
 
 .PHONY: soak run test test-floors lint bench constraints image image-test
 
@@ -34,7 +36,7 @@ image: $(VENV)/.run ## a card image in dist/; see docs/box.md
 	VENV=$(VENV) image_build/build.sh $(ARGS)
 
 image-test: $(VENV)/.dev ## boots that image in QEMU
-	$(BIN)/pytest tests/appliance/booted.py --verbose --capture=no --timeout=0 $(ARGS)
+	$(BIN)/pytest tests/appliance/booted.py $(BOOTED_PARTS) --verbose --capture=no --timeout=0 $(ARGS)
 
 soak: $(VENV)/.dev ## needs root and libfaketime
 	SOAK_SECONDS=1200 $(BIN)/pytest --capture=no tests/e2e/test_soak.py

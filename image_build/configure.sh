@@ -13,6 +13,8 @@ if [ -d "$prepared/coral" ]; then
 fi
 
 cp -r --no-preserve=mode "$here/overlay/." "$here/boards/$board/overlay/." /
+# The overlay keeps dpkg from putting these back.
+find /usr/bin -name 'qemu-*' ! -name qemu-x86_64 -delete
 chmod 440 /etc/sudoers.d/parent
 useradd --create-home --shell /bin/bash --groups systemd-journal parent
 systemctl --quiet enable systemd-networkd.service grow-root.service hearthgate-first-boot.service
