@@ -208,13 +208,14 @@ def test_the_released_version_is_installed_and_given_a_household(box):
         "hearthgate profile add Zoë --preset child && hearthgate rule add block games.example --profile Zoë"
     )
     box.ssh("echo listed.example | sudo tee /srv/list.txt && hearthgate list add /srv/list.txt")
-    address = json.loads(box.client.run("ip", "-j", "-4", "address", "show", "eth0").stdout)[0]["addr_info"][
-        0
-    ]
-    patiently(
-        lambda: fetch(box, "/photo") and address["local"] in box.ssh("hearthgate device list --json"), 300
-    )
-    box.ssh(f"hearthgate device set {address['local']} --name old-tablet --profile Zoë --mode pictures")
+    address = re.search(r"inet ([\d.]+)", box.client.ip("-4 address show eth0").stdout.decode())[1]
+
+    def is_seen():
+        fetch(box, "/photo")
+        return address in box.ssh("hearthgate device list --json")
+
+    patiently(is_seen, 300)
+    box.ssh(f"hearthgate device set {address} --name old-tablet --profile Zoë --mode pictures")
     patiently(lambda: fetch(box, "/card").startswith(b"<svg"), 300)
 
 
