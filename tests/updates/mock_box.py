@@ -13,6 +13,7 @@ PASSING = {"pictures": "passed", "lists": "passed", "upstream": "passed", "firew
 PROGRAMS = {
     "setpriv": 'shift 4; exec "$@"',
     "unshare": 'shift; exec "$@"',
+    "ip": 'echo "$@" >>"$ROOT/ip.log"',
     "getent": 'test -e "$ROOT/internet"',
     "dpkg": 'shift; for name; do rm "$ROOT/packages/$name"; done',
     "systemctl": """

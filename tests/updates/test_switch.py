@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from hearthgate.gateway.away_link import INTERFACE
 from hearthgate.updates import updater
 from hearthgate.updates.state_copy import Loss
 from hearthgate.updates.status import current_step, read_status
@@ -121,7 +122,8 @@ def test_what_failed_before_and_a_lost_internet_do_not_condemn_an_update(bare, i
 
 
 @pytest.mark.parametrize("checks", [None, LEAKS], ids=["good", "broken"])
-def test_a_kill_at_every_step_leaves_one_whole_version_after_the_next_boot(installed, tmp_path, checks):
+def test_a_kill_at_every_step_leaves_one_whole_version_after_the_next_boot(installed, tmp_path, checks, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: None)  # A kill loses nothing that has been written.
     wheel = release(installed.wheels, "2.0.0", checks=checks, migrates=BOTH)
     pristine = shutil.copytree(installed.root, tmp_path / "pristine", symlinks=True)
     whole = {"1.0.0": installed.contents()}
@@ -163,6 +165,7 @@ def test_a_rollback_keeps_later_settings_that_the_old_version_can_open(installed
     installed.update_to("2.0.0")
     write_database(installed.state / "settings.db", "a new bedtime")
     assert roll_back(installed).outcome == "The box went back from version 2.0.0 to 1.0.0."
+    assert (installed.root / "ip.log").read_text() == f"link delete {INTERFACE}\n"
     after = installed.contents()
     assert b"a new bedtime" in after.pop("var/lib/hearthgate/settings.db")[0]
     assert after.items() < before.items() and len(after) == len(before) - 1

@@ -66,7 +66,7 @@ def enter(layout: Layout, journal: Journal, stage: Stage) -> None:
 
 
 def try_version(
-    layout: Layout, journal: Journal, new: Path, files: Files, adapt_state: Callable[[], None] | None = None
+    layout: Layout, journal: Journal, new: Path, files: Files, before_start: Callable[[], None] | None = None
 ) -> None:
     """Switch to a version, and raise `UpdateError` unless it passes. The caller must then `conclude`."""
     old = layout.current
@@ -90,8 +90,8 @@ def try_version(
 
     enter(layout, journal, Stage.ON_TRIAL)
     announce(layout, f"Starting version {number_of(new)}.")
-    if adapt_state:
-        adapt_state()
+    if before_start:
+        before_start()
     _put_in_force(layout, new, journal.old_files, files)
     # A unit may have been failing before, so the judge decides what a failure to start means.
     with suppress(UpdateError):

@@ -28,6 +28,7 @@ from hearthgate.updates.switch import KEPT_JOURNAL, Journal, Stage, conclude, en
 BUSY = "Another update is running. Wait for it to end."
 # The box must not be left with a disk that is nearly full.
 SPARE_BYTES = 200 * 2**20
+TUNNEL_INTERFACE = "hearthgate0"
 
 
 class Busy(UpdateError):
@@ -101,13 +102,20 @@ def roll_back(layout: Layout, accepted_loss: Loss) -> None:
         loss = state_copy.loss_on_return(layout, version)
         if loss not in (Loss.NOTHING, accepted_loss):
             raise UpdateError(f"Version {number_of(version)} cannot open today's {loss}.")
-        adapt_state = {
-            Loss.HISTORY: lambda: state_copy.discard_log(layout),
-            Loss.SETTINGS: lambda: state_copy.restore_state(layout, copy),
-        }
         last_update = load(copy / KEPT_JOURNAL, Journal)
         journal.packages = last_update.packages
-        try_version(layout, journal, version, last_update.old_files, adapt_state.get(loss))
+        try_version(layout, journal, version, last_update.old_files, lambda: _leave_behind(layout, loss, copy))
+
+
+def _leave_behind(layout: Layout, loss: Loss, copy: Path) -> None:
+    """Remove what an earlier version cannot use, while the services are stopped."""
+    if loss is Loss.SETTINGS:
+        state_copy.restore_state(layout, copy)
+    elif loss is Loss.HISTORY:
+        state_copy.discard_log(layout)
+    # Version 0.1.0 would forward the tunnels unfiltered. A version that has them makes the interface again.
+    with suppress(UpdateError):
+        run("ip", "link", "delete", TUNNEL_INTERFACE, problem="There is no tunnel.")
 
 
 def serve(layout: Layout) -> None:
