@@ -14,6 +14,7 @@ from urllib.parse import urlencode
 
 import pytest
 
+from hearthgate.policy.domains import NOWHERE
 from tests.appliance.machine import FAMILY_SIDE, patiently, run
 from tests.appliance.steps import REPOSITORY, fetch, is_judged_explicit, wait_for_units
 from tests.support.admin import PASSWORD, words_of
@@ -157,7 +158,7 @@ def assert_the_household_is_whole(box):
     assert fetch(box, "/photo") == PHOTO
     for name in ("games.example", "listed.example"):
         answer = box.client.run("dig", "+short", f"@{FAMILY_SIDE}", name, text=True).stdout.split()
-        assert answer in (["0.0.0.0"], [FAMILY_SIDE])
+        assert answer in (["0.0.0.0"], [NOWHERE], [FAMILY_SIDE]), (name, answer)
     devices = {device["name"]: device for device in json.loads(box.ssh("hearthgate device list --json"))}
     assert devices["old-tablet"]["profile"] == "Zoë"
     assert box.ssh("sudo find /var/lib/hearthgate /var/cache/hearthgate ! -user hearthgate") == ""

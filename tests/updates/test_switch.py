@@ -46,11 +46,14 @@ def is_killed(box, work, is_due):
     return bool(status)
 
 
-def after_changes(box, count):
-    """Return a check that holds once the box's files have been seen to change so many times."""
+def after_changes(box, count, since):
+    """Return a check that holds once the box's files have changed so many times since a version started."""
     seen = []
 
     def is_due():
+        started = box.root / "run/started"
+        if not seen and not (started.exists() and since in started.read_text()):
+            return False
         paths = [f"{top}/{name}" for top, folders, files in os.walk(box.root) for name in folders + files]
         now = {path: os.lstat(path)[:2] for path in paths if ".draft-" not in path and "progress" not in path}
         if now not in seen[-1:]:
@@ -121,8 +124,11 @@ def test_what_failed_before_and_a_lost_internet_do_not_condemn_an_update(bare, i
     assert installed.update_to("1.2.0", checks={"lists": "failed"}).succeeded
 
 
-@pytest.mark.parametrize("checks", [None, LEAKS], ids=["good", "broken"])
-def test_a_kill_at_every_step_leaves_one_whole_version_after_the_next_boot(installed, tmp_path, checks, monkeypatch):
+# Until it starts, a broken version takes the same steps as a good one.
+@pytest.mark.parametrize(("checks", "since"), [(None, "1.0.0"), (LEAKS, "2.0.0")], ids=["good", "broken"])
+def test_a_kill_at_every_step_leaves_one_whole_version_after_the_next_boot(
+    installed, tmp_path, checks, since, monkeypatch
+):
     monkeypatch.setattr(os, "fsync", lambda _: None)  # A kill loses nothing that has been written.
     wheel = release(installed.wheels, "2.0.0", checks=checks, migrates=BOTH)
     pristine = shutil.copytree(installed.root, tmp_path / "pristine", symlinks=True)
@@ -133,7 +139,7 @@ def test_a_kill_at_every_step_leaves_one_whole_version_after_the_next_boot(insta
     for count in itertools.count(1):
         shutil.rmtree(installed.root)
         shutil.copytree(pristine, installed.root, symlinks=True)
-        if not is_killed(installed, lambda: installed.install(wheel), after_changes(installed, count)):
+        if not is_killed(installed, lambda: installed.install(wheel), after_changes(installed, count, since)):
             break
         assert not current_step(installed)
         boot(installed)
@@ -142,8 +148,8 @@ def test_a_kill_at_every_step_leaves_one_whole_version_after_the_next_boot(insta
         assert len(list(installed.versions.iterdir())) == 1 + (installed.running == "2.0.0")
         assert not installed.journal.exists() and not list(installed.copies.glob("*/history.tar"))
         outcomes.add(read_status(installed).outcome.split(".")[0])
-    assert count > 20
-    assert {"The update was not made", "Version 2"} <= outcomes
+    assert count > 15
+    assert "Version 2" in outcomes and (checks or "The update was not made" in outcomes)
 
 
 def test_the_rescue_copy_needs_no_version_to_work(installed):

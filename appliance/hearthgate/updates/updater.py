@@ -104,7 +104,9 @@ def roll_back(layout: Layout, accepted_loss: Loss) -> None:
             raise UpdateError(f"Version {number_of(version)} cannot open today's {loss}.")
         last_update = load(copy / KEPT_JOURNAL, Journal)
         journal.packages = last_update.packages
-        try_version(layout, journal, version, last_update.old_files, lambda: _leave_behind(layout, loss, copy))
+        try_version(
+            layout, journal, version, last_update.old_files, lambda: _leave_behind(layout, loss, copy)
+        )
 
 
 def _leave_behind(layout: Layout, loss: Loss, copy: Path) -> None:
