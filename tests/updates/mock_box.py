@@ -50,7 +50,16 @@ def write_wheel(folder, name, number, files, requires=()):
     return path
 
 
-def release(folder, number, checks=None, migrates=(), status=None, constraints="", requires=()):
+def release(
+    folder,
+    number,
+    checks=None,
+    migrates=(),
+    status=None,
+    constraints="",
+    requires=(),
+    blocked_in=("neutral",),
+):
     """Write a wheel. Each version has a unit and a Debian package of its own, and may migrate databases."""
     report = json.dumps({"dns": True, "proxy": True, "checks": PASSING | (checks or {})})
     status = status or f"test -e \"$ROOT/run/started\" && echo '{report}'"
@@ -71,6 +80,7 @@ def release(folder, number, checks=None, migrates=(), status=None, constraints="
         "command.sh": f"""#!/bin/sh
             case "$*" in
             status*) {status} ;;
+            scan*) echo '{json.dumps({"blocked_in": blocked_in})}' ;;
             *"device list") {opens["settings"]} ;;
             *log) {opens["activity"]} ;;
             esac""",

@@ -94,6 +94,7 @@ def test_an_update_brings_its_files_and_packages_and_only_two_versions_stay(inst
     [
         ({"checks": LEAKS}, "It did not filter pictures"),
         ({"checks": {"pictures": "not checked"}}, "It did not filter pictures"),
+        ({"blocked_in": []}, "Its picture model let the test picture through"),
         ({"checks": {"lists": "failed"}}, "It did not block the sites"),
         ({"checks": {"firewall": "failed"}}, "Its firewall"),
         ({"status": """echo '{"dns": true, "proxy": true}'"""}, "It did not filter pictures"),

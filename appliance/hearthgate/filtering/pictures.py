@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import replace
 from http import HTTPStatus
 
 from hearthgate.content.placeholders import svg_placeholder
@@ -65,6 +66,10 @@ class PictureFilter:
         if source.host == CHECK_DOMAIN and isinstance(scan, Scored) and picture == card(SET_UP_CARD):
             # It is not recorded, since the device's user did not go looking for it.
             judgement = judge_set_up_card(scan)
+            if device is SELF_CHECK:
+                # The box's own check also proves the way that every other picture takes to its placeholder.
+                surely_unsafe = replace(scan, score=1.0, matches=())
+                judgement = judge_picture(surely_unsafe, source, choice, scanner.manifest, called_fine=False)
         elif device is SELF_CHECK:
             judgement = judge_picture(scan, source, choice, scanner.manifest, called_fine=True)
         else:

@@ -53,6 +53,16 @@ def look(layout: Layout, version: Path) -> Verdicts:
         return {}
 
 
+def blocks_its_test_card(layout: Layout) -> bool:
+    """Whether the model sees anything. The proxy's check cannot tell, since it must suit any model."""
+    cards = layout.current.glob("lib/*/site-packages/hearthgate_models/cards/explicit.*")
+    try:
+        scan = run_hearthgate(layout, layout.current, "scan", "--json", *cards, problem="")
+        return bool(json.loads(scan)["blocked_in"])
+    except (UpdateError, ValueError, LookupError, TypeError):
+        return False
+
+
 def baseline(layout: Layout) -> Verdicts:
     """Return how the running version stands, giving services that have just started time to check."""
     for _ in range(MAX_BASELINE_LOOKS):
@@ -60,7 +70,7 @@ def baseline(layout: Layout) -> Verdicts:
         if not any(verdicts.get(name) == _UNCHECKED for name in _PROBLEMS):
             break
         time.sleep(PAUSE_SECONDS)
-    return verdicts
+    return {**verdicts, "model": _PASSED if blocks_its_test_card(layout) else _FAILED}
 
 
 def shortfalls(before: Verdicts, after: Verdicts, *, is_rollback: bool = False) -> list[str]:
@@ -90,6 +100,8 @@ def require_as_good(layout: Layout, before: Verdicts, *, is_rollback: bool) -> N
         else:
             passes += 1
         if passes == STEADY_LOOKS:
+            if before["model"] == _PASSED and not blocks_its_test_card(layout):
+                raise UpdateError("Its picture model let the test picture through.")
             return
         if failures == MAX_FAILED_LOOKS:
             break
