@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -312,3 +313,17 @@ def test_a_proxy_whose_workers_cannot_start_is_not_protecting(new_box, first_opi
         assert "No scanner is running" in verdict_becomes(box, "pictures", "failed")
         (tmp_path / "away").rename(manifest)
         verdict_becomes(box, "pictures", "passed")
+
+
+def test_a_policy_that_passes_every_picture_fails_the_check(new_box, tmp_path):
+    program = tmp_path / "hearthgate"
+    program.write_text(
+        f"#!{sys.executable}\n"
+        "from hearthgate.policy import pictures\n"
+        "pictures.judge_scan = lambda *_: pictures.Decision(pictures.Action.PASS, 'broken')\n"
+        "from hearthgate.cli import main\n"
+        "main()\n"
+    )
+    program.chmod(0o755)
+    with new_box("--only", "proxy", executable=str(program)) as box:
+        eventually(lambda: "let the box's test card through" in box.run("status"), 60)
