@@ -112,7 +112,28 @@ def test_a_key_follows_its_device_and_no_address_is_given_out_twice(household, d
     assert household.keys() == []
     restore_backup(household.state, backup, PASSWORD)
     household.add("tablet")
-    assert household.keys() == [("phone", "10.177.0.2"), ("tablet", "10.177.0.4")]
+    assert household.keys() == [("tablet", "10.177.0.4")]
+
+
+def test_no_restore_brings_back_a_key_that_the_box_has_ended(household, db, tmp_path):
+    household.add("phone")
+    box_key = household.add("tablet")["publickey"]
+    backup = make_backup(db, PASSWORD)
+    household.add("phone", "--replace")
+    report = restore_backup(household.state, backup, PASSWORD)
+    assert "work for tablet." in report and "stay ended, for phone." in report
+    assert "lacks the latest code for phone," in report
+    restore_backup(household.state, backup, PASSWORD)
+    assert household.keys() == [("tablet", "10.177.0.3")]
+
+    household.run("away", "off")
+    assert "stay ended, for phone and tablet." in restore_backup(household.state, backup, PASSWORD)
+    with closing(open_settings(household.state)) as restored:
+        assert not box_private_key(restored) and not load_away(restored).peers
+
+    new_box = Household(tmp_path / "new")
+    assert "work for phone and tablet." in restore_backup(new_box.state, backup, PASSWORD)
+    assert new_box.add("phone", "--replace")["publickey"] == box_key
 
 
 @pytest.mark.parametrize(

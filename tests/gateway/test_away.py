@@ -8,12 +8,14 @@ import dns.message
 import pytest
 
 from hearthgate.maintenance.backup import make_backup, restore_backup
+from hearthgate.policy.away import MTU
 from hearthgate.store.database import open_settings, revision
 from tests.gateway.home import ROUTER, SITE, SITE_V6, Home, connect, dig, echoes, needs_home, udp_works
 from tests.support.box import eventually
+from tests.support.budgets import use_time
 from tests.support.origin import Origin
 from tests.support.pictures import CARD, PHOTO
-from tests.support.wireguard import change_network, give_wireguard, needs_wireguard, switch_off, switch_on
+from tests.support.wireguard import change_network, give_wireguard, needs_wireguard, switch_on
 
 pytestmark = [*needs_home, needs_wireguard]
 
@@ -231,6 +233,31 @@ def test_udp_is_counted_once_for_the_device_and_its_vpns_are_blocked(home):
 
 
 @only_inline
+def test_a_budget_that_runs_out_cuts_the_tunnels_open_flows(home):
+    home.box.change("profile", "budget", "Sam", "2h")
+    with connect(home.phone, 25) as mail, connect(home.phone, 3478, socket.SOCK_DGRAM) as game:
+        assert mail.recv(100).startswith(b"220") and echoes(mail) and echoes(game)
+        use_time(home.box.state, "Sam", minutes=120)
+        eventually(lambda: not echoes(mail))
+        home.apply()
+        assert not echoes(game)
+    assert home.curl(home.phone, "http://site.test/photo") != PHOTO
+    home.set("extra-time", "Sam", "1h")
+    assert udp_works(home.phone, 3478)
+
+
+@only_inline
+def test_forwarded_tcp_is_clamped_both_ways_even_if_the_device_raises_its_mtu(home):
+    home.laptop.ip("link set wg mtu 1420")
+    with home.router.call(socket.create_server, (SITE, 8023)) as server, connect(home.laptop, 8023) as client:
+        accepted, _ = server.accept()
+        with accepted:
+            sizes = [end.getsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG) for end in (client, accepted)]
+    home.laptop.ip(f"link set wg mtu {MTU}")
+    assert max(sizes) <= MTU - 40
+
+
+@only_inline
 def test_connections_are_reported_without_raising_the_revision(home):
     assert home.state_at_first == "not proven"
     assert dig(home.laptop, "site.test") == SITE
@@ -257,7 +284,7 @@ def test_with_the_services_stopped_an_adult_stays_online_and_a_child_does_not(ho
 
 
 @only_inline
-def test_a_removed_key_ends_at_once_and_a_restore_brings_it_back(home):
+def test_a_removed_key_ends_at_once_and_a_restore_brings_back_only_the_others(home):
     with closing(open_settings(home.box.state)) as db:
         backup = make_backup(db, "three plain words")
     with connect(home.phone, 25) as mail, connect(home.phone, 3478, socket.SOCK_DGRAM) as game:
@@ -273,6 +300,11 @@ def test_a_removed_key_ends_at_once_and_a_restore_brings_it_back(home):
     assert len(home.gateway.run("wg", "show", "all", "peers").stdout.splitlines()) == 1
     assert dig(home.laptop, "site.test") == SITE
 
+    assert "work for laptop." in restore_backup(home.box.state, backup, "three plain words")
+    home.set("resume", "Sam")
+    assert len(home.gateway.run("wg", "show", "all", "peers").stdout.splitlines()) == 1
+    assert home.curl(home.laptop, "http://site.test/photo") == PHOTO
+
     home.box.change("away", "off")
     dig(home.laptop, "site.test")
     assert len(home.box.json("device", "list")) == 2
@@ -280,10 +312,3 @@ def test_a_removed_key_ends_at_once_and_a_restore_brings_it_back(home):
     for listeners in (home.listeners(), home.before[0]):
         assert f":{PORT} " not in listeners and "hearthgate0" not in listeners
     assert b"away" not in home.before[1] + home.gateway.run("nft", "list", "ruleset").stdout
-
-    assert "work for phone and laptop" in restore_backup(home.box.state, backup, "three plain words")
-    home.set("resume", "Sam")
-    for name, device in (("phone", home.phone), ("laptop", home.laptop)):
-        switch_off(device)
-        switch_on(device, home.confs[name], PUBLIC)
-    assert home.curl(home.phone, "https://site.test/photo") == PHOTO

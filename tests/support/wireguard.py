@@ -53,7 +53,3 @@ def change_network(host, interface, gateway):
     """An app opens a new socket when its device joins another network."""
     host.ip(f"route replace default via {gateway} dev {interface} onlink")
     host.run("wg", "set", "wg", "listen-port", 0)
-
-
-def switch_off(host):
-    host.ip("link delete wg")

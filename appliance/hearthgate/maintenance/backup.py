@@ -13,6 +13,7 @@ import zipfile
 from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
@@ -20,7 +21,7 @@ from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
 from hearthgate.ca import CertificateAuthority
 from hearthgate.errors import UserError
-from hearthgate.operations.away import devices_with_keys
+from hearthgate.operations.away import codes_after_restore
 from hearthgate.policy.domains import canonical_mac
 from hearthgate.policy.household import Policy
 from hearthgate.policy.people import NEW_DEVICES_PROFILE, Device
@@ -38,6 +39,7 @@ from hearthgate.store.database import (
     write_transaction,
 )
 from hearthgate.store.device_history import highest_device_id
+from hearthgate.store.household.away import end_keys, load_ended_keys
 from hearthgate.store.household.credentials import MIN_PASSWORD_LENGTH
 from hearthgate.store.household.lists import index_folder, lists_in_use
 from hearthgate.store.household.settings import keep_restore_report, renew_restore_id
@@ -59,6 +61,15 @@ _NONCE = bytes(12)
 _NO_DEVICE = 0
 
 
+class _Present(NamedTuple):
+    """What settings that replace the box's must follow on from."""
+
+    policy: Policy
+    last_ids: dict[str, int]
+    ended_keys: frozenset[str] = frozenset()
+    is_damaged: bool = False
+
+
 def make_backup(db: Database, passphrase: str) -> bytes:
     """Return a backup file's content. Raises `UserError` if it would be too large to restore."""
     if len(passphrase) < MIN_PASSWORD_LENGTH:
@@ -77,19 +88,24 @@ def restore_backup(state_dir: Path, backup: bytes, passphrase: str) -> str:
     finish_replacement(state_dir)
     with draft_replacement(state_dir) as draft:
         made = _unpack(packed, draft)
+        present = _present_settings(state_dir)
         with closing(open_settings(draft)) as restored:
-            report = _report(load_policy(restored), made)
+            backed_up = load_policy(restored)
+            end_keys(restored, present.ended_keys)
+            codes = codes_after_restore(present.policy, backed_up, load_policy(restored))
+            report = " ".join([_report(backed_up, made), *codes])
             keep_restore_report(restored, report)
-        _replace(state_dir, draft, delete=[] if (draft / CHOICE_FILE).exists() else [str(CHOICE_FILE)])
+        _replace(present, draft, delete=[] if (draft / CHOICE_FILE).exists() else [str(CHOICE_FILE)])
     return report
 
 
 def start_over(state_dir: Path) -> None:
     """Give a box whose settings are lost those of a new box. Its CA stays, so devices go on trusting it."""
-    if _present_settings(state_dir):
+    present = _present_settings(state_dir)
+    if not present.is_damaged:
         raise UserError("The settings are whole, so nothing was changed.")
     with draft_replacement(state_dir) as draft:
-        _replace(state_dir, draft, delete=[])
+        _replace(present, draft, delete=[])
 
 
 def _pack(db: Database) -> bytes:
@@ -176,25 +192,22 @@ def _report(policy: Policy, made: float) -> str:
     whose = f"the settings for {listed(people)}" if people else "no people"
     destinations = [destination.name for destination in policy.alerts.destinations]
     alerts = f" Alerts go to {listed(destinations)}." if destinations else ""
-    travellers = [device.name for device in devices_with_keys(policy)]
-    away = f" The backup's codes for away from home work for {listed(travellers)}." if travellers else ""
     return (
         f"The backup of {day.day} {day:%B %Y} is restored. It has {whose}, with {listed(things)}. "
-        f"The password, the tokens and the certificate are the backup's too.{alerts}{away}"
+        f"The password, the tokens and the certificate are the backup's too.{alerts}"
     )
 
 
-def _replace(state_dir: Path, draft: Path, delete: list[str]) -> None:
+def _replace(present: _Present, draft: Path, delete: list[str]) -> None:
     """Make a draft's settings follow on from the present ones, and put the draft in force.
 
     The activity log stays, and it knows devices by id. No device may inherit another's lines, so the lines
     are moved to the ids that the new settings use, and no id that has been used is given out again.
     """
-    present = _present_settings(state_dir)
-    before, last_ids = present or (Policy(), {"devices": _last_logged_id(state_dir)})
+    before = present.policy
     with closing(open_settings(draft)) as db:
         after = load_policy(db)
-        last_ids = {table: max(last, last_ids.get(table, 0)) for table, last in _last_ids(db).items()}
+        last_ids = {table: max(last, present.last_ids.get(table, 0)) for table, last in _last_ids(db).items()}
         with write_transaction(db):
             db.execute("UPDATE household SET revision = revision + ?", [before.revision + REVISION_JUMP])
             renew_restore_id(db)
@@ -202,16 +215,15 @@ def _replace(state_dir: Path, draft: Path, delete: list[str]) -> None:
                 db.execute("DELETE FROM sqlite_sequence WHERE name = ?", [table])
                 db.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", [table, last_id])
     new_ids = _new_device_ids(before, after)
-    commit_replacement(draft, is_damaged=not present, delete=[*delete, RECOVERED], new_ids=new_ids)
+    commit_replacement(draft, is_damaged=present.is_damaged, delete=[*delete, RECOVERED], new_ids=new_ids)
 
 
-def _present_settings(state_dir: Path) -> tuple[Policy, dict[str, int]] | None:
-    """Return the box's policy and the last ids that it gave out, or None if they cannot be read."""
+def _present_settings(state_dir: Path) -> _Present:
     try:
         with closing(open_settings(state_dir)) as db, as_damage(ValueError, LookupError, TypeError):
-            return load_policy(db), _last_ids(db)
+            return _Present(load_policy(db), _last_ids(db), load_ended_keys(db))
     except (SettingsLost, DamageError):
-        return None
+        return _Present(Policy(), {"devices": _last_logged_id(state_dir)}, is_damaged=True)
 
 
 def _last_ids(db: Database) -> dict[str, int]:

@@ -153,6 +153,25 @@ def losses_by_forgetting(policy: Policy, device_id: int) -> list[str]:
     return ["Its connection home ends too.", *losses([policy.devices[device_id]])]
 
 
+def codes_after_restore(before: Policy, backup: Policy, after: Policy) -> Iterator[str]:
+    """Say whose codes work after a restore, and whose do not, of those that the box or the backup had."""
+    if working := [device.name for device in devices_with_keys(after)]:
+        yield f"The backup's codes for away from home work for {listed(working)}."
+    keys = {peer.public_key for peer in after.away.peers.values()}
+
+    def without_key(policy: Policy) -> list[str]:
+        peers = (peer for peer in policy.away.peers.values() if peer.public_key not in keys)
+        return sorted({policy.devices[peer.device_id].name for peer in peers})
+
+    if ended := without_key(backup):
+        yield f"Codes that were ended since the backup stay ended, for {listed(ended)}."
+    if lost := without_key(before):
+        yield (
+            f"The backup lacks the latest code for {listed(lost)}, so there is no internet there until you "
+            "make a new one or switch WireGuard off."
+        )
+
+
 def forwarding_note(policy: Policy) -> Note:
     """Say what to set at the router."""
     target = forwarding_target(policy)

@@ -298,6 +298,8 @@ def settings_format_2(db: Database) -> None:
             connected REAL NOT NULL DEFAULT 0,
             from_outside REAL NOT NULL DEFAULT 0
         ) STRICT;
+        -- A key that has been ended is remembered, so that no restore brings it back.
+        CREATE TABLE ended_keys (public_key TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
 
         -- Alerts go to destinations that a parent adds.
         CREATE TABLE alert_destinations (
@@ -310,6 +312,11 @@ def settings_format_2(db: Database) -> None:
             since REAL NOT NULL
         ) STRICT;
         """,
+    )
+    # A trigger holds a semicolon, at which `_run` would split it.
+    db.execute(
+        """CREATE TRIGGER end_key AFTER DELETE ON peers
+        BEGIN INSERT OR IGNORE INTO ended_keys VALUES (old.public_key); END"""
     )
 
 

@@ -1,11 +1,12 @@
 """The keys of the devices that connect from away, and the name and port by which they find the box.
 
 The box's private key is in the `secrets` table, and in no `Policy`. A device's private key is never stored.
+However a peer is deleted, a trigger adds its public key to `ended_keys`.
 """
 
 import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -81,6 +82,8 @@ def switch_away_off(db: Database) -> None:
         # The key would otherwise stay in a free page, and so go into later backups.
         db.execute("PRAGMA secure_delete = ON")
         db.execute("DELETE FROM peers")
+        if public_key := _box_public_key(db):
+            _note_ended(db, [public_key])
         db.execute("DELETE FROM secrets WHERE name = ?", [_PRIVATE_KEY])
         _save(db, Away())
 
@@ -103,6 +106,19 @@ def remove_peers(db: Database, device_id: int) -> None:
         db.execute("DELETE FROM peers WHERE device_id = ?", [device_id])
 
 
+def load_ended_keys(db: Database) -> frozenset[str]:
+    return frozenset(key for (key,) in db.execute("SELECT public_key FROM ended_keys"))
+
+
+def end_keys(db: Database, public_keys: frozenset[str]) -> None:
+    """End in a backup's settings the keys that the box has ended since, which may include its own."""
+    with settings_change(db):
+        _note_ended(db, public_keys)
+        db.execute("DELETE FROM peers WHERE public_key IN ended_keys")
+        if _box_public_key(db) in public_keys:
+            switch_away_off(db)
+
+
 def box_private_key(db: Database) -> str:
     """Return an empty string if nothing has been set up."""
     row = db.execute("SELECT value FROM secrets WHERE name = ?", [_PRIVATE_KEY]).fetchone()
@@ -122,6 +138,18 @@ def save_contacts(db: Database, contacts: Mapping[str, Contact]) -> None:
             db.execute(
                 "UPDATE peers SET connected = ?, from_outside = ? WHERE public_key = ?", [*contact, key]
             )
+
+
+def _box_public_key(db: Database) -> str | None:
+    """A key that is missing or damaged has no public half."""
+    try:
+        return public_key_of(box_private_key(db))
+    except UserError:
+        return None
+
+
+def _note_ended(db: Database, public_keys: Iterable[str]) -> None:
+    db.conn.executemany("INSERT OR IGNORE INTO ended_keys VALUES (?)", ([key] for key in public_keys))
 
 
 def _save(db: Database, away: Away) -> None:
