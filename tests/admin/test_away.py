@@ -8,6 +8,7 @@ import time
 from contextlib import closing
 from ipaddress import IPv4Address
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import unquote
 
 import pytest
@@ -191,6 +192,17 @@ def test_a_stored_key_that_is_no_key_never_reaches_root(household, db, tmp_path,
     db.execute("UPDATE peers SET public_key = public_key || char(10) || 'AllowedIPs = 0.0.0.0/0'")
     keep_up_link(db, load_away(db), tmp_path)
     assert read_report(tmp_path).problem == "A stored WireGuard key is damaged."
+
+
+def test_a_handshake_that_cannot_be_stored_is_still_reported(household, db, tmp_path, monkeypatch):
+    household.add("phone")
+    away = load_away(db)
+    (peer,) = away.peers.values()
+    live = {peer.public_key: SimpleNamespace(source=None, handshake=1e9)}
+    monkeypatch.setattr("hearthgate.gateway.away_link._set_up", lambda *_: live)
+    db.execute("PRAGMA query_only = ON")
+    keep_up_link(db, away, tmp_path)
+    assert Contact(*read_report(tmp_path).contacts[peer.public_key]).connected == 1e9
 
 
 def test_a_day_of_handshakes_is_stored_a_few_times_and_its_last_exactly():

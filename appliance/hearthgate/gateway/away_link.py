@@ -5,8 +5,10 @@ and then, so that they outlast a restart without wearing the SD card.
 """
 
 import socket
+import sqlite3
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -72,7 +74,9 @@ def keep_up_link(db: Database, away: Away, folder: Path) -> None:
     }
     publish(folder, AwayReport(contacts=dict(contacts)))
     if due := {key: new for key, new in contacts.items() if is_worth_storing(stored[key], new, time.time())}:
-        save_contacts(db, due)
+        # A full disk must not stop the rest of the run. The report has the times, and the next run tries again.
+        with suppress(sqlite3.OperationalError):
+            save_contacts(db, due)
 
 
 def is_worth_storing(stored: Contact, latest: Contact, now: float) -> bool:
