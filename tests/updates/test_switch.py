@@ -1,6 +1,8 @@
 """Updates that are kept, taken back, cut short and rolled back."""
 
+import errno
 import itertools
+import math
 import os
 import shutil
 import signal
@@ -11,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from hearthgate.gateway.away_link import INTERFACE
-from hearthgate.updates import updater
+from hearthgate.updates import state_copy, updater, versions
 from hearthgate.updates.state_copy import Loss
 from hearthgate.updates.status import current_step, read_status
 from hearthgate.updates.switch import INTERRUPTED
@@ -211,6 +213,31 @@ def test_an_update_needs_room_and_runs_alone(installed, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=50 * 10**6))
     assert "free on the SD card, which has 50 MB" in installed.update_to("2.0.0").outcome
     assert installed.running == "1.0.0"
+
+
+@pytest.mark.parametrize(("module", "step"), [(versions, "build"), (state_copy, "copy_state")])
+def test_an_update_that_fills_the_card_is_ended_and_gives_the_room_back(installed, monkeypatch, module, step):
+    before = installed.contents()
+    capacity = math.inf
+
+    def used():
+        return sum(path.lstat().st_size for path in installed.home.rglob("*"))
+
+    def sync_if_it_fits(_):
+        if used() > capacity:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    def fill_the_card(*_, **__):
+        nonlocal capacity
+        (installed.work / "filler").write_bytes(bytes(100_000))
+        capacity = used()
+        raise updater.UpdateError("The SD card may be full.")
+
+    monkeypatch.setattr(os, "fsync", sync_if_it_fits)
+    monkeypatch.setattr(module, step, fill_the_card)
+    assert "was not made. The SD card may be full." in installed.update_to("2.0.0").outcome
+    assert (installed.running, installed.contents()) == ("1.0.0", before)
+    assert not any(path.exists() for path in (installed.work, installed.reserve, installed.journal))
 
 
 @pytest.mark.parametrize(

@@ -94,8 +94,8 @@ def rollback(state_dir: Path, yes: bool) -> None:
         Loss.HISTORY: "cannot open today's history, so activity and reports start afresh. Settings are kept.",
         Loss.SETTINGS: (
             f"cannot open today's settings. They go back to those of {copied:%Y-%m-%d %H:%M %Z}, with that "
-            "day's password, tokens and certificate. Every change since is lost, and so are activity and "
-            "reports. `hearthgate backup` saves today's settings for a later version."
+            "day's password, tokens, certificate and WireGuard keys. Every change since is lost, and so are "
+            "activity and reports. `hearthgate backup` saves today's settings for a later version."
         ),
     }
     click.echo(f"Version {number_of(version)} {consequences[loss]}")

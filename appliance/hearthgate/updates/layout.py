@@ -23,6 +23,7 @@ class Layout:
         self.copies = self.home / "copies"
         self.work = self.home / "work"
         self.journal = self.home / "journal.json"
+        self.reserve = self.home / "reserve"
         self.status = self.home / "status.json"
         self.rescue = self.home / "rescue.pyz"
         self.lock = self.home / "lock"

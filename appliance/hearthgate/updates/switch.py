@@ -110,6 +110,7 @@ def conclude(layout: Layout) -> None:
     """End the attempt that the journal describes, if there is one."""
     if not layout.journal.exists():
         return
+    layout.reserve.unlink(missing_ok=True)
     journal = load(layout.journal, Journal)
     if journal.stage != Stage.ENDED:
         _take_back(layout, journal)

@@ -29,6 +29,8 @@ BUSY = "Another update is running. Wait for it to end."
 # The box must not be left with a disk that is nearly full.
 SPARE_BYTES = 200 * 2**20
 TUNNEL_INTERFACE = "hearthgate0"
+# Going back writes the journal, the status and the units, so it needs a little room on a full disk.
+RESERVE_BYTES = 2**20
 
 
 class Busy(UpdateError):
@@ -200,6 +202,7 @@ def _attempt(layout: Layout, *, is_rollback: bool) -> Iterator[Journal]:
     except Exception as error:  # Whatever has gone wrong, the old version must come back.
         failure = error if isinstance(error, UpdateError) else UpdateError("A step failed.", repr(error))
         # The stage on the SD card is the one that counts, and a full disk must not stop the way back.
+        layout.reserve.unlink(missing_ok=True)
         with suppress(OSError):
             saved = load(layout.journal, Journal)
             saved.problem = failure.problem
@@ -227,7 +230,9 @@ def _size_of(version: Path) -> int:
 
 
 def _require_room(layout: Layout, extra_bytes: int) -> None:
+    """Refuse an attempt that may not fit, and set aside the room for ending one that does not after all."""
     needed = extra_bytes + state_copy.size_of_state(layout) + SPARE_BYTES
     free = shutil.disk_usage(layout.home).free
     if free < needed:
         raise UpdateError(f"It needs {needed // 10**6} MB free on the SD card, which has {free // 10**6} MB.")
+    layout.reserve.write_bytes(bytes(RESERVE_BYTES))
