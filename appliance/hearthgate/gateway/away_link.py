@@ -74,7 +74,7 @@ def keep_up_link(db: Database, away: Away, folder: Path) -> None:
     }
     publish(folder, AwayReport(contacts=dict(contacts)))
     if due := {key: new for key, new in contacts.items() if is_worth_storing(stored[key], new, time.time())}:
-        # A full disk must not stop the rest of the run. The report has the times, and the next run tries again.
+        # A full disk must not stop the rest of the run. The next run tries again.
         with suppress(sqlite3.OperationalError):
             save_contacts(db, due)
 
