@@ -72,6 +72,10 @@ def remove_files(layout: Layout, files: Files) -> None:
                 with suppress(UpdateError):
                     systemctl("reset-failed", path.name)
         path.unlink(missing_ok=True)
+        if path.parent.parent == layout.root / UNITS:
+            # A folder of drop-ins stays if the owner has one of their own in it.
+            with suppress(OSError):
+                path.parent.rmdir()
 
 
 def replace_files(layout: Layout, old: Files, new: Files) -> None:
