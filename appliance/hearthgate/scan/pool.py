@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 from hearthgate.scan.card_check import CardCheck
 from hearthgate.scan.coral.supervisor import Coral
-from hearthgate.scan.process import START_SECONDS, SubprocessError
+from hearthgate.scan.process import START_SECONDS, SubprocessError, cause_of
 from hearthgate.scan.protocol import CategoriesLoaded, Job, JobReply, LoadCategories, ScorePicture
 from hearthgate.scan.queue import FairQueue
 from hearthgate.scan.second_opinion import SecondOpinionProcess
@@ -163,7 +163,7 @@ class WorkerPool:
             try:
                 return await self._start_worker()
             except (SubprocessError, OSError) as error:
-                log.error("A scanner process cannot start: %s", error)
+                log.error("A scanner process cannot start: %s", cause_of(error))
                 await asyncio.sleep(RESTART_SECONDS)
 
     async def _feed(self, worker: Worker) -> WorkerFault:

@@ -23,6 +23,11 @@ class SubprocessError(Exception):
     """The subprocess is gone, or cannot be trusted any more."""
 
 
+def cause_of(error: SubprocessError | OSError) -> str:
+    """Return why a subprocess failed. A missed deadline has no words of its own."""
+    return "it stopped answering" if isinstance(error, TimeoutError) else str(error)
+
+
 class Subprocess:
     """A Python module that runs in a process of its own, and answers one request at a time.
 

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 
-from hearthgate.scan.process import Subprocess, SubprocessError
+from hearthgate.scan.process import Subprocess, SubprocessError, cause_of
 from hearthgate.scan.protocol import Reply, Request, SelfTest
 
 # The wait doubles with each failure, and starts afresh after a run as long as the longest wait.
@@ -46,7 +46,7 @@ class SharedNetwork(ABC):
             try:
                 await self._use(await self._start(), forget_scores)
             except (SubprocessError, OSError) as error:
-                cause = "it stopped answering" if isinstance(error, TimeoutError) else str(error)
+                cause = cause_of(error)
                 log.warning("%s is not in use: %s", self._name, cause)
                 self._report(cause)
                 self._release_waiters()
