@@ -233,7 +233,9 @@ class AdminApp:
         if route.access in _PROOFS:
             shared["csrf"] = csrf_token(context.session)
         if route.access is Access.PARENT:
-            shared["outcome"] = self._messages.pop(context.session, ())
+            # Nobody sees a page that a script fetches to follow it, and an outcome is shown only once.
+            is_seen = "X-Following" not in context.headers
+            shared["outcome"] = self._messages.pop(context.session, ()) if is_seen else ()
             shared["policy"] = context.policy
         return web.Response(text=render(result.template, **shared, **result.values), content_type="text/html")
 

@@ -75,13 +75,31 @@ if (timeZoneMenu && [...timeZoneMenu.options].some(option => option.value === lo
   timeZoneMenu.value = localTimeZone;
 }
 
-// A page that waits for the box or for a parent loads itself again, unless that would lose something typed.
+// A page that waits for the box or for a parent loads itself again. It does not while that would lose something
+// typed, a secret that is shown only once, or a section that the parent has opened.
 const RELOAD_MS = 3000;
+const IN_USE = ".reply, [aria-busy], .away-code, .to-copy, details[open][data-tapped]";
+on("click", "summary", summary => summary.parentElement.setAttribute("data-tapped", ""));
+
+function reload() {
+  if (!hasDrafts() && !document.querySelector(IN_USE)) location.reload();
+}
+
 if (document.querySelector("[data-reload]")) {
-  const reload = () => hasDrafts() || document.querySelector(".reply, [aria-busy]") || location.reload();
   // While the box is out of reach, as in a network change, the page stays in place of the browser's error.
   setInterval(() => fetch("/static/shield.svg", { cache: "no-store" }).then(reload, () => {}), RELOAD_MS);
 }
+
+// A wait that may never end is marked with `data-follow`. The page is loaded again only when that value changes.
+const followedIn = page => page.querySelector("[data-follow]")?.dataset.follow;
+
+async function follow() {
+  const reply = await fetch(location.href, { headers: { "X-Following": "yes" } });
+  const latest = new DOMParser().parseFromString(await reply.text(), "text/html");
+  if (reply.ok && followedIn(latest) !== followedIn(document)) reload();
+}
+
+if (followedIn(document)) setInterval(() => document.hidden || follow().catch(() => {}), RELOAD_MS);
 
 // The style sheet folds the menu away, and shows the helpers above, only when this script is there.
 document.documentElement.classList.add("scripted");
