@@ -34,7 +34,7 @@ exit {status}
             "1 MEAN (Operation not supported)",
         ),
         (stand_in_compiler(rows=""), "lists no operations"),
-        (stand_in_compiler(), "no Edge TPU operator"),
+        (stand_in_compiler(), "has not been compiled"),
         (stand_in_compiler(status=3), "status 3"),
         (b"not a program", "failed"),
     ],

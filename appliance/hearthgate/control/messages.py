@@ -55,6 +55,7 @@ class Topic(StrEnum):
 
     ACTIVITY = "activity"
     ALERTS = "alerts"
+    AWAY = "away"
     BACKEND = "backend"
     CERTIFICATE = "certificate"
     CLOCK = "clock"
@@ -74,6 +75,7 @@ class Topic(StrEnum):
     SETUP = "setup"
     STORAGE = "storage"
     INTERCEPTION_FAILURES = "broken"
+    UPDATES = "updates"
     UPSTREAM = "upstream"
 
 
@@ -189,6 +191,7 @@ class CoralStage(StrEnum):
 
     OFF = "off"
     ABSENT = "absent"
+    UNPLUGGED = "unplugged"
     NO_DRIVER = "no driver"
     CHECKING = "checking"
     DOWNLOADING = "downloading"
@@ -208,6 +211,8 @@ class CoralState:
     error: str = ""
     seconds: int | None = None
     """How long compiling has taken so far or, if it has failed, how long it is until the next try."""
+    is_card: bool = False
+    """The Coral that has failed is an M.2 card, and not a stick."""
 
 
 @dataclass(frozen=True, slots=True)

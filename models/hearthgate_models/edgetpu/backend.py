@@ -19,13 +19,15 @@ class EdgeTpuBackend(Backend):
 
     def __init__(self, compiled: bytes, spec: Input, device: str) -> None:
         if CUSTOM_OPERATOR not in compiled:
-            raise ModelError("the model was not compiled for the Edge TPU")
+            raise ModelError("the model was not compiled for the Coral")
         _lock_until_exit()
         options = {} if device == AUTO else {"device": device}
         try:
             delegate = coral_runtime().load_delegate(LIBRARY, options)
         except ValueError:
-            raise ModelError("it is missing, busy, or not permitted to this user") from None
+            raise ModelError(
+                "the box could not connect to it: it is missing, busy, or not permitted to this user"
+            ) from None
         try:
             super().__init__(compiled, spec, coral_runtime(), [delegate])
         except ModelError as error:

@@ -55,13 +55,13 @@ def check_compiled(compiled: bytes, network: bytes) -> None:
 
 def _graph_on_chip(compiled: bytes) -> Any:
     if not schema.Model.ModelBufferHasIdentifier(compiled, 0):
-        raise ModelError("the file is not a TFLite model")
+        raise ModelError("the file is not a picture model")
     model = schema.Model.GetRootAs(compiled)
     graph = model.Subgraphs(0)
     operators = [graph.Operators(index) for index in range(min(graph.OperatorsLength(), MAX_ITEMS))]
     codes = {model.OperatorCodes(operator.OpcodeIndex()).CustomCode() for operator in operators}
     if CUSTOM_OPERATOR not in codes:
-        raise ModelError("the file has not been compiled for the Coral: it holds no Edge TPU operator")
+        raise ModelError("the file has not been compiled for the Coral")
     if len(codes) > 1 or graph.OperatorsLength() > MAX_ITEMS:
         raise ModelError("only a part of the file was compiled for the Coral")
     for operator in operators:

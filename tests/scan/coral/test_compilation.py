@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+from playwright.sync_api import expect
 
 from hearthgate.control.client import ProxyControl
 from hearthgate.control.messages import CoralStage, CoralState
@@ -30,6 +31,7 @@ from tests.scan.coral.test_supervisor import until
 from tests.support import box as box_module
 from tests.support.admin import Visitor, set_password, words_of
 from tests.support.box import HEARTHGATE, eventually, invoke
+from tests.support.browser import chromium, needs_chromium
 from tests.support.client import Client, is_placeholder
 from tests.support.pictures import CARD, fresh
 from tests.support.system import needs
@@ -145,6 +147,27 @@ def test_an_offline_box_explains_a_card_and_takes_an_upload(pi, stand_in, new_bo
         stand_in.set_mode("working")
         upload(parent, compiled_file(network))
         reaches(box, CoralStage.WORKING)
+
+
+@needs_chromium
+def test_the_page_notices_a_stick_but_leaves_an_opened_section_open(pi, new_box, tmp_path):
+    with new_box("--only", "proxy", "--only", "admin") as box, chromium(tmp_path, [box.ca_file]) as browser:
+        set_password(box)
+        name, _, value = Visitor(box).sign_in().cookie.partition("=")
+        site = f"https://localhost:{box.ports['admin']}"
+        page = browser.new_page(viewport={"width": 360, "height": 640})
+        page.context.add_cookies([{"name": name, "value": value, "url": site}])
+        page.goto(f"{site}/coral")
+        summary = page.get_by_text("Upload one that was prepared elsewhere")
+        summary.click()
+        plug_in(pi.folder / "usb")
+        reaches(box, CoralStage.NOT_COMPILED)
+        # The second look shows that the first has been acted on.
+        for _ in range(2):
+            page.wait_for_event("response", lambda response: response.url.endswith("/coral"))
+        expect(page.get_by_text("hearthgate model compile")).to_be_visible()
+        summary.click()
+        expect(page.get_by_text("The Coral is not in use")).to_be_visible(timeout=30_000)
 
 
 async def test_a_job_is_ended_and_begun_again_when_the_network_changes(pi, model, tmp_path):

@@ -90,8 +90,8 @@ def test_the_command_keeps_only_a_file_that_fits(tmp_path, model, network, compi
     path = compiled_path(tmp_path, load_manifest(model))
     assert invoke(tmp_path, "model", "add-compiled", "-", input=compiled).exit_code == 0
     for content, complaint in (
-        (b"", "not a TFLite model"),
-        (b"<html>Not found</html>", "not a TFLite model"),
+        (b"", "not a picture model"),
+        (b"<html>Not found</html>", "not a picture model"),
         (network + device.CUSTOM_OPERATOR, "has not been compiled"),
         (compiled[: len(compiled) // 2], "cut short"),
         (compiled + bytes(MAX_COMPILED_BYTES), "over 32 MB"),

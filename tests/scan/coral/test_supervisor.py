@@ -16,7 +16,7 @@ from hearthgate.scan.scanner import digest_of
 from hearthgate_models.edgetpu import device
 from hearthgate_models.library import use_model
 from hearthgate_models.manifest import load_manifest
-from tests.scan.coral.stand_ins import plug_in
+from tests.scan.coral.stand_ins import add_device, plug_in
 from tests.support.box import Box, eventually, invoke
 from tests.support.client import Client, is_placeholder
 from tests.support.pictures import CARD, PHOTO, fresh
@@ -53,7 +53,7 @@ async def failure_of(coral):
     ("fault", "cause"),
     [
         ("no-library", "software that drives it is not installed"),
-        ("no-device", "missing, busy"),
+        ("no-device", "could not connect to it."),
         ("failing-prepare", "cannot be loaded"),
         ("segfault", "crashed"),
         ("abort", "crashed"),
@@ -162,6 +162,43 @@ async def test_a_coral_is_picked_up_unasked_held_alone_and_follows_the_model(
     assert not [
         each for each in psutil.Process().children() if "hearthgate.scan.coral.main" in each.cmdline()
     ]
+
+
+@pytest.fixture
+def buses(tmp_path, monkeypatch):
+    monkeypatch.setattr(coral_module, "LOOK_SECONDS", 0.02)
+    for name, folder in (("USB_DEVICES", "usb"), ("PCI_DEVICES", "pci"), ("DRIVEN_CARDS", "apex")):
+        monkeypatch.setattr(device, name, tmp_path / folder)
+
+
+async def test_a_stick_that_is_pulled_out_is_said_to_be_unplugged(stand_in, model, tmp_path, buses):
+    stand_in.install_compiled(tmp_path)
+    plug_in(tmp_path / "usb")
+    coral = Coral(tmp_path, model, "auto", Compilation(tmp_path))
+    task = asyncio.create_task(coral.run(lambda: None))
+    await until(lambda: coral.is_working)
+    shutil.rmtree(tmp_path / "usb")
+    (owner,) = [
+        each for each in psutil.Process().children() if "hearthgate.scan.coral.main" in each.cmdline()
+    ]
+    owner.kill()
+    await until(lambda: not coral.is_working)
+    assert coral.notice.problem == "The Coral has been unplugged."
+    plug_in(tmp_path / "usb")
+    await until(lambda: coral.is_working)
+    task.cancel()
+    await asyncio.wait([task])
+
+
+async def test_a_card_that_fails_is_not_told_to_check_its_cable(stand_in, model, tmp_path, buses):
+    stand_in.install_compiled(tmp_path)
+    stand_in.set_mode("no-device")
+    add_device(tmp_path / "pci/0000:01:00.0", vendor="0x1ac1", device="0x089a")
+    (tmp_path / "apex/apex_0").mkdir(parents=True)
+    coral = Coral(tmp_path, model, "auto", Compilation(tmp_path))
+    await failure_of(coral)
+    assert "slot" in coral.notice.advice and "cable" not in coral.notice.advice
+    assert "this user" not in coral.notice.advice and "this user" in coral.notice.fix
 
 
 async def test_a_cpu_worker_that_turns_constant_is_replaced_whatever_the_model(

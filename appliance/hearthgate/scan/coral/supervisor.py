@@ -10,7 +10,15 @@ from hearthgate.scan.coral.wording import coral_notice
 from hearthgate.scan.process import Subprocess
 from hearthgate.scan.protocol import CoralReady, Infer
 from hearthgate.scan.shared_network import SharedNetwork
-from hearthgate_models.edgetpu.device import AUTO, NO_LIBRARY, OFF, find_compiled, has_card, is_plugged_in
+from hearthgate_models.edgetpu.device import (
+    AUTO,
+    NO_LIBRARY,
+    OFF,
+    find_compiled,
+    has_card,
+    is_plugged_in,
+    usb_sticks,
+)
 from hearthgate_models.edgetpu.obstacles import Obstacle
 from hearthgate_models.manifest import load_manifest
 
@@ -40,12 +48,17 @@ class Coral(SharedNetwork):
         self._compilation = compilation
         # This is None while the state is the compilation's.
         self._state: CoralState | None = CoralState(CoralStage.OFF if device == OFF else CoralStage.ABSENT)
+        self._has_been_seen = False
         self.input_bytes = 0
         self.inference_ms = 0.0
 
     @property
     def state(self) -> CoralState:
-        return self._state or self._compilation.state
+        state = self._state or self._compilation.state
+        # The bus is read now, since the wait after a failure can be minutes long.
+        if state.stage is CoralStage.FAILED and self._has_been_seen and not is_plugged_in():
+            return CoralState(CoralStage.UNPLUGGED)
+        return state
 
     @property
     def notice(self) -> Notice | None:
@@ -87,6 +100,7 @@ class Coral(SharedNetwork):
         if compiled:
             await self._compilation.stop()
         if is_plugged_in():
+            self._has_been_seen = True
             if not compiled:
                 await self._compilation.want(self._model, self._manifest.network.sha256)
                 self._state = None
@@ -95,6 +109,9 @@ class Coral(SharedNetwork):
             self._state = CoralState(CoralStage.NO_DRIVER)
             return None
         # A Coral that has gone from the bus after a failure may have lost its power, so that stays on show.
+        if self.state.stage is CoralStage.UNPLUGGED:
+            self._state = self.state
+            return None
         if self.state.stage is not CoralStage.FAILED:
             self._state = CoralState(CoralStage.ABSENT)
         # A device that is named is tried even if sysfs does not show it.
@@ -102,4 +119,5 @@ class Coral(SharedNetwork):
 
     def _report(self, cause: str) -> None:
         obstacle = Obstacle.NO_RUNTIME if cause.startswith(NO_LIBRARY) else None
-        self._state = CoralState(CoralStage.FAILED, obstacle, cause)
+        is_card = has_card() and not usb_sticks()
+        self._state = CoralState(CoralStage.FAILED, obstacle, cause, is_card=is_card)

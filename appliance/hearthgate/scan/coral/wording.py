@@ -14,6 +14,13 @@ _NO_CORAL = Notice(
     is_fault=False,
 )
 _SWITCHED_OFF = _NO_CORAL._replace(fix="The box is set not to use a Coral.")
+_UNPLUGGED = Notice(
+    Topic.CORAL,
+    "The Coral has been unplugged.",
+    f"{_STILL_CHECKED} Plug it back in to use it again. "
+    "If nobody unplugged it, it has come loose or lost power.",
+    is_fault=False,
+)
 _NO_DRIVER = Notice(
     Topic.CORAL,
     "The Coral card inside the box is not in use, because its driver is missing.",
@@ -62,10 +69,12 @@ def coral_notice(state: CoralState) -> Notice | None:
             return _SWITCHED_OFF
         case CoralStage.ABSENT:
             return _NO_CORAL
+        case CoralStage.UNPLUGGED:
+            return _UNPLUGGED
         case CoralStage.NO_DRIVER:
             return _NO_DRIVER
         case CoralStage.NOT_COMPILED | CoralStage.FAILED:
-            return _obstacle_notice(state, state.obstacle) if state.obstacle else _failure_notice(state.error)
+            return _obstacle_notice(state, state.obstacle) if state.obstacle else _failure_notice(state)
         case CoralStage.CHECKING | CoralStage.DOWNLOADING | CoralStage.COMPILING | CoralStage.STARTING:
             minutes = (state.seconds or 0) // 60
             so_far = f" It has taken {counted(minutes, 'minute')} so far." if minutes else ""
@@ -81,10 +90,13 @@ def _obstacle_notice(state: CoralState, obstacle: Obstacle) -> Notice:
     return Notice(Topic.CORAL, f"The Coral is not in use: {cause}.", fix, is_fault)
 
 
-def _failure_notice(cause: str) -> Notice:
+def _failure_notice(state: CoralState) -> Notice:
     # What follows a colon is a library's own error.
-    words, _, error = cause.partition(": ")
-    fix = f"{_STILL_CHECKED} It will be tried again. Check its cable and power supply. {_quoted(error)}"
+    words, _, error = state.error.partition(": ")
+    check = (
+        "Check that the card sits firmly in its slot" if state.is_card else "Check its cable and power supply"
+    )
+    fix = f"{_STILL_CHECKED} It will be tried again. {check}. {_quoted(error)}"
     return Notice(Topic.CORAL, f"The Coral is not in use: {words}.", fix.strip())
 
 
