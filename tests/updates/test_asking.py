@@ -1,18 +1,21 @@
 """Releases in a real git repository, asked for by the command and by the admin site."""
 
+import os
 import subprocess
 import sys
+import time
 from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hearthgate.operations.updates import update_notices, update_view
 from hearthgate.updates import releases, updater
 from hearthgate.updates.__main__ import _note_repository
 from hearthgate.updates.commands import UpdateError
 from hearthgate.updates.releases import is_newer, public_address
-from hearthgate.updates.status import Flag, announce, raised_flags, read_status
+from hearthgate.updates.status import Flag, announce, change_status, raised_flags, read_status
 from tests.support.admin import Visitor, set_password
 from tests.support.box import Box, invoke
 from tests.updates.mock_box import release
@@ -160,20 +163,62 @@ def test_the_settings_page_asks_follows_and_tells_how_it_ended(installed, publis
         parent = Visitor(site).sign_in()
         assert "Update now" not in parent.words("/settings") and not raised_flags(installed)
         parent.post("/settings/updates/check")
-        assert "data-reload" in parent.get("/settings").text
+        looking = parent.get("/settings").text
+        assert "data-reload" in looking and "Looking for" in looking and "switched on" not in looking
         assert "already busy" in parent.post("/settings/updates/apply").text
         serve(installed)
         assert "Version 2.0.0 is available. The box looked just now. Update now" in parent.words("/settings")
+        assert "Version 2.0.0 is available." in parent.words("/")
         parent.post("/settings/updates/apply", {"source": "v0.1.0"})
         assert (installed.state / Flag.APPLY).read_bytes() == b""
         announce(installed, "Copying the settings.")
-        assert "Copying the settings." in parent.words("/settings")
+        assert "Copying the settings. Leave the box switched on" in parent.words("/settings")
     serve(installed)
     with Box(installed.state, "--only", "admin") as parent.box:
         page = parent.words("/settings")
         assert "Version 2.0.0 was tried and taken back. It did not filter pictures as it should." in page
+        assert "wait for a later one" in page and "Update now" not in page
+        home = parent.words("/")
+        assert "Version 2.0.0 was tried and taken back." in home and "is available" not in home
         installed.repository.unlink()
         assert "has not been told where" in parent.post("/settings/updates/check").text
+        assert "For whoever installed the box Write the repository's address" in parent.words("/settings")
+
+
+def look(box):
+    (box.state / Flag.CHECK).touch()
+    serve(box)
+    return update_view(box.state).finding
+
+
+def test_a_look_that_fails_suggests_the_internet_and_names_the_earlier_find(installed, publish, tmp_path):
+    publish("v1.0.0")
+    assert look(installed) == "Hearthgate is up to date."
+    publish("v1.1.0")
+    look(installed)
+    installed.repository.write_text(str(tmp_path / "gone"))
+    finding = look(installed)
+    assert "internet is working" in finding and "An earlier look found version 1.1.0." in finding
+
+
+def test_a_request_that_root_has_missed_says_to_restart(installed):
+    (installed.state / Flag.CHECK).touch()
+    os.utime(installed.state / Flag.CHECK, (0, 0))
+    assert "Restart it" in update_view(installed.state).step
+
+
+def test_months_without_a_look_that_got_through_bring_a_reminder(installed, publish):
+    def notes():
+        return [(notice.problem, notice.is_fault) for notice in update_notices(installed.state)]
+
+    publish("v1.0.0")
+    assert not notes()
+    long_ago = time.time() - 100 * 86400
+    os.utime(installed.link, (long_ago, long_ago), follow_symlinks=False)
+    change_status(installed, answered=long_ago, checked=time.time(), check_problem="No answer.")
+    assert notes() == [("It is time to look for a new version.", False)]
+    look(installed)
+    assert not notes()
 
 
 @pytest.mark.parametrize("hours_ahead", [0, 12])

@@ -131,6 +131,7 @@ def _installation(state_dir: Path) -> "Layout":
 
 def _check(layout: "Layout") -> str:
     """Print how the box stands, and return the newer release if there is one."""
+    from hearthgate.operations.updates import update_view
     from hearthgate.updates import updater
     from hearthgate.updates.layout import number_of
     from hearthgate.updates.status import read_status
@@ -141,7 +142,8 @@ def _check(layout: "Layout") -> str:
         if status.outcome:
             click.echo(f"On {datetime.fromtimestamp(status.ended):%Y-%m-%d}: {status.outcome}")
         newer = updater.check(layout)
-    click.echo(f"Version {newer} is available." if newer else "There is no newer version.")
+    view = update_view(layout.state)
+    click.echo(f"{view.finding} {view.advice}".strip())
     return newer
 
 

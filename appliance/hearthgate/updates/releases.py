@@ -18,7 +18,10 @@ PIP = ("-m", "pip", "--quiet", "--disable-pip-version-check", "--no-cache-dir", 
 _NUMBER = r"(?:0|[1-9][0-9]{0,8})"
 _TAG = re.compile(rf"v({_NUMBER}\.{_NUMBER}\.{_NUMBER})")
 _GIT_ENV = {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "https:file"}
-_UNREACHABLE = "The box could not reach the place where new versions are published."
+_UNREACHABLE = (
+    "The box could not reach the place where new versions are published. "
+    "Check that your home's internet is working, and try again."
+)
 
 
 class Release(NamedTuple):
@@ -112,7 +115,7 @@ def fetch_release(layout: Layout, source: str, *, is_offline: bool) -> Release:
 def _from_tag(layout: Layout, tag: str) -> Release:
     checkout = layout.work / "checkout"
     git = ("git", "-C", checkout)
-    run("git", "init", "--quiet", checkout, problem=_UNREACHABLE)
+    run("git", "init", "--quiet", checkout, problem=f"The box could not start to download {tag}.")
     # The whole name is given, since a branch could be called the same as the tag.
     fetch = ("fetch", "--quiet", "--depth=1", "--", repository_of(layout), f"refs/tags/{tag}")
     run(*git, *fetch, problem=f"The box could not download {tag}.", env=_GIT_ENV)

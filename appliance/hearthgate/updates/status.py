@@ -17,6 +17,8 @@ from hearthgate_models.files import atomic_write
 
 Record = TypeVar("Record")
 
+LOOKING = "Looking for a new version."
+
 
 class Flag(StrEnum):
     """The names of the files for which update-hearthgate.path watches."""
@@ -32,12 +34,16 @@ class Status:
     newest: str = ""
     checked: float = 0
     check_problem: str = ""
+    answered: float = 0
+    """When a check last got through."""
     previous: str = ""
     """The folder of the version to which a rollback would go."""
     ended: float = 0
     succeeded: bool = False
     outcome: str = ""
     detail: str = ""
+    rejected: str = ""
+    """The number of the version that failed its trial in that attempt."""
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,7 @@ class Journal:
     problem: str = INTERRUPTED
     detail: str = ""
     outcome: str = ""
+    rejected: str = ""
     ended: float = 0
 
 
@@ -121,6 +122,7 @@ def conclude(layout: Layout) -> None:
         succeeded=journal.succeeded,
         outcome=journal.outcome,
         detail=journal.detail,
+        rejected=journal.rejected,
     )
     if journal.old_files and not journal.succeeded:
         # At boot the services wait for this very process, so it must not wait for them.
@@ -147,6 +149,9 @@ def _take_back(layout: Layout, journal: Journal) -> None:
     system_files.stop_services(layout, journal.old_files | journal.new_files)
     state_copy.restore_state(layout, layout.copies / old.name)
     _put_in_force(layout, old, journal.new_files, journal.old_files)
+    # A trial that was cut short says nothing against the version.
+    if journal.problem != INTERRUPTED:
+        journal.rejected = number_of(Path(journal.new))
     outcome = (
         f"Version {number_of(Path(journal.new))} was tried and taken back. {journal.problem} "
         f"The box has version {number_of(old)} again, with the settings as they were just before."

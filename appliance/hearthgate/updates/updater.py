@@ -15,6 +15,7 @@ from hearthgate.updates.layout import Layout, number_of
 from hearthgate.updates.rescue import install_rescue, rescue_unit
 from hearthgate.updates.state_copy import Loss
 from hearthgate.updates.status import (
+    LOOKING,
     Flag,
     announce,
     change_status,
@@ -71,7 +72,7 @@ def check(layout: Layout) -> str:
     except UpdateError as error:
         change_status(layout, checked=time.time(), check_problem=error.problem)
         raise
-    change_status(layout, checked=time.time(), check_problem="", newest=newest)
+    change_status(layout, checked=time.time(), answered=time.time(), check_problem="", newest=newest)
     return newest if releases.is_newer(newest, number_of(layout.current)) else ""
 
 
@@ -132,7 +133,7 @@ def serve(layout: Layout) -> None:
         else:
             roll_back(layout, Loss(order.accepted_loss))
     elif flags := raised_flags(layout):
-        announce(layout, "Looking for a new version.")
+        announce(layout, LOOKING)
         lower_flags(layout)
         # The status says why a check has failed.
         with suppress(UpdateError):
