@@ -12,6 +12,7 @@ from typing import NamedTuple
 from hearthgate.alerts.runs import Run
 from hearthgate.control.messages import Check
 from hearthgate.operations.access_requests import asked_for
+from hearthgate.operations.away import PAGE as AWAY_PAGE
 from hearthgate.policy.alerts import KIND_TITLES, AlertKind
 from hearthgate.policy.domains import BOX_DOMAIN
 from hearthgate.policy.household import Policy
@@ -137,7 +138,8 @@ def compose(alerts: Sequence[Alert], dropped: int, policy: Policy, now: float) -
         paragraphs.append("\n".join(lines))
     if dropped:
         paragraphs.append(f"{counted(dropped, 'more alert')} could not be kept.")
-    paragraphs.append(f"At home, open https://{BOX_DOMAIN}/")
+    page = AWAY_PAGE if {alert.kind for alert in alerts} == {AlertKind.AWAY} else "/"
+    paragraphs.append(f"At home, open https://{BOX_DOMAIN}{page}")
     return Message(_title(groups), "\n\n".join(paragraphs))
 
 

@@ -33,9 +33,9 @@ def set_away(host: str | None, port: int | None, silence_hours: int | None) -> N
 @away.command()
 @click.argument("device", type=DEVICE)
 @click.option("--conf", "as_conf", is_flag=True, help="Print a .conf file in place of the QR code.")
-@click.option("--replace", is_flag=True, help="End the key that the device has already.")
+@click.option("--replace", is_flag=True, help="End the code that the device has already.")
 def add(device: str, as_conf: bool, replace: bool) -> None:
-    """Give a device a key, and show it once, as a QR code for the official WireGuard apps.
+    """Give a device its code for the official WireGuard apps, and show it once.
 
     Example: hearthgate away add phone
     """
@@ -58,7 +58,7 @@ def add(device: str, as_conf: bool, replace: bool) -> None:
 @away.command("list")
 @json_option
 def list_keys(as_json: bool) -> None:
-    """Show the devices that have keys, and when each last connected.
+    """Show the devices that have codes, and when each last connected.
 
     Example: hearthgate away list
     """
@@ -80,7 +80,7 @@ def list_keys(as_json: bool) -> None:
         for peer, device, contact, is_outdated in found.peers
     ]
     columns = ("device", "address", "last_connected", "last_from_outside")
-    print_rows(rows, columns, as_json, "No device has a key.")
+    print_rows(rows, columns, as_json, "No device has a code.")
     if rows and not as_json:
         print_outcome(away_outcome(policy, found))
 
@@ -115,7 +115,7 @@ def status(as_json: bool) -> None:
 @away.command()
 @click.argument("device", type=DEVICE)
 def remove(device: str) -> None:
-    """End a device's key, and the connections that it has open.
+    """End a device's code and its open connections, as when a phone is lost.
 
     Example: hearthgate away remove phone
     """
@@ -126,7 +126,7 @@ def remove(device: str) -> None:
 
 @away.command()
 def off() -> None:
-    """End every key, the box's too, and forget the name.
+    """End every code, and forget the name. The port is kept.
 
     Example: hearthgate away off
     """

@@ -7,21 +7,23 @@ from ipaddress import IPv4Address, IPv4Network
 from typing import NamedTuple
 
 from hearthgate.control.client import away_report
-from hearthgate.control.messages import AwayReport
+from hearthgate.control.messages import AwayReport, Notice, Topic
 from hearthgate.errors import UserError
 from hearthgate.operations.outcomes import Note, Outcome
-from hearthgate.policy.away import BOX_ADDRESS, MTU, Peer, check_fit
+from hearthgate.policy.alerts import AlertKind
+from hearthgate.policy.away import BOX_ADDRESS, MTU, Away, Peer, check_fit
 from hearthgate.policy.household import Policy
 from hearthgate.policy.network import Topology
 from hearthgate.policy.people import Device, Mode
 from hearthgate.policy.private_names import is_home_address
-from hearthgate.policy.words import listed
+from hearthgate.policy.words import counted, listed
 from hearthgate.store.database import Database, settings_change, state_dir_of
 from hearthgate.store.household.away import (
     Contact,
     add_peer,
     box_private_key,
     change_away,
+    last_reached,
     load_contacts,
     remove_peers,
     switch_away_off,
@@ -43,6 +45,11 @@ _NEEDS_GATEWAY = (
     "A device can connect from away only while the home's own traffic passes through the box. "
     "Choose a way in first, on the Network page."
 )
+_UNLOCK = (
+    "If WireGuard was locked on, undo that too. On Android, switch off “Always-on VPN” and "
+    "“Block connections without VPN” in Settings. On an iPhone or iPad, switch off “On-Demand” in the app."
+)
+_CUT_OFF = "A device may have no internet while its WireGuard is on."
 
 
 class Reach(StrEnum):
@@ -71,6 +78,8 @@ class AwayStatus(NamedTuple):
     reach: Reach
     note: Note
     peers: Sequence[PeerStatus]
+    name_warning: str
+    """What is wrong with the home's name, or that it has yet to be looked up."""
 
 
 def set_up_away(db: Database, host: str | None, port: int | None, silence_hours: int | None) -> Outcome:
@@ -78,7 +87,14 @@ def set_up_away(db: Database, host: str | None, port: int | None, silence_hours:
         check_fit(load_network(db).checked())
         change_away(db, host, port, silence_hours)
     policy = load_policy(db)
-    notes = [Note(f"Devices will look for the box at {policy.away.host}."), forwarding_note(policy)]
+    notes = []
+    if not policy.network.fields:
+        notes.append(Note(_NEEDS_GATEWAY, "/network"))
+    if silence_hours is None or host is not None or port is not None:
+        name = _name_warning(policy.away) or f"Devices will look for the box at {policy.away.host}."
+        notes += [Note(name), forwarding_note(policy)]
+    if silence_hours is not None:
+        notes.append(_silence_note(policy))
     return [*notes, *_outdated_notes(policy)]
 
 
@@ -103,7 +119,10 @@ def give_key(db: Database, reference: str | int, *, may_replace: bool) -> tuple[
         peer = add_peer(db, device.id, private_key)
         conf = _device_conf(peer, private_key, public_key_of(box_private_key(db)))
     announce_change(state_dir_of(db))
-    notes = [Note(f"Whatever uses this code is {device.name} to the box, so keep it to that device.")]
+    notes = []
+    if warning := _name_warning(policy.away):
+        notes.append(Note(f"This code may not work. {warning} Another name will need a new code.", PAGE))
+    notes.append(Note(f"Whatever uses this code is {device.name} to the box, so keep it to that device."))
     if had_key:
         notes.append(Note("Its earlier code no longer works."))
     if device.mode is Mode.UNFILTERED:
@@ -125,11 +144,13 @@ def take_key(db: Database, reference: str | int) -> Outcome:
 
 
 def switch_off(db: Database) -> Outcome:
-    devices = devices_with_keys(load_policy(db))
+    policy = load_policy(db)
     switch_away_off(db)
     announce_change(state_dir_of(db))
     off = "Away from home is off, and no code works. You can remove the router's port forward."
-    return [Note(text) for text in (off, *losses(devices))]
+    if policy.away.port:
+        off += f" If you set this up again, the port will still be {policy.away.port}."
+    return [Note(text) for text in (off, *losses(devices_with_keys(policy)))]
 
 
 def devices_with_keys(policy: Policy) -> list[Device]:
@@ -143,7 +164,8 @@ def losses(devices: Sequence[Device]) -> list[str]:
         return []
     return [
         f"For {listed(device.name for device in devices)}: there is no internet until WireGuard is switched "
-        "off on the device. After that, nothing is filtered away from home, for good."
+        "off on the device. After that, nothing is filtered away from home until it has a connection again.",
+        _UNLOCK,
     ]
 
 
@@ -168,7 +190,7 @@ def codes_after_restore(before: Policy, backup: Policy, after: Policy) -> Iterat
     if lost := without_key(before):
         yield (
             f"The backup lacks the latest code for {listed(lost)}, so there is no internet there until you "
-            "make a new one or switch WireGuard off."
+            f"make a new one or switch WireGuard off. {_UNLOCK}"
         )
 
 
@@ -203,7 +225,19 @@ def away_status(db: Database, policy: Policy) -> AwayStatus:
         )
         for peer in away.peers.values()
     ]
-    return AwayStatus(*_reach(policy, report, peers), peers)
+    reach, note = _reach(policy, report, peers, last_reached(db, away.endpoint))
+    return AwayStatus(reach, note, peers, _name_warning(away))
+
+
+def away_notices(db: Database, policy: Policy) -> Iterator[Notice]:
+    """Yield what is known to keep a device with a code from connecting."""
+    if not policy.away.peers:
+        return
+    status = away_status(db, policy)
+    if status.reach in (Reach.NOT_WORKING, Reach.UNREACHABLE):
+        yield Notice(Topic.AWAY, "Away from home is not working.", f"{status.note.text} {_CUT_OFF}")
+    for note in _outdated_notes(policy):
+        yield Notice(Topic.AWAY, "A device needs a new code for away from home.", f"{note.text} {_CUT_OFF}")
 
 
 def away_outcome(policy: Policy, status: AwayStatus) -> Outcome:
@@ -227,7 +261,9 @@ PersistentKeepalive = {KEEPALIVE_SECONDS}
 """
 
 
-def _reach(policy: Policy, report: AwayReport, peers: Sequence[PeerStatus]) -> tuple[Reach, Note]:
+def _reach(
+    policy: Policy, report: AwayReport, peers: Sequence[PeerStatus], reached: float
+) -> tuple[Reach, Note]:
     away = policy.away
     if not policy.network.fields:
         return Reach.NOT_WORKING if peers else Reach.OFF, Note(_NEEDS_GATEWAY, "/network")
@@ -237,7 +273,7 @@ def _reach(policy: Policy, report: AwayReport, peers: Sequence[PeerStatus]) -> t
         return Reach.UNREACHABLE, Note(f"The box cannot be reached from outside. {fault}")
     if not peers:
         return Reach.OFF, Note("No device has a code, so the box takes no connection from outside.")
-    last = max((status.contact.from_outside for status in peers if not status.is_outdated), default=0)
+    last = max([reached, *(status.contact.from_outside for status in peers if not status.is_outdated)])
     if time.time() - last < PROOF_SECONDS:
         return Reach.REACHED, Note("A device has connected from outside within the last week.")
     since = "for over a week" if last else "yet"
@@ -247,15 +283,30 @@ def _reach(policy: Policy, report: AwayReport, peers: Sequence[PeerStatus]) -> t
     )
 
 
+def _silence_note(policy: Policy) -> Note:
+    silence = f"{counted(policy.away.silence_hours, 'hour')} of silence"
+    if policy.alerts.wants(AlertKind.AWAY):
+        return Note(f"An alert is sent after {silence}.")
+    return Note(f"This alert is off, so nobody will be told after {silence}.", "/alerts")
+
+
+def _name_warning(away: Away) -> str:
+    if away.host and away.public_addresses is None:
+        return f"The box has yet to check that {away.host} can be found on the internet."
+    return _fault_of_name(away.host, away.public_addresses)
+
+
 def _fault_of_name(host: str, addresses: Sequence[str] | None) -> str:
     if addresses is None or not all(map(is_home_address, addresses)):
         return ""
     if not addresses:
-        return f"The name {host} leads to no IPv4 address. Check its spelling, and its dynamic DNS service."
+        return (
+            f"The name {host} was not found on the internet. Check its spelling, and its dynamic DNS service."
+        )
     if IPv4Address(addresses[0]) in _CARRIER_GRADE_NAT:
         return (
             f"{host} leads to {addresses[0]}, so your provider shares one public address among many homes "
-            "(carrier-grade NAT). Ask it for a public IPv4 address."
+            "(carrier-grade NAT). Ask it for a public address of your own."
         )
     return (
         f"{host} leads to {addresses[0]}, which is a private address. There may be a second router in front "

@@ -4,6 +4,7 @@ A *peer* is one key of one device. WireGuard takes a packet only if its source i
 that address is the device, whatever network or MAC it came by.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Interface, IPv6Address, IPv6Network, ip_address
@@ -84,6 +85,8 @@ def parse_host(text: str) -> str:
     """Return the name or the IPv4 address that a parent meant, or raise `UserError`."""
     if not text.strip():
         raise UserError("Give your home's name on the internet, such as smiths.duckdns.org.")
+    if "@" in text:
+        raise UserError("That looks like an email address. Give a name such as smiths.duckdns.org.")
     host = domain_from_input(text)
     if canonical_ip(host):
         address = ip_address(host)
@@ -94,6 +97,8 @@ def parse_host(text: str) -> str:
         is_private = is_private_name(host)
     if is_private:
         raise UserError(f"{host} cannot be reached from the internet. Give your home's public name.")
+    if port := re.search(r":[0-9]+", text):
+        raise UserError(f"Give the name without “{port[0]}”. The box picks a port, which you can change.")
     return host
 
 

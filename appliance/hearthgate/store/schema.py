@@ -298,6 +298,8 @@ def settings_format_2(db: Database) -> None:
             connected REAL NOT NULL DEFAULT 0,
             from_outside REAL NOT NULL DEFAULT 0
         ) STRICT;
+        -- When each name and port was last reached from outside. That outlasts the key that showed it.
+        CREATE TABLE reached_endpoints (endpoint TEXT PRIMARY KEY, time REAL NOT NULL) STRICT, WITHOUT ROWID;
         -- A key that has been ended is remembered, so that no restore brings it back.
         CREATE TABLE ended_keys (public_key TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
 

@@ -30,14 +30,22 @@ def away(context: RequestContext) -> Page:
 @post("/away")
 def set_up(context: RequestContext) -> Redirect:
     away = context.policy.away
-    shown = {"host": away.host, "port": away.port or "", "silence": away.silence_hours}
-    changed = changes(context, shown, {"host": "the name", "port": "the port", "silence": "the hours"})
+    shown = {"host": away.host, "port": away.port or ""}
+    changed = changes(context, shown, {"host": "the name", "port": "the port"})
     devices = devices_with_keys(context.policy)
-    if devices and changed.keys() & {"host", "port"}:
+    if devices and changed:
         names = listed(device.name for device in devices)
         ask(context, [f"With another name or port, {names} will need a new code to connect."], "Change it")
-    port, hours = (context.number(name) if name in changed else None for name in ("port", "silence"))
-    return Redirect(set_up_away(context.db, changed.get("host"), port, hours))
+    port = context.number("port") if "port" in changed else None
+    return Redirect(set_up_away(context.db, changed.get("host"), port, None))
+
+
+@post("/away/silence")
+def set_silence(context: RequestContext) -> Redirect:
+    hours = context.policy.away.silence_hours
+    if changes(context, {"silence": hours}, {"silence": "the hours"}):
+        hours = context.number("silence") or 0
+    return Redirect(set_up_away(context.db, None, None, hours))
 
 
 @post("/away/add")
@@ -55,7 +63,7 @@ def add(context: RequestContext) -> Redirect:
         f"On {device.name}, open the WireGuard app, tap +, and scan this code. It is shown only once.",
         wireguard_conf=conf,
     )
-    return Redirect([steps, *outcome])
+    return Redirect([*outcome, steps])
 
 
 @post("/away/remove")
@@ -69,7 +77,7 @@ def remove(context: RequestContext) -> Redirect:
 def check(context: RequestContext) -> Redirect:
     """Only root can see who has connected, so this asks it to look now and not within the minute."""
     announce_change(context.state_dir)
-    return Redirect("The box is looking at who has connected. Reload this page in a few seconds.")
+    return Redirect("The box is looking at who has connected. This page will show the result by itself.")
 
 
 @post("/away/off")

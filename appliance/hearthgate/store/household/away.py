@@ -77,7 +77,7 @@ def note_public_addresses(db: Database, host: str, addresses: Sequence[str]) -> 
 
 
 def switch_away_off(db: Database) -> None:
-    """Drop every key, the box's too, and the host."""
+    """Drop every key, the box's too, and the host. The port stays, since the router may still forward it."""
     with settings_change(db):
         # The key would otherwise stay in a free page, and so go into later backups.
         db.execute("PRAGMA secure_delete = ON")
@@ -85,7 +85,9 @@ def switch_away_off(db: Database) -> None:
         if public_key := _box_public_key(db):
             _note_ended(db, [public_key])
         db.execute("DELETE FROM secrets WHERE name = ?", [_PRIVATE_KEY])
-        _save(db, Away())
+        db.execute("DELETE FROM reached_endpoints")
+        away = load_away(db)
+        _save(db, Away(port=away.port, silence_hours=away.silence_hours))
 
 
 def add_peer(db: Database, device_id: int, private_key: str) -> Peer:
@@ -97,7 +99,7 @@ def add_peer(db: Database, device_id: int, private_key: str) -> Peer:
         db.execute(statement, row)
         (peer,) = load_away(db).peers_of(device_id)
         if peer.id > MAX_PEER_ID:
-            raise UserError(f"The box has made {MAX_PEER_ID:,} keys, and has no address left for another.")
+            raise UserError(f"The box has made {MAX_PEER_ID:,} codes, and has no address left for another.")
         return peer
 
 
@@ -138,6 +140,16 @@ def save_contacts(db: Database, contacts: Mapping[str, Contact]) -> None:
             db.execute(
                 "UPDATE peers SET connected = ?, from_outside = ? WHERE public_key = ?", [*contact, key]
             )
+        db.execute(
+            """INSERT INTO reached_endpoints SELECT endpoint, from_outside FROM peers WHERE from_outside
+            ON CONFLICT DO UPDATE SET time = max(time, excluded.time)"""
+        )
+
+
+def last_reached(db: Database, endpoint: str) -> float:
+    """Return when any key, ended or not, was last stored as connecting there from outside. 0 means never."""
+    row = db.execute("SELECT time FROM reached_endpoints WHERE endpoint = ?", [endpoint]).fetchone()
+    return float(row[0]) if row else 0.0
 
 
 def _box_public_key(db: Database) -> str | None:
