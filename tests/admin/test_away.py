@@ -14,6 +14,7 @@ from urllib.parse import unquote
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from playwright.sync_api import expect
 
 from hearthgate.alerts.silences import SILENCE_LOOK_SECONDS
 from hearthgate.dns.wire import A
@@ -32,7 +33,14 @@ from hearthgate.policy.alerts import AlertKind
 from hearthgate.policy.away import SUBNET, is_in_subnet, parse_host
 from hearthgate.policy.decisions import Action, Cause
 from hearthgate.store.database import open_activity, open_settings
-from hearthgate.store.household.away import Contact, box_private_key, load_away, save_contacts
+from hearthgate.store.household.away import (
+    Contact,
+    box_private_key,
+    load_away,
+    load_contacts,
+    note_public_addresses,
+    save_contacts,
+)
 from hearthgate.store.household.snapshot import load_policy
 from hearthgate.system.wireguard import public_key_of
 from tests.alerts.watcher import Watcher
@@ -143,6 +151,8 @@ def test_no_restore_brings_back_a_key_that_the_box_has_ended(household, db, tmp_
         (("away", "set", "a.example\nPostUp = reboot"), "not a domain name"),
         (("away", "set", "192.168.1.2"), "cannot be reached from the internet"),
         (("away", "set", "nas.lan"), "cannot be reached from the internet"),
+        (("away", "set", "mum@example.org"), "email address"),
+        (("away", "set", "other.example.org:51820"), "without “:51820”"),
         (("away", "set", "2001:db8::1"), "IPv4"),
         (("away", "set", "--port", 53), "from 1024"),
         (("away", "set", "--port", 51820), "Most VPNs"),
@@ -176,6 +186,50 @@ def test_a_new_name_calls_for_new_codes_and_leaving_the_path_ends_the_tunnels(ho
     assert "For phone: there is no internet" in household.run("network", "set", "off")
     assert make_plan(db, tmp_path).away is None
     assert "Choose a way in first" in household.run("away", "add", "tablet", fails=True)
+
+
+def away_faults(household):
+    notices = json.loads(invoke(household.state, "status", "--json").stdout)["notices"]
+    return " ".join(f"{each['problem']} {each['fix']}" for each in notices if each["topic"] == "away")
+
+
+def test_status_tells_what_cuts_off_a_device_with_a_code(household, db):
+    note_public_addresses(db, NAME, [])
+    assert not away_faults(household)
+    assert f"may not work. The name {NAME} was not found" in household.run("away", "add", "phone")
+    assert "was not found" in away_faults(household) and "no internet" in away_faults(household)
+    note_public_addresses(db, NAME, ["203.0.113.9"])
+    assert not away_faults(household)
+    assert "has yet to check" in household.run("away", "set", "other.example.org")
+    assert "new code for phone" in away_faults(household)
+    household.run("network", "set", "off")
+    assert "is not working" in away_faults(household)
+
+
+def test_the_proof_of_the_router_outlasts_a_code_but_not_a_change_of_port(household, db):
+    def state():
+        return json.loads(household.run("away", "status", "--json"))["state"]
+
+    household.add("phone")
+    (peer,) = load_away(db).peers.values()
+    save_contacts(db, {peer.public_key: Contact(time.time(), time.time())})
+    ended = household.run("away", "remove", "phone")
+    assert "Always-on VPN" in ended and "On-Demand" in ended and "for good" not in ended
+    household.add("phone")
+    assert state() == "reached"
+    household.run("away", "set", "--port", 4000)
+    assert state() == "not proven"
+
+
+def test_switching_off_and_on_keeps_the_port(household, db):
+    port = load_away(db).port
+    assert f"still be {port}" in household.run("away", "off")
+    assert f"UDP port {port} " in household.run("away", "set", NAME)
+
+
+def test_setting_up_says_what_else_is_missing(tmp_path):
+    assert "Choose a way in first" in invoke(tmp_path, "away", "set", NAME).output
+    assert "nobody will be told" in invoke(tmp_path, "away", "set", "--silence-hours", 5).output
 
 
 def test_the_homes_name_can_be_looked_up_in_allow_only_mode_but_not_visited(household, db):
@@ -239,6 +293,7 @@ def test_a_long_silence_is_told_once_and_not_while_the_device_is_at_home(househo
         assert not told_after(0) and not told_after(23)
         message = told_after(1)
         assert "Sam (phone) has neither connected home nor been seen at home for 24 hours" in message
+        assert "home.arpa/away" in message
         assert "tablet" not in message and "laptop" not in message
         assert not told_after(30)
         save_contacts(db, {phone.public_key: Contact(watcher.now)})
@@ -254,7 +309,7 @@ def box(box):
 @pytest.mark.parametrize(
     ("addresses", "said"),
     [
-        ((), "leads to no IPv4 address"),
+        ((), "was not found on the internet"),
         (("100.70.1.2",), "carrier-grade NAT"),
         (("192.168.0.7",), "a private address"),
     ],
@@ -291,6 +346,13 @@ def test_a_devices_page_shows_its_code_once_as_a_qr_code_and_a_file(box, parent,
         page.reload()
         assert parsed(conf)["privatekey"] not in unquote(page.content())
         assert "has not connected yet" in words_of(page.content())
+
+        page.goto(site + "/away")
+        page.get_by_role("button", name="Check").click()
+        expect(page.locator(".outcome")).to_contain_text("by itself")
+        with closing(open_settings(box.state)) as db:
+            save_contacts(db, dict.fromkeys(load_contacts(db), Contact(time.time(), time.time())))
+        expect(page.locator("#test")).to_contain_text("Reached from outside", timeout=30_000)
     scanned = subprocess.run(
         ["zbarimg", "-q", "--raw", "--nodbus", tmp_path / "code.png"], capture_output=True, check=True
     )
@@ -301,6 +363,15 @@ def test_a_devices_page_shows_its_code_once_as_a_qr_code_and_a_file(box, parent,
     assert "nothing is filtered away from home" in parent.question("/away/remove", device)[0]
     assert "connection home ends" in parent.question(f"{child.device_page}/forget")[0]
     steps = parent.words("/away")
-    assert "Not proven" in steps and "Block connections without VPN" in steps and "supervised" in steps
+    assert "on your own phone" in steps and "lost or stolen" in steps and "nowhere to send alerts" in steps
+    assert "after 5 hours" in parent.outcome("/away/silence", {"silence": 5})
+    parent.post("/away", {"port": 4000})
+    assert "It has a code" not in parent.words("/away")
+    # A page that follows in the background must leave the outcome, which may be a code, for the parent.
+    parent.post("/away/check")
+    assert "is looking" not in parent.request("GET", "/away", None, {"X-Following": "yes"}).text
+    assert "is looking" in parent.words("/away")
+    assert "needs a new code" in parent.words("/")
+    assert "Block connections without VPN" in steps and "supervised" in steps
     assert "no longer works" in parent.outcome("/away/remove", device)
     assert box.json("away", "list") == []

@@ -13,10 +13,12 @@ from hearthgate.errors import UserError
 from hearthgate.maintenance.guessing import guessing_notices
 from hearthgate.maintenance.verdicts import NONE_LOADED, Verdict, failure_in_brief, judge_checks
 from hearthgate.operations.alerts import alert_notices
+from hearthgate.operations.away import away_notices
 from hearthgate.operations.broken import broken_apps
 from hearthgate.operations.dhcp import DHCP_STOPPED
 from hearthgate.operations.list_status import NO_BLOCKLIST, TRIES_AGAIN, failure_in_words, what_still_applies
 from hearthgate.operations.network_status import problem_in_words
+from hearthgate.operations.updates import update_notices
 from hearthgate.policy.household import Policy
 from hearthgate.policy.network import NetworkStage
 from hearthgate.store.database import DAMAGED_LOG, RECOVERED, Database, state_dir_of
@@ -66,7 +68,9 @@ def check_health(db: Database, policy: Policy) -> Health:
         *_storage_notices(state_dir, health.dns, health.proxy),
         *guessing_notices(state_dir, policy.time_zone),
         *alert_notices(policy.alerts),
+        *away_notices(db, policy),
         *_household_notices(db, policy),
+        *update_notices(state_dir),
     ]
     return replace(health, notices=sorted(notices, key=lambda notice: not notice.is_fault))
 
