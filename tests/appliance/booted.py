@@ -210,3 +210,9 @@ def test_a_phone_joins_the_hotspot_from_the_boot_file_and_sees_a_test_card_block
     curl = f"{phone} curl -s --cacert ca.pem --resolve {SITE}:443:{SERVER} https://{SITE}"
     patiently(lambda: is_judged_explicit(box.output(f"{curl}/card || true")), 120)
     assert box.output(f"{curl}/photo") == PHOTO
+
+
+def test_the_box_goes_back_from_hotspot_to_inline(box):
+    box.ssh("hearthgate network set inline --no-rollback")
+    patiently(lambda: is_judged_explicit(fetch(box, "/card")))
+    assert not box.succeeds("systemctl is-active hearthgate-hotspot")
