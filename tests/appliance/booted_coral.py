@@ -42,6 +42,7 @@ echo >{GADGET}/UDC
 rm {GADGET}/configs/c.1/Loopback.0
 rmdir {GADGET}/configs/c.1 {GADGET}/functions/Loopback.0 {GADGET}
 rm -rf {DROP_IN} {FOLDER} {FINISH} {COMPILED} /var/cache/hearthgate/compiler
+mv {COMPILED}.aside {COMPILED}
 systemctl daemon-reload
 systemctl restart hearthgate-proxy
 """
@@ -80,6 +81,8 @@ def stick(box, model, tmp_path_factory):
     box.ssh(f"sudo -u hearthgate mkdir -p {FOLDER}")
     for name, content in files.items():
         box.ssh(f"sudo -u hearthgate dd of={FOLDER}/{name}", content)
+    # An image that was built with the Coral's parts has a compiled model already.
+    as_root(box, f"test ! -e {COMPILED} || mv {COMPILED} {COMPILED}.aside")
     try:
         as_root(box, f"{MAKE_GADGET}\nmkdir -p $(dirname {DROP_IN})\necho {shlex.quote(SETTINGS)} >{DROP_IN}")
         as_root(box, "systemctl daemon-reload && systemctl restart hearthgate-proxy")
