@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib.metadata import version
 from pathlib import Path
 
 from hearthgate.control.messages import Notice, Topic
@@ -80,6 +79,9 @@ class UpdateView:
 def update_view(state_dir: Path) -> UpdateView:
     layout = installation_of(state_dir)
     if layout is None:
+        # This is slow to import, and `hearthgate status` has no use for it.
+        from importlib.metadata import version
+
         return UpdateView(version("hearthgate"), NOT_A_BOX)
     obstacle = remedy = ""
     try:
