@@ -96,6 +96,7 @@ def test_the_whole_service_can_be_taken_in_place_of_one_host(box, parent, child)
         ("page", {"was-safe_search": "on"}, "SafeSearch is off, for good"),
         ("page", {"was-filtered": "on"}, "nothing is filtered, for good"),
         ("page", {"video": "allow"}, "video is not checked, for good"),
+        ("page", {"documents": "allow"}, "documents are not checked, for good"),
         ("page", {"zone": "trusted"}, "judged in the trusted zone"),
         ("page", {"pass_apps": "on"}, "apps that reject the certificate are not checked"),
         ("device_page", {"mode": "names-only"}, "pictures on secure sites are not checked, for good"),

@@ -219,6 +219,7 @@ def test_forms_reach_the_same_store_as_the_command_line(box, parent):
             "youtube": "strict",
             "style": "quiet",
             "video": "scan",
+            "documents": "scan",
             "was-safe_search": "on",
             "was-list-1": "on",
         },

@@ -11,7 +11,7 @@ from cryptography import x509
 
 from hearthgate.cli import main
 from hearthgate.policy.network import Topology
-from hearthgate.policy.people import Mode, Style, Video, YouTube
+from hearthgate.policy.people import Documents, Mode, Style, Video, YouTube
 from hearthgate.policy.rules import RuleKind
 from hearthgate.store.database import open_settings
 from hearthgate.store.household.lists import record_failure
@@ -41,6 +41,7 @@ def test_every_command_has_an_example():
         ("profile add", "preset", PRESETS),
         ("profile set", "style", Style),
         ("profile set", "video", Video),
+        ("profile set", "documents", Documents),
         ("profile set", "youtube", YouTube),
         ("rule add", "kind", [RuleKind.ALLOW, RuleKind.BLOCK, RuleKind.NEVER_INTERCEPT, RuleKind.ZONE]),
     ],

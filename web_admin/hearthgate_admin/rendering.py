@@ -20,7 +20,7 @@ from hearthgate.policy.grades import Grade
 from hearthgate.policy.interception_failures import Mend
 from hearthgate.policy.loosenings import rule_scope, rule_subject
 from hearthgate.policy.network import Topology
-from hearthgate.policy.people import NEW_DEVICES_PROFILE, Mode, Style, Video, YouTube
+from hearthgate.policy.people import NEW_DEVICES_PROFILE, Documents, Mode, Style, Video, YouTube
 from hearthgate.policy.rules import RuleKind
 from hearthgate.policy.schedule import Period
 from hearthgate.policy.settings import WhenDown
@@ -50,6 +50,7 @@ _ENUMS = (
     Topology,
     Treatment,
     Video,
+    Documents,
     WhenDown,
     YouTube,
     Zone,

@@ -64,6 +64,7 @@ def add(name: str, preset: str) -> None:
 @click.option(
     "--video", type=choice("scan", "block", "allow"), help="Under scan, video that cannot be read is refused."
 )
+@click.option("--documents", type=choice("scan", "block", "allow"), help="PDFs, e-books and ZIP archives.")
 @click.option(
     "--pass-apps/--no-pass-apps",
     default=None,
@@ -182,6 +183,7 @@ def _describe(person: "Profile", policy: "Policy") -> dict[str, Any]:
         "youtube": person.youtube,
         "style": person.style,
         "video": person.video,
+        "documents": person.documents,
         "pass_apps": person.pass_apps,
         "logged": person.filtered or person.logged,
         "blocked_services": sorted(policy.blocks_of(person.id).blocked_services),

@@ -23,7 +23,7 @@ from hearthgate.policy.loosenings import (
     zone_in_words,
 )
 from hearthgate.policy.new_devices import with_overrides
-from hearthgate.policy.people import NEW_DEVICES_PROFILE, Device, Profile, Video
+from hearthgate.policy.people import NEW_DEVICES_PROFILE, Device, Documents, Profile, Video
 from hearthgate.policy.rules import Rule, RuleKind
 from hearthgate.policy.site_categories import BLOCKED_BY_DEFAULT, BYPASS, in_order
 from hearthgate.policy.time_budgets import HELD
@@ -177,6 +177,9 @@ def _of_profile(db: Database, policy: Policy, profile: Profile) -> Iterator[Allo
         yield allowance("search", "SafeSearch is off", partial(change, {"safe_search": True}))
     if profile.video is Video.ALLOW:
         yield allowance("video", "video is not checked", partial(change, {"video": Video.SCAN}))
+    if profile.documents is Documents.ALLOW:
+        undo_documents = partial(change, {"documents": Documents.SCAN})
+        yield allowance("documents", "documents are not checked", undo_documents)
     if profile.pass_apps:
         yield allowance("apps", PASS_APPS_IN_WORDS, partial(change, {"pass_apps": False}))
     for exceptions in policy.exception_lists:

@@ -16,7 +16,7 @@ from hearthgate.policy.domains import is_public_suffix, with_superdomains
 from hearthgate.policy.household import Policy
 from hearthgate.policy.new_devices import with_overrides
 from hearthgate.policy.openings import STAYS_OPEN_IN_WORDS, Named
-from hearthgate.policy.people import Device, Mode, Profile, Video, YouTube
+from hearthgate.policy.people import Device, Documents, Mode, Profile, Video, YouTube
 from hearthgate.policy.rules import Rule, RuleKind
 from hearthgate.policy.schedule import Period, weekly_minutes
 from hearthgate.policy.settings import WhenDown
@@ -296,6 +296,10 @@ def _looser_setting(name: str, old: Profile, new: Profile) -> str:
             return "YouTube is not restricted" if new.youtube is YouTube.OFF else "YouTube is less restricted"
         case "video":
             return "video is not checked" if new.video is Video.ALLOW else "video plays, once it is checked"
+        case "documents" if new.documents is Documents.ALLOW:
+            return "documents are not checked"
+        case "documents":
+            return "documents open, once they are checked"
         case "exempt_services":
             exempted = _services(new.exempt_services - old.exempt_services)
             return f"pictures and video on {exempted} are not checked"

@@ -54,6 +54,15 @@ class Video(StrEnum):
     ALLOW = "allow"
 
 
+class Documents(StrEnum):
+    """What a profile does with PDFs, e-books, Office files and other ZIP archives."""
+
+    SCAN = "scan"
+    BLOCK = "block"
+    ALLOW = "allow"
+
+
+_DOCUMENTS = strictest_last(Documents.ALLOW, Documents.SCAN, Documents.BLOCK)
 # An automatic zone can reach untrusted, so it is stricter than a looser zone that is fixed.
 _FIXED_ZONES = strictest_last(Zone.TRUSTED, Zone.NEUTRAL, None, Zone.UNTRUSTED)
 
@@ -79,6 +88,7 @@ class Profile:
     youtube: Annotated[YouTube, strictest_last(*YouTube)] = YouTube.OFF
     style: Annotated[Style, strictest_last(*Style)] = Style.BADGE
     video: Annotated[Video, strictest_last(Video.ALLOW, Video.SCAN, Video.BLOCK)] = Video.SCAN
+    documents: Annotated[Documents, _DOCUMENTS] = Documents.SCAN
     blocked_services: Annotated[frozenset[str], Strictest(union)] = frozenset()
     exempt_services: Annotated[frozenset[str], Strictest(intersection)] = frozenset()
     """Services that are tunnelled, not intercepted."""

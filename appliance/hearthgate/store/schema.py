@@ -190,6 +190,12 @@ def settings_format_2(db: Database) -> None:
         ALTER TABLE fine_pictures ADD COLUMN host TEXT NOT NULL DEFAULT '';
         ALTER TABLE categories ADD COLUMN held INTEGER NOT NULL DEFAULT 0;
 
+        -- Documents are scanned. A child can ask for one, and a parent can let it through.
+        ALTER TABLE profiles ADD COLUMN documents TEXT NOT NULL DEFAULT 'scan';
+        ALTER TABLE wishes ADD COLUMN document_id TEXT NOT NULL DEFAULT '';
+        ALTER TABLE wishes ADD COLUMN document_name TEXT NOT NULL DEFAULT '';
+        CREATE TABLE passed_documents (id TEXT PRIMARY KEY, host TEXT NOT NULL, time REAL NOT NULL) STRICT;
+
         -- A profile blocks categories of site.
         CREATE TABLE site_categories (
             profile_id INTEGER REFERENCES profiles ON DELETE CASCADE,

@@ -8,7 +8,7 @@ from hearthgate.operations.outcomes import Note, profile_outcome
 from hearthgate.operations.site_categories import offers
 from hearthgate.operations.time_status import TimeStatus, time_status
 from hearthgate.policy.household import Policy
-from hearthgate.policy.people import NEW_DEVICES_PROFILE, Device, Profile, Style, Video, YouTube
+from hearthgate.policy.people import NEW_DEVICES_PROFILE, Device, Documents, Profile, Style, Video, YouTube
 from hearthgate.policy.rules import RuleKind
 from hearthgate.policy.schedule import DAYS
 from hearthgate.policy.words import listed
@@ -31,6 +31,7 @@ _MENUS = {
     "floor": tuple(Zone),
     "youtube": tuple(YouTube),
     "video": tuple(Video),
+    "documents": tuple(Documents),
     "style": tuple(Style),
 }
 _CHECKBOXES = ("filtered", "safe_search", "pass_apps")

@@ -12,7 +12,7 @@ from sqlite_utils import Database
 from hearthgate.errors import UserError
 from hearthgate.policy.catalogue import SERVICES, VPNS, Service, find_service, service_of
 from hearthgate.policy.domains import checked_name
-from hearthgate.policy.people import Style, Video, YouTube
+from hearthgate.policy.people import Documents, Style, Video, YouTube
 from hearthgate.policy.schedule import Window
 from hearthgate.policy.site_categories import ADULT, BLOCKED_BY_PRESET, BYPASS, in_order
 from hearthgate.policy.windows import joined
@@ -34,6 +34,7 @@ _TEEN = {
     "youtube": YouTube.OFF,
     "style": Style.BADGE,
     "video": Video.SCAN,
+    "documents": Documents.SCAN,
     "pass_apps": False,
     "allow_only": False,
 }

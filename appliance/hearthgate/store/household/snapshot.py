@@ -22,7 +22,16 @@ from hearthgate.policy.new_devices import (
 )
 from hearthgate.policy.pattern_set import HouseholdPatterns, Owner, stored_pattern
 from hearthgate.policy.patterns import has_marks
-from hearthgate.policy.people import NEW_DEVICES_PROFILE, Device, Mode, Profile, Style, Video, YouTube
+from hearthgate.policy.people import (
+    NEW_DEVICES_PROFILE,
+    Device,
+    Documents,
+    Mode,
+    Profile,
+    Style,
+    Video,
+    YouTube,
+)
 from hearthgate.policy.rules import Rule
 from hearthgate.policy.schedule import Period, Window
 from hearthgate.policy.site_categories import ADULT, BLOCKED_BY_PRESET
@@ -156,6 +165,7 @@ def _profile(
         youtube=YouTube(row["youtube"]),
         style=Style(row["style"]),
         video=Video(row["video"]),
+        documents=Documents(row["documents"]),
         pass_apps=bool(row["pass_apps"]),
         blocked_services=_services(db, row["id"], Treatment.BLOCK),
         exempt_services=_services(db, row["id"], Treatment.EXEMPT),
