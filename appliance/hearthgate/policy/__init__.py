@@ -65,6 +65,7 @@ What is decided:
     pictures           Is this picture replaced, and what is it evidence of?
     custom_categories  How do the categories that a parent taught change its score?
     video              Is this video stopped?
+    documents          Do the pictures in this document refuse it?
     zones              Does this device move to another zone?
     site_scores        Is this site clean, doubtful or adult?
     interception_failures  What has the box broken, and what mends it?

@@ -14,6 +14,7 @@ Tensors pass through the supervisor, which holds every deadline, so a worker nee
     current     `CurrentScanner` follows the model in use, and reports the status
     scanner     `Scanner` answers from its cache, or queues a job
     video       `VideoReader` puts the video filter's questions as jobs
+    documents   `DocumentReader` has a PDF or an archive opened, within `document_limits`
     files       scans files on disk, for commands
     recent      blocked pictures and thumbnails, for the Review and Learn pages
     fair_cache  what holds those, so that no device crowds out another

@@ -22,7 +22,7 @@ from typing import NamedTuple
 from hearthgate.scan.card_check import CardCheck
 from hearthgate.scan.coral.supervisor import Coral
 from hearthgate.scan.process import START_SECONDS, SubprocessError, cause_of
-from hearthgate.scan.protocol import CategoriesLoaded, Job, JobReply, LoadCategories, ScorePicture
+from hearthgate.scan.protocol import CategoriesLoaded, Job, JobReply, LoadCategories
 from hearthgate.scan.queue import FairQueue
 from hearthgate.scan.second_opinion import SecondOpinionProcess
 from hearthgate.scan.worker import Worker
@@ -54,6 +54,8 @@ class QueuedJob:
     digest: bytes | None = None
     """The hash of a picture, under which its scan is cached."""
     waiters: set[asyncio.Future[Outcome]] = field(default_factory=set)
+    is_background: bool = False
+    """It waits behind every picture of a page, as video and the pictures in a document do."""
     retried: bool = False
     submitted: float = field(default_factory=time.monotonic)
 
@@ -100,8 +102,7 @@ class WorkerPool:
         self._supervisors: list[asyncio.Task[None]] = []
 
     def submit(self, queued: QueuedJob) -> None:
-        """Queue a job. Video waits behind every picture, since a player has a buffer and a page has none."""
-        self._queue.put(queued.owner, queued, background=not isinstance(queued.job, ScorePicture))
+        self._queue.put(queued.owner, queued, background=queued.is_background)
 
     async def start(self) -> None:
         """Start every worker. If one cannot start, stop the rest and raise its error."""

@@ -36,6 +36,7 @@ class Subprocess:
 
     greeting: Reply
     """The message that it sent when it was ready."""
+    max_reply_bytes = MAX_REPLY_BYTES
 
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         assert process.stdin and process.stdout
@@ -99,7 +100,7 @@ class Subprocess:
         read = self._replies.readexactly
         try:
             message_bytes, attachment_bytes = FRAME_HEAD.unpack(await read(FRAME_HEAD.size))
-            if message_bytes + attachment_bytes > MAX_REPLY_BYTES:
+            if message_bytes + attachment_bytes > self.max_reply_bytes:
                 raise SubprocessError("its process sent too much")
             reply = decode_reply(await read(message_bytes))
             attachment = await read(attachment_bytes)

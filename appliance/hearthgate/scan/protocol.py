@@ -10,6 +10,7 @@ from math import inf
 
 import msgspec
 
+from hearthgate.policy.documents import Package, Unread
 from hearthgate.policy.scans import Sample, Scored, Tiny, Unscanned
 from hearthgate.policy.video import StopNotice
 
@@ -133,6 +134,17 @@ class SelfTest(Message, frozen=True):
     """Run the test cards through a shared network. The reply is `Done` or `Fatal`."""
 
 
+class OpenDocument(Message, frozen=True):
+    """Start on the attached PDF or archive. The reply is a `DocumentStep`."""
+
+
+class NextStep(Message, frozen=True):
+    """Go on with the open document. The reply is a `DocumentStep`."""
+
+    is_last: bool = False
+    """The time is up, so the reply must be `DocumentRead`."""
+
+
 # These go from a worker to a shared network's process and back, by way of the supervisor.
 
 
@@ -240,13 +252,33 @@ class VideoUnreadable(Message, frozen=True):
     why: str
 
 
+class StillReading(Message, frozen=True):
+    """The survey of the document goes on."""
+
+
+class PictureFound(Message, frozen=True):
+    """One picture of the document is attached."""
+
+    place: str
+    is_full_size: bool
+
+
+class DocumentRead(Message, frozen=True):
+    """The document has no more pictures to score, and has been closed."""
+
+    unread: Unread | None
+    package: Package | None
+    is_complete: bool
+
+
+DocumentStep = StillReading | PictureFound | DocumentRead
 PictureReply = PictureScored | PictureTiny | PictureUnreadable
 VideoReply = VideoIndex | VideoSamples | NoticeMade | FramePatches | VideoUnreadable
 JobReply = PictureReply | VideoReply
 
 _Relayed = Infer | Outputs | AskSecondOpinion | SecondScore
-Request = LoadCategories | RunJob | SelfTest | _Relayed
-Reply = WorkerReady | CategoriesLoaded | CoralReady | Done | Fatal | JobReply | _Relayed
+Request = LoadCategories | RunJob | SelfTest | OpenDocument | NextStep | _Relayed
+Reply = WorkerReady | CategoriesLoaded | CoralReady | Done | Fatal | JobReply | DocumentStep | _Relayed
 
 decode_request = msgspec.msgpack.Decoder[Request](Request).decode
 decode_reply = msgspec.msgpack.Decoder[Reply](Reply).decode

@@ -4,23 +4,29 @@ import asyncio
 import hashlib
 from math import inf
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
 from hearthgate.errors import UserError
+from hearthgate.policy.documents import DocumentScan, Fault, Unread
 from hearthgate.policy.scans import Scan, Scored, Unscanned
 from hearthgate.policy.zones import Zone
 from hearthgate.scan.coral.supervisor import Coral
+from hearthgate.scan.document_limits import MAX_DOCUMENT_BYTES
+from hearthgate.scan.documents import DocumentReader, UnfinishedError
 from hearthgate.scan.pool import NoReply, Outcome, QueuedJob, WorkerPool
 from hearthgate.scan.process import SubprocessError
 from hearthgate.scan.protocol import PictureReply, PictureScored, ScorePicture, VideoJob, VideoReply
-from hearthgate.scan.recent import RecentPictures
+from hearthgate.scan.recent import RecentPictures, picture_id
 from hearthgate.scan.second_opinion import SecondOpinionProcess
 from hearthgate_models.embedder import EMBEDDER_VERSION
 from hearthgate_models.manifest import load_manifest
 
 MAX_PICTURE_BYTES = 96 * 2**20
 CACHED_SCANS = 20_000
+# A document counts as one, and one more for each picture in it.
+CACHED_DOCUMENT_PICTURES = 10_000
 # Embeddings are large, so each is held only until whoever asked for the scan has had time to take it.
 HELD_EMBEDDINGS = 64
 # A Pi can score the largest picture that the decoder accepts in this time.
@@ -31,6 +37,7 @@ WAIT_SECONDS = 60.0
 HASH_INLINE_BYTES = 2**20
 
 TOO_LARGE = Unscanned(f"over {MAX_PICTURE_BYTES >> 20} MB")
+DOCUMENT_TOO_LARGE = Unread(Fault.OVER_LIMIT, f"it is over {MAX_DOCUMENT_BYTES >> 20} MB")
 _WRONG_REPLY = NoReply("the scanner gave no answer")
 
 
@@ -72,6 +79,12 @@ class Scanner:
         self._embeddings: LRUCache[bytes, dict[str, bytes]] = LRUCache(HELD_EMBEDDINGS)
         self._picture_jobs: dict[bytes, QueuedJob] = {}
         self._video_jobs: set[QueuedJob] = set()
+        self._documents: LRUCache[bytes, DocumentScan] = LRUCache(
+            CACHED_DOCUMENT_PICTURES, lambda scan: 1 + len(scan.pictures)
+        )
+        self._document_turns: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
+        self._documents_under_way = 0
+        self._document_reader = DocumentReader(private)
         arguments = (model, private) if private else (model,)
         opinion = self.manifest.second_opinion
         self.second_opinion = SecondOpinionProcess(opinion, arguments) if opinion else None
@@ -98,17 +111,19 @@ class Scanner:
 
     async def drain(self) -> None:
         """Wait until every job has its outcome."""
-        while self._picture_jobs or self._video_jobs:
+        while self._picture_jobs or self._video_jobs or self._documents_under_way:
             await asyncio.sleep(0.05)
 
     async def stop(self) -> None:
         await self.pool.stop()
+        await self._document_reader.stop()
         if self._second_opinion_task:
             self._second_opinion_task.cancel()
             await asyncio.wait([self._second_opinion_task])
 
     def forget_scores(self) -> None:
         self._cache.clear()
+        self._documents.clear()
 
     def forget_score(self, digest: bytes) -> None:
         self._cache.pop(digest, None)
@@ -133,27 +148,73 @@ class Scanner:
         """
         if blocks_from is None:
             blocks_from = self.manifest.thresholds[Zone.UNTRUSTED]
+        scan = await self._scan(picture, digest, owner, embed_from, blocks_from)
+        return Unscanned(scan.why) if isinstance(scan, NoReply) else scan
+
+    async def scan_document(self, document: bytes, digest: bytes, owner: int = 0) -> DocumentScan:
+        """Score a sample of the pictures in a PDF or an archive, in the turn of the device `owner`.
+
+        The result suits every zone. A second request for the same document waits for the first.
+        """
+        if len(document) > MAX_DOCUMENT_BYTES:
+            return DocumentScan(unread=DOCUMENT_TOO_LARGE)
+        blocks_from = self.manifest.thresholds[Zone.UNTRUSTED]
+
+        async def score(picture: bytes) -> tuple[str, Scan | NoReply]:
+            digest = await digest_of(picture)
+            scan = await self._scan(picture, digest, owner, inf, blocks_from, is_background=True)
+            return picture_id(digest), scan
+
+        self._documents_under_way += 1
+        try:
+            async with self._document_turns.setdefault(digest, asyncio.Lock()):
+                scan = self.cached_document(digest) or await self._document_reader.read(document, score)
+                self._documents[digest] = scan
+                return scan
+        except UnfinishedError as error:
+            return DocumentScan(unread=error.unread)
+        finally:
+            self._documents_under_way -= 1
+
+    def cached_document(self, digest: bytes) -> DocumentScan | None:
+        """Return a document's scan if it is remembered, and no picture in it still lacks a second opinion."""
+        scan = self._documents.get(digest)
+        blocks_from = self.manifest.thresholds[Zone.UNTRUSTED]
+        if scan and any(self._wants_second_opinion(picture.scan, blocks_from) for picture in scan.pictures):
+            return None
+        return scan
+
+    async def _scan(
+        self,
+        picture: bytes,
+        digest: bytes,
+        owner: int,
+        embed_from: float,
+        blocks_from: float,
+        *,
+        is_background: bool = False,
+    ) -> Scan | NoReply:
         while True:
             cached = self._cache.get(digest)
             if cached and not self._wants_second_opinion(cached, blocks_from):
                 return cached
             queued = self._picture_jobs.get(digest)
             if queued is None:
-                queued = QueuedJob(ScorePicture(embed_from, blocks_from), picture, owner, digest)
+                queued = QueuedJob(ScorePicture(embed_from, blocks_from), picture, owner, digest, is_background=is_background)
                 self._picture_jobs[digest] = queued
                 self.pool.submit(queued)
             queued.data = picture  # A job drops its data when its last waiter leaves.
             outcome = await _outcome_of(queued)
             if not isinstance(outcome, PictureReply):
-                return Unscanned(outcome.why if isinstance(outcome, NoReply) else _WRONG_REPLY.why)
+                return outcome if isinstance(outcome, NoReply) else _WRONG_REPLY
             # The job that was joined may have been for a looser zone, and so have asked for less.
             assert isinstance(queued.job, ScorePicture) and queued.job.blocks_from is not None
             if queued.job.blocks_from <= blocks_from:
                 return outcome.scan
 
     async def video(self, job: VideoJob, data: bytes, owner: int) -> VideoReply | NoReply:
-        """Have a worker read some video. These replies are not cached."""
-        queued = QueuedJob(job, data, owner)
+        """Have a worker read some video. It waits behind pictures, since a player has a buffer."""
+        queued = QueuedJob(job, data, owner, is_background=True)
         self._video_jobs.add(queued)
         self.pool.submit(queued)
         outcome = await _outcome_of(queued)

@@ -6,6 +6,7 @@
     pictures      scores a picture
     video         reads a video's index, and scores its key frames, with FFmpeg
     notices       builds a segment that shows a notice, to play in place of another
+    documents     a worker of its own, which opens PDFs and archives and hands over their pictures
 
 `second_opinion` is the entry point of the one process that runs the model's second network.
 

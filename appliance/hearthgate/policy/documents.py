@@ -1,0 +1,141 @@
+"""When the pictures in a document refuse it.
+
+A document passes whole or not at all, and each of its pictures is a chance of a wrong block. So it takes a
+share of unsafe pictures to refuse one, or a single picture that leaves no doubt.
+"""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from hearthgate.policy.custom_categories import apply_allow_categories, apply_block_categories
+from hearthgate.policy.decisions import Action, Decision
+from hearthgate.policy.pictures import ZoneChoice
+from hearthgate.policy.scans import Calibration, Scored
+from hearthgate.policy.video import frame_threshold
+from hearthgate.policy.zones import Zone
+
+
+class Fault(StrEnum):
+    """Why some or all of a document was not read."""
+
+    ENCRYPTED = "encrypted"
+    """It needs a password. A PDF that only restricts printing or copying does not."""
+    DAMAGED = "damaged"
+    OVER_LIMIT = "over-limit"
+    """It, or something in it, is larger than the box can hold."""
+    BOMB = "bomb"
+    """It unpacks, nests or repeats beyond reason."""
+    SCANNER_FAILED = "scanner-failed"
+    """The fault is the box's, so another try may succeed."""
+
+
+class Unread(NamedTuple):
+    """A fault, and its cause as a clause, such as "it needs a password"."""
+
+    fault: Fault
+    why: str
+
+
+class Package(StrEnum):
+    """A kind of archive that is installed or run, and not looked at."""
+
+    ANDROID = "Android app"
+    APPLE = "Apple app"
+    WINDOWS = "Windows app"
+    JAVA = "Java program"
+    PYTHON = "Python package"
+    EXTENSION = "extension"
+    GAME = "game pack"
+
+
+class DocumentPicture(NamedTuple):
+    """One scored picture of a document."""
+
+    id: str
+    """Its id as a picture, under which `RecentPictures` has its thumbnail if some zone would block it."""
+    place: str
+    """Such as "page 3" or "maths.pdf, page 3". A member's name is the document's own text."""
+    is_full_size: bool
+    scan: Scored
+
+
+@dataclass(frozen=True, slots=True)
+class DocumentScan:
+    """What was found in a document. It is the same for every device.
+
+    It may have both pictures and a fault, so that one locked or broken member cannot hide the others.
+    """
+
+    pictures: Sequence[DocumentPicture] = ()
+    unread: Unread | None = None
+    package: Package | None = None
+    """What its members say that it is. Anyone can add such members, so its pictures are still judged."""
+    is_complete: bool = True
+    """False if the budget left some pages or pictures out."""
+
+
+class DocumentJudgement(NamedTuple):
+    """The verdict on a document's pictures."""
+
+    decision: Decision
+    worst: DocumentPicture | None
+    """The picture to show in Review, scored after the custom categories. A refusal always has one."""
+    unsafe_chance: float | None
+    """What it counts for in the device's automatic zone. None means that it does not count."""
+    safe_everywhere: bool
+    """Every zone would pass it on every site, so a device may cache it."""
+
+    @property
+    def blocked(self) -> bool:
+        return self.decision.action is Action.REPLACE
+
+
+def judge_document(
+    scan: DocumentScan,
+    site: str,
+    choice: ZoneChoice,
+    calibration: Calibration,
+    fine_pictures: Container[str] = (),
+) -> DocumentJudgement:
+    """Judge the pictures that were read. A pass says nothing of `scan.unread`, which is judged apart."""
+
+    def refusing(pictures: Sequence[DocumentPicture], zone: Zone) -> Sequence[DocumentPicture]:
+        # Textures and sprites are often mistaken, and a package is not made to be leafed through.
+        return _refusing(pictures, Zone.TRUSTED if scan.package else zone, calibration)
+
+    # As with pictures, block categories say nothing of how much sexual matter a device meets.
+    sexual = [
+        picture._replace(scan=apply_allow_categories(picture.scan, site, calibration.thresholds))
+        for picture in scan.pictures
+        if picture.id not in fine_pictures
+    ]
+    unsafe = refusing(_with_block_categories(sexual), choice.zone)
+    safe_everywhere = not (unsafe or refusing(_with_block_categories(scan.pictures), Zone.UNTRUSTED))
+    unsafe_chance = None
+    if sexual:
+        unsafe_chance = choice.unsafe_chance(
+            calibration,
+            blocked=bool(refusing(sexual, choice.zone)),
+            blocked_anyway=bool(refusing(sexual, choice.device_zone)),
+        )
+    if not unsafe:
+        decision = choice.decision(Action.PASS, f"document in the {choice.zone} zone")
+        return DocumentJudgement(decision, None, unsafe_chance, safe_everywhere)
+    worst = max(unsafe, key=lambda picture: picture.scan.score)
+    reason = f"{worst.scan.grade} picture in a document, in the {choice.zone} zone"
+    return DocumentJudgement(choice.decision(Action.REPLACE, reason), worst, unsafe_chance, safe_everywhere)
+
+
+def _with_block_categories(pictures: Sequence[DocumentPicture]) -> list[DocumentPicture]:
+    return [picture._replace(scan=apply_block_categories(picture.scan)) for picture in pictures]
+
+
+def _refusing(
+    pictures: Sequence[DocumentPicture], zone: Zone, calibration: Calibration
+) -> Sequence[DocumentPicture]:
+    """Return the pictures for which this zone refuses the document. There are none if it passes."""
+    certain = [p for p in pictures if p.is_full_size and p.scan.score >= calibration.certain_score]
+    unsafe = [p for p in pictures if p.scan.score >= frame_threshold(zone, calibration.thresholds)]
+    return unsafe if 2 * len(unsafe) >= len(pictures) else certain
