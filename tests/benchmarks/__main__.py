@@ -12,6 +12,7 @@ PARTS = (
     "pictures",
     "traffic",
     "origins",
+    "sockets",
     "interfaces",
     "pages",
     "zones",

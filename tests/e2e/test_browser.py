@@ -10,6 +10,9 @@ from tests.support.browser import chromium, needs_chromium
 from tests.support.carriers import ESCAPINGS, data_url
 from tests.support.origin import Origin
 from tests.support.pictures import CARD, PHOTO, between, encode, image
+from tests.support.socket_io import COLLECT, TRANSPORTS, VERSIONS, socket_io
+from tests.support.sockets import TEXT, frame, receive, switching
+from tests.support.system import needs
 
 pytestmark = needs_chromium
 
@@ -20,7 +23,8 @@ IS_PLACEHOLDER = """async source => {
     await picture.decode();
     const canvas = new OffscreenCanvas(1, 1).getContext("2d");
     canvas.drawImage(picture, 0, 0);
-    return canvas.getImageData(0, 0, 1, 1).data.join() === "232,235,240,255";
+    const corner = canvas.getImageData(0, 0, 1, 1).data;
+    return [232, 235, 240, 255].every((level, index) => Math.abs(level - corner[index]) < 3);
 }"""
 
 
@@ -124,15 +128,9 @@ def test_a_page_renders_before_its_end_has_been_sent(page, origin):
 
 
 def websocket_echo(handler):
-    key = handler.headers["Sec-WebSocket-Key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
-    accept = base64.b64encode(hashlib.sha1(key.encode()).digest()).decode()
-    handler.head({"Upgrade": "websocket", "Connection": "Upgrade", "Sec-WebSocket-Accept": accept}, 101)
-    handler.close_connection = True
-    while (head := handler.rfile.read(6))[:1] == b"\x81":
-        masked = handler.rfile.read(head[1] & 127)
-        handler.wfile.write(
-            bytes([0x81, len(masked), *(byte ^ head[2 + i % 4] for i, byte in enumerate(masked))])
-        )
+    handler.wfile.write(switching(handler))
+    while (message := receive(handler))[0] == TEXT:
+        handler.wfile.write(frame(*message))
 
 
 @pytest.mark.parametrize("server", ["origin", "plain_origin"])
@@ -150,6 +148,19 @@ def test_a_websocket_echoes_before_and_after_a_silence(page, server, request):
         None,
         "two",
     ]
+
+
+@needs("node", "npm")
+@pytest.mark.parametrize("version", VERSIONS)
+def test_socket_io_shows_placeholders_and_photos_over_each_transport(page, version, tmp_path):
+    jpeg_card = encode(image(CARD), "JPEG", quality=95)
+    with socket_io(version, tmp_path, [jpeg_card, PHOTO, CARD]) as url:
+        page.goto(url)
+        for options in TRANSPORTS:
+            events = page.evaluate(COLLECT, options)
+            assert [caption for caption, _ in events] == [f"é🌍 {number}" for number in range(6)], options
+            shown = [page.evaluate(IS_PLACEHOLDER, source) for _, source in events]
+            assert shown == [True, True, False, False, True, True], options
 
 
 def test_a_picture_that_a_script_unscrambles_cannot_be_filtered(page, origin):

@@ -322,8 +322,8 @@ def test_an_upgrade_uses_http1_and_other_requests_do_not(client, origin):
             b"GET / HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
         )
         assert sock.recv(1000).startswith(b"HTTP/1.1 101")
-        sock.sendall(b"echo")
-        assert sock.recv(1000) == b"echo"
+        sock.sendall(b"\x81\x04echo")
+        assert sock.recv(1000) == b"\x81\x04echo"
     assert client.get(url).body == b"over HTTP/2"
 
 

@@ -22,6 +22,7 @@ from tests.support.client import Client
 from tests.support.http2 import Http2Client
 from tests.support.nginx import free_port, nginx
 from tests.support.pictures import PHOTO
+from tests.support.sockets import BINARY, frame
 
 MB = 2**20
 LINE = b"<p>An ordinary line of an ordinary page, which goes on and on.</p>\n"
@@ -105,7 +106,7 @@ class Flood(ExitStack):
     def websockets(self, count):
         def chatter(handler):
             handler.head({"Connection": "Upgrade", "Upgrade": "websocket"}, 101)
-            self._write_until_stalled(handler, bytes(2**16))
+            self._write_until_stalled(handler, frame(BINARY, bytes(2**16)))
 
         self._ask_origin(chatter, count, "Connection: Upgrade\r\nUpgrade: websocket\r\n")
 

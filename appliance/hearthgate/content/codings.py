@@ -50,8 +50,8 @@ class CodingError(Exception):
 class DamagedCoding(CodingError):
     """A browser could not unpack the body either."""
 
-    def __init__(self) -> None:
-        super().__init__("the compressed data is damaged")
+    def __init__(self, why: str = "the compressed data is damaged") -> None:
+        super().__init__(why)
 
 
 class _Layer(Protocol):

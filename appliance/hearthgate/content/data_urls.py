@@ -159,6 +159,11 @@ class DataUrlFinder:
         return [*parts, data[passed:hold_from]]
 
 
+def may_hold_data_url(text: bytes) -> bool:
+    """A quick look at a whole text. If it says no, `DataUrlFinder` would find nothing."""
+    return bool(_HEAD.search(text.lower()))
+
+
 def _is_worth_holding(head: bytes, glance: bytes, is_base64: bool) -> bool:
     """Hold every picture. Hold text and video only if they are in base64, which hides their content."""
     _, payload = _read(glance, is_base64)

@@ -63,6 +63,13 @@ def raster_placeholder(scan: Scan, style: Style, media_type: str = PNG) -> bytes
     return encoded.getvalue()
 
 
+def smallest_placeholder() -> bytes:
+    """Return a PNG of one pixel, for where no other placeholder fits."""
+    encoded = io.BytesIO()
+    Image.new("RGB", (1, 1), BACKGROUND).save(encoded, "PNG")
+    return encoded.getvalue()
+
+
 def _size(scan: Scan) -> Size:
     width, height = scan.size or UNKNOWN_SIZE
     shrink = max(1, math.sqrt(width * height / MAX_PIXELS))

@@ -109,6 +109,13 @@ def sniff(start: bytes, declared_type: str = "", picture_expected: bool = False)
     return Content.OTHER
 
 
+def gif_blocks_start(start: bytes) -> int:
+    """Return where a GIF's header ends, with its palette if it has one."""
+    flags = int.from_bytes(start[_GIF_FLAGS_AT : _GIF_FLAGS_AT + 1])
+    colours = 2 << (flags & _GIF_PALETTE_BITS) if flags & _GIF_HAS_PALETTE else 0
+    return _GIF_HEADER_BYTES + 3 * colours
+
+
 def _brands_end(start: bytes) -> int:
     """Return where an ISO media file's list of brands ends, or 0 for any other file."""
     return int.from_bytes(start[:4]) if start[4:8] == b"ftyp" else 0
@@ -120,9 +127,8 @@ def _is_prose(start: bytes) -> bool:
         return False
     if start.startswith(b"RIFF"):
         return not _WEBP_CHUNK.match(start)
-    flags = int.from_bytes(start[_GIF_FLAGS_AT : _GIF_FLAGS_AT + 1])
-    if not flags & _GIF_HAS_PALETTE:
-        return not _GIF_BLOCK.match(start, _GIF_HEADER_BYTES)
-    first_block = _GIF_HEADER_BYTES + 3 * (2 << (flags & _GIF_PALETTE_BITS))
+    first_block = gif_blocks_start(start)
+    if first_block == _GIF_HEADER_BYTES:
+        return not _GIF_BLOCK.match(start, first_block)
     # A palette can spell anything, so the bytes after it must be at hand.
     return first_block < len(start) and start[first_block] not in b"!,"

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
+from copy import copy
 from dataclasses import dataclass
 
 from hearthgate.filtering.embedding_buffer import EmbeddingBuffer
@@ -98,6 +99,12 @@ class FilteredRequest:
     def url(self) -> str:
         scheme = "https" if self.is_secure else "http"
         return f"{scheme}://{self.request.headers.get('Host', self.host)}/{self.request.target[1:]}"
+
+    def until(self, cleanup: ExitStack) -> "FilteredRequest":
+        """Return the same request for one part of a long response, whose leases end with `cleanup`."""
+        part = copy(self)
+        part.cleanup = cleanup
+        return part
 
     def lease(self) -> Lease:
         """Return the lease for one buffer of a filter. It is released with the request."""

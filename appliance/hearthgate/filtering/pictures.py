@@ -12,6 +12,7 @@ from hearthgate.content.raster_placeholders import (
     drawing_bytes,
     raster_placeholder,
     raster_type,
+    smallest_placeholder,
 )
 from hearthgate.filtering.body import SniffedBody
 from hearthgate.filtering.caching import forbid_caching
@@ -21,6 +22,7 @@ from hearthgate.filtering.requesters import SVG, accepted_rasters, is_for_script
 from hearthgate.http.bodies import with_new_body
 from hearthgate.http.messages import Response
 from hearthgate.policy.domains import CHECK_DOMAIN, host_of
+from hearthgate.policy.new_devices import current_device
 from hearthgate.policy.pictures import (
     Judgement,
     PictureSource,
@@ -47,7 +49,6 @@ class PictureFilter:
     async def judge(self, picture: bytes | Unscanned) -> Judgement:
         """Scan a picture, have the policy judge it, and record that. Every picture comes through here."""
         scanner = self._context.scanners.scanner
-        device = self._filtered.device
         headers = self._filtered.request.headers
         page = headers.get("Referer") or headers.get("Origin", "")
         source = PictureSource(self._filtered.host, host_of(page))
@@ -63,6 +64,7 @@ class PictureFilter:
                 break
 
         scan = scanned.scan
+        device = self._filtered.device
         if source.host == CHECK_DOMAIN and isinstance(scan, Scored) and picture == card(SET_UP_CARD):
             # It is not recorded, since the device's user did not go looking for it.
             judgement = judge_set_up_card(scan)
@@ -132,9 +134,25 @@ class PictureFilter:
         judgement = await self.judge(picture)
         return await self._raster(judgement, PNG) if judgement.blocked else None
 
+    async def fitting_if_blocked(self, picture: bytes, room: int | None = None) -> tuple[str, bytes] | None:
+        """Return the media type and the bytes of a raster that is no longer than the picture, or `room`.
+
+        A script that is sent a picture gives it a type of its own, and under that no browser shows an SVG.
+        """
+        judgement = await self.judge(picture)
+        if not judgement.blocked:
+            return None
+        for media_type in dict.fromkeys((raster_type(picture, RASTER_TYPES, judgement.scan), PNG)):
+            placeholder = await self._raster(judgement, media_type)
+            if len(placeholder) <= (room or len(picture)):
+                return media_type, placeholder
+        return PNG, smallest_placeholder()
+
     def _choose_zone(self, source: PictureSource) -> ZoneChoice:
         household = self._context.household
-        device = self._filtered.device
+        # A socket, a long poll or a camera's stream outlasts changes to the device's settings.
+        device = current_device(household.policy, self._filtered.device)
+        self._filtered.device = device
         hosts = (source.host, source.page_host)
         return choose_zone(household.policy, device, household.zone(device), hosts, time.time())
 

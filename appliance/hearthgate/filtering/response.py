@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 
 from hearthgate.content.codings import CodingError
 from hearthgate.content.data_urls import DataUrlError
+from hearthgate.content.engine_io import is_poll
 from hearthgate.content.manifests import is_manifest
 from hearthgate.content.multipart import PartError, delimiter_of
 from hearthgate.content.pieces import streamed
@@ -12,6 +13,7 @@ from hearthgate.content.sniff import Content
 from hearthgate.filtering.body import SniffedBody
 from hearthgate.filtering.caching import forbid_caching
 from hearthgate.filtering.context import FilterContext, FilteredRequest
+from hearthgate.filtering.messages import MessageFilter
 from hearthgate.filtering.pictures import PictureFilter
 from hearthgate.filtering.text import TextFilter
 from hearthgate.filtering.video.filter import VideoFilter
@@ -88,6 +90,8 @@ class ResponseFilter:
                 return with_new_body(response, self._filter_after_head(body, sniffing, text_filter))
             content = sniffing.result()
 
+        if is_poll(filtered.request.target, body.start):
+            return await MessageFilter(context, filtered).filter_poll(response, body)
         if self._is_manifest_to_read(body):
             response = await ManifestFilter(context, filtered).filter_response(response, body)
             body = self.open_body(response)
@@ -116,6 +120,9 @@ class ResponseFilter:
     ) -> AsyncIterator[bytes]:
         """Yield the filtered body of a response whose headers were sent before its kind was known."""
         content = await sniffing
+        if is_poll(self._filtered.request.target, body.start):
+            yield await MessageFilter(self._context, self._filtered).filter_payload(body)
+            return
         if self._is_manifest_to_read(body):
             manifest_filter = ManifestFilter(self._context, self._filtered)
             body = self.open_body(await manifest_filter.filter_response(Response(200, Headers()), body))

@@ -8,7 +8,7 @@ from hearthgate.http.budget import StallKind
 from hearthgate.http.error_pages import failure_page
 from hearthgate.http.http1_codec import InvalidMessage, RequestHead, RequestReader, encode_head, write_message
 from hearthgate.http.messages import Handler, Request, RequestFailure, Response, end_to_end, has_no_body
-from hearthgate.http.stream import Stream, relay
+from hearthgate.http.stream import Stream
 
 IDLE_SECONDS = 120.0
 LINGER_SECONDS = 2.0
@@ -75,7 +75,7 @@ class Http1Downstream:
         if response.switched:
             self.keep_alive = False
             self._stream.write(_encode_response_head(response, "Connection: Upgrade\r\n"))
-            await relay(self._stream, response.switched)
+            await response.relay(self._stream, response.switched)
             return
         body = response.body
         chunked = False

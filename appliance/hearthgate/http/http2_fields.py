@@ -47,6 +47,8 @@ def decode_request(fields: Fields) -> Request:
     lengths = headers.getall("Content-Length", ())
     if not _TOKEN.fullmatch(method) or not _TARGET.fullmatch(target):
         raise InvalidMessage("its method or path is not valid")
+    if method == "CONNECT":
+        raise InvalidMessage("it asks for a tunnel or a WebSocket (RFC 8441), which was not offered")
     if len(lengths) > 1 or not all(map(_LENGTH.fullmatch, lengths)):
         raise InvalidMessage("its length is ambiguous")
     if "Cookie" in headers:

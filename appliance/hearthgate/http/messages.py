@@ -8,7 +8,7 @@ from multidict import CIMultiDict, MultiMapping
 
 from hearthgate.http.budget import Holder
 from hearthgate.http.client_hello import ClientHello
-from hearthgate.http.stream import Stream
+from hearthgate.http.stream import Relay, Stream, relay
 from hearthgate.policy.decisions import Action, Decision
 from hearthgate.policy.domains import STAND_IN
 from hearthgate.policy.interception_failures import InterceptionFailure
@@ -139,6 +139,8 @@ class Response:
     reason: str = ""
     switched: Stream | None = None
     """After a 101, the origin's connection, which is relayed to the client from then on."""
+    relay: Relay = relay
+    """Is given the client's connection and `switched`, and joins them."""
     trailers: Fields = field(default_factory=list)
     """The fields after the body, filled in by the time that it ends. They pass only from HTTP/2 to HTTP/2."""
 

@@ -13,6 +13,7 @@ from hearthgate.filtering.context import FilterContext, FilteredRequest
 from hearthgate.filtering.ranges import fetch_filtered
 from hearthgate.filtering.requesters import opens_page
 from hearthgate.filtering.response import UNREADABLE
+from hearthgate.filtering.sockets import filter_if_websocket, keep_readable_extensions
 from hearthgate.http.budget import BudgetError, Lease
 from hearthgate.http.error_pages import failure_page
 from hearthgate.http.messages import (
@@ -186,6 +187,8 @@ class Exchange:
             destination.tls,
         )
         response = await fetch_filtered(context, filtered, destination)
+        if response.switched:
+            filter_if_websocket(context, filtered, response)
         # Alt-Svc offers HTTP/3 or another server, either of which would bypass the proxy.
         response.headers.popall("Alt-Svc", None)
         if response.headers.get("cf-mitigated") == "challenge":
@@ -298,3 +301,5 @@ def _keep_readable(request: Request) -> None:
     headers.popall("Dictionary-ID", None)
     if request.upgrade and _UPGRADES_TO_HTTP.search(request.upgrade):
         request.upgrade = None
+    if request.upgrade:
+        keep_readable_extensions(request)

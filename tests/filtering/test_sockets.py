@@ -1,0 +1,267 @@
+"""WebSockets through a real box, with the `websockets` library as the device."""
+
+import json
+import random
+import struct
+import threading
+import zlib
+from base64 import b64decode, b64encode
+from socket import SHUT_WR
+
+import pytest
+from jh2.settings import SettingCodes
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+
+from hearthgate.filtering.messages import MAX_HELD_BYTES
+from tests.support.box import eventually
+from tests.support.budgets import use_time
+from tests.support.carriers import data_url
+from tests.support.client import TIMEOUT
+from tests.support.http2 import Http2Client
+from tests.support.pictures import CARD, PHOTO, between, encode, fresh, image
+from tests.support.sockets import (
+    BINARY,
+    CLOSE,
+    COMPRESSED,
+    CONTINUATION,
+    DEFLATE,
+    PING,
+    PONG,
+    TEXT,
+    frame,
+    framed,
+    is_raster_placeholder,
+    new_deflater,
+    open_socket,
+    picture_in,
+    receive,
+    received,
+    sending,
+    switching,
+)
+
+MB = 2**20
+JPEG_CARD = encode(image(CARD), "JPEG", quality=95)
+NOISE = random.Random(1).randbytes(MB)
+ORDINARY = ["", b"", "héllo 🌍" * 30_000, NOISE, PHOTO, json.dumps([data_url(PHOTO)]), "data:", "b" * 133]
+
+
+def closing_of(socket):
+    with pytest.raises(ConnectionClosed) as closed:
+        socket.recv(TIMEOUT)
+    return closed.value.rcvd
+
+
+@pytest.mark.parametrize("server", ["origin", "plain_origin"])
+@pytest.mark.parametrize("deflates", [False, True])
+@pytest.mark.parametrize("fragment_bytes", [None, 701])
+def test_cards_are_replaced_and_all_else_passes_in_order(client, request, server, deflates, fragment_bytes):
+    # With one deflater, each message refers back to those before it, replaced ones too.
+    deflater = new_deflater() if deflates else None
+    in_json = json.dumps({"é": data_url(CARD), "after": "🌍"}, ensure_ascii=False)
+    messages = [*ORDINARY, CARD, CARD[-2000:], in_json, in_json[-2000:], *ORDINARY]
+    wire = b"".join(framed(each, deflater, fragment_bytes, frame(PONG)) for each in messages)
+    url = sending(request.getfixturevalue(server), wire, headers=DEFLATE if deflates else None)
+    got = received(client, url, len(messages))
+    assert [each for each, sent in zip(messages, got, strict=True) if each != sent] == [CARD, in_json]
+    assert is_raster_placeholder(got[messages.index(CARD)])
+    parsed = json.loads(got[messages.index(in_json)])
+    assert is_raster_placeholder(picture_in(parsed["é"]))
+    assert parsed["after"] == "🌍"
+    assert client.logged(kind="picture", action="replace")
+
+
+def test_a_camera_s_frames_keep_their_format_size_and_order(client, origin):
+    kinds = ["JPEG", "WEBP", "GIF", "PNG"]
+    cards = [encode(image(CARD), kind, quality=95) for kind in kinds]
+    frames = [each for card in cards * 3 for each in (fresh(PHOTO), card)]
+    got = received(client, sending(origin, b"".join(map(framed, frames))), len(frames))
+    assert got[::2] == frames[::2]
+    for placeholder, card in zip(got[1::2], frames[1::2], strict=True):
+        assert is_raster_placeholder(placeholder)
+        assert (placeholder[:3], len(placeholder)) == (card[:3], len(card))
+        assert image(placeholder).size == image(card).size
+
+
+@pytest.mark.parametrize("card", [CARD, JPEG_CARD], ids=["png", "jpeg"])
+def test_a_header_and_the_fields_after_a_picture_are_kept(client, origin, card):
+    message_pack = b"\x82\xa5photo\xc6" + struct.pack("!I", len(card))
+    around = [(b"\x04", b""), (struct.pack("!II", 1, 2), b""), (message_pack, b"\xa3nsp\xa1/")]
+    url = sending(origin, b"".join(framed(header + card + rest) for header, rest in around))
+    for (header, rest), got in zip(around, received(client, url, len(around)), strict=True):
+        placeholder = got[len(header) :][: len(card)]
+        assert got == header + placeholder + rest
+        assert is_raster_placeholder(placeholder)
+
+
+def test_a_data_url_in_message_pack_keeps_its_length(client, origin):
+    url = data_url(CARD).encode()
+    header, rest = b"\x92\xdb" + struct.pack("!I", len(url)), b"\x01"
+    (got,) = received(client, sending(origin, framed(header + url + rest)), 1)
+    replaced = got[len(header) :][: len(url)]
+    assert got == header + replaced + rest
+    assert is_raster_placeholder(picture_in(replaced.decode()))
+
+
+@pytest.mark.parametrize("prefix", ["b", "b4"])
+def test_engine_io_s_base64_is_judged(client, origin, prefix):
+    card, photo = (prefix + b64encode(picture).decode() for picture in (CARD, PHOTO))
+    got = received(client, sending(origin, framed(card) + framed(photo)), 2)
+    assert is_raster_placeholder(b64decode(got[0].removeprefix(prefix)))
+    assert got[1] == photo
+
+
+def test_a_picture_that_cannot_be_scanned_is_replaced_however_small(client, origin):
+    damaged = b"RIFF\xc8\0\0\0WEBPVP8 " + NOISE[:192]
+    (got,) = received(client, sending(origin, framed(damaged)), 1)
+    assert is_raster_placeholder(got)
+    assert len(got) == len(damaged)
+
+
+def test_each_picture_is_judged_in_the_zone_of_its_moment(first_opinion_client, first_opinion_model, origin):
+    client, picture = first_opinion_client, between(first_opinion_model, "untrusted", "trusted")
+    client.set("--zone", "trusted")
+    with open_socket(client, sending(origin, framed(picture), *[framed(picture)] * 100)) as socket:
+
+        def another():
+            socket.send("more")
+            return socket.recv(TIMEOUT)
+
+        assert socket.recv(TIMEOUT) == picture
+        client.set("--zone", "untrusted")
+        assert is_raster_placeholder(eventually(lambda: (got := another()) != picture and got))
+
+
+def test_a_ping_is_answered_while_a_picture_is_judged(client, origin):
+    answered = threading.Event()
+
+    def respond(handler):
+        handler.wfile.write(
+            switching(handler) + framed(fresh(CARD)) + framed("next") + frame(PING, b"there?")
+        )
+        if receive(handler) == (PONG, b"there?"):
+            answered.set()
+        receive(handler)
+
+    workers = client.box.workers()
+    for worker in workers:
+        worker.suspend()
+    try:
+        socket = open_socket(client, origin.script(respond))
+        assert answered.wait(TIMEOUT)
+    finally:
+        for worker in workers:
+            worker.resume()
+    with socket:
+        assert is_raster_placeholder(socket.recv(TIMEOUT))
+        assert socket.recv(TIMEOUT) == "next"
+
+
+def test_a_server_that_hangs_up_at_once_still_delivers_its_picture_and_its_close_code(client, origin):
+    wire = framed(fresh(CARD)) + frame(CLOSE, struct.pack("!H", 4321) + "adiós".encode())
+    url = origin.script(lambda handler: handler.wfile.write(switching(handler) + wire))
+    with open_socket(client, url) as socket:
+        assert is_raster_placeholder(socket.recv(TIMEOUT))
+        closing = closing_of(socket)
+    assert (closing.code, closing.reason) == (4321, "adiós")
+
+
+BROKEN = {
+    "masked": bytes([0x82, 0x84]) + bytes(8),
+    "an extension's bit": frame(BINARY | 0x20, CARD),
+    "compressed unasked": framed(CARD, new_deflater()),
+    "an unknown opcode": frame(3, CARD),
+    "a stray fragment": frame(CONTINUATION, CARD),
+    "a message within a message": frame(BINARY, CARD, final=False) + frame(TEXT),
+    "a long ping": frame(PING, CARD),
+}
+
+
+@pytest.mark.parametrize("fault", BROKEN)
+def test_what_cannot_be_read_closes_the_socket_after_what_could(client, plain_origin, fault):
+    with open_socket(client, sending(plain_origin, framed("first") + BROKEN[fault])) as socket:
+        assert socket.recv(TIMEOUT) == "first"
+        closing = closing_of(socket)
+    assert closing.code == 1002
+    assert client.logged(reason=closing.reason.removeprefix("Hearthgate: "))
+
+
+def test_a_huge_message_streams_in_little_memory(client, plain_origin):
+    message = NOISE * 48
+    with client.box.growing_by_at_most(24 * MB):
+        assert received(client, sending(plain_origin, framed(message)), 1) == [message]
+
+
+def test_a_picture_too_large_to_hold_closes_the_socket(client, plain_origin):
+    url = sending(plain_origin, framed(CARD + bytes(MAX_HELD_BYTES), new_deflater()), headers=DEFLATE)
+    with open_socket(client, url) as socket:
+        assert closing_of(socket).code == 1009
+
+
+def test_a_deflate_bomb_closes_the_socket_in_little_memory(client, plain_origin):
+    deflater = zlib.compressobj(wbits=-15)
+    megabyte = deflater.compress(bytes(MB)) + deflater.flush(zlib.Z_FULL_FLUSH)
+    url = sending(plain_origin, frame(BINARY | COMPRESSED, megabyte * 1000), headers=DEFLATE)
+    growth = client.box.growing_by_at_most(24 * MB)
+    with growth, open_socket(client, url) as socket, pytest.raises(ConnectionClosed) as closed:
+        for _ in socket.recv_streaming():
+            pass
+    assert closed.value.rcvd.code == 1009
+
+
+def test_only_deflate_is_offered_and_any_other_extension_is_refused(client, origin):
+    url = sending(origin, b"", headers={"Sec-WebSocket-Extensions": "x-webkit-deflate-frame"})
+    offer = {"Sec-WebSocket-Extensions": "x-webkit-deflate-frame, mux; a=1"}
+    with pytest.raises(InvalidStatus, match="502"):
+        open_socket(client, url, additional_headers=offer)
+    assert origin.seen[-1][1].get_all("Sec-WebSocket-Extensions") == [
+        "permessage-deflate; client_max_window_bits"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("asked", "given"),
+    [
+        ("WebSocket", "WEBSOCKET"),
+        ("other, websocket", "websocket"),
+        ("websocket", "other"),
+        ("a", "websocket/13"),
+    ],
+)
+def test_no_spelling_of_the_upgrade_goes_round_the_filter(client, plain_origin, asked, given):
+    url = sending(plain_origin, framed(CARD) + frame(CLOSE), headers={"Upgrade": given})
+    fields = f"Host: x\r\nConnection: keep-alive, UPGRADE\r\nUpgrade: {asked}\r\nSec-WebSocket-Key: a"
+    with client.socket() as sock, sock.makefile("rb") as replies:
+        sock.sendall(f"GET {url} HTTP/1.1\r\n{fields}\r\n\r\n".encode())
+        sock.shutdown(SHUT_WR)
+        reply = replies.read()
+    assert reply.startswith(b"HTTP/1.1 101")
+    assert len(reply) > len(CARD)
+    assert CARD[1000:1100] not in reply
+
+
+def test_no_websocket_opens_over_http2(client, origin):
+    url = sending(origin, framed(CARD))
+    http2 = Http2Client(client, origin.base)
+    assert http2.get(origin.serve(b"settings have come")).ended
+    assert not http2.h2.remote_settings.get(SettingCodes.ENABLE_CONNECT_PROTOCOL)
+    reply = http2.wait(http2.request(url, (":protocol", "websocket"), method="CONNECT", end=False))
+    assert reply.reset is not None or http2.goodbye
+    assert len(origin.seen) == 1
+
+
+def test_a_pause_ends_a_socket(client, origin):
+    name = client.join("teen")
+    with open_socket(client, sending(origin, framed("hello"))) as socket:
+        assert socket.recv(TIMEOUT) == "hello"
+        client.box.run("pause", name)
+        assert closing_of(socket) is None
+
+
+def test_a_spent_budget_ends_a_socket(client, origin):
+    name = client.join("teen")
+    client.box.run("profile", "budget", name, "30m")
+    with open_socket(client, sending(origin, framed("hello"))) as socket:
+        assert socket.recv(TIMEOUT) == "hello"
+        use_time(client.box.state, name, 31)
+        assert closing_of(socket) is None
