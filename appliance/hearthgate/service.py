@@ -266,6 +266,7 @@ class ServiceRunner(AsyncExitStack):
     async def _start_filtering(self) -> "FilterContext":
         from hearthgate.filtering.context import FilterContext
         from hearthgate.filtering.embedding_buffer import EmbeddingBuffer
+        from hearthgate.filtering.known_documents import KnownDocuments
         from hearthgate.filtering.recorder import Recorder
         from hearthgate.filtering.site_evidence import SiteEvidence
         from hearthgate.filtering.stream_listings import StreamListings
@@ -297,6 +298,7 @@ class ServiceRunner(AsyncExitStack):
             validators=ValidatorCache(),
             video_sessions=VideoSessions(),
             stream_listings=StreamListings(),
+            known_documents=KnownDocuments(),
         )
 
     def _proxy_handlers(

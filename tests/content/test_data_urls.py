@@ -49,7 +49,7 @@ async def rewrite(chunks, keep_length=False, codec=None):
         for chunk in chunks:
             yield chunk
 
-    rewriter = InlineRewriter(placeholder_for, None, hold, keep_length)
+    rewriter = InlineRewriter(placeholder_for, None, None, hold, keep_length)
     return b"".join([piece async for piece in rewriter.rewrite(pieces(), codec)])
 
 

@@ -2,13 +2,11 @@
 
 import gzip
 import http.client
-import io
 import json
 import random
 import re
 import threading
 import time
-import zipfile
 
 import brotli
 import pytest
@@ -114,15 +112,6 @@ def test_random_bytes_keep_their_bytes_and_headers(client, origin, start):
     assert (reply.body, reply.headers.items()) == (body, [("Content-Length", str(len(body)))])
 
 
-def test_a_zip_or_a_pdf_passes_whatever_it_holds(client, origin):
-    archive = io.BytesIO()
-    with zipfile.ZipFile(archive, "w") as files:
-        files.writestr("card.png", CARD)
-        files.writestr("page.html", data_url(CARD))
-    for body in (archive.getvalue(), encode(image(CARD), "PDF")):
-        assert client.get(origin.serve(body, "text/plain")).body == body
-
-
 @pytest.mark.parametrize("coding", CODINGS)
 def test_every_content_coding_is_looked_through(client, origin, coding):
     name, compress = CODINGS[coding]
@@ -209,14 +198,14 @@ def test_a_picture_is_judged_whole_whatever_range_is_asked_for(client, origin, s
         assert (reply.status, reply.body) == (206, harmless[RANGES[span]])
 
 
-@pytest.mark.parametrize("start", [b"ID3\4\0\0", b"%PDF-1.7\n", b"a,b\n" * 3 * 10**6], ids=len)
+@pytest.mark.parametrize("start", [b"ID3\4\0\0", b"a,b\n" * 3 * 10**6], ids=len)
 def test_seeking_in_other_files_is_untouched(client, origin, start):
     body = start + random.Random(5).randbytes(10**5)
     url = origin.ranged(body)
     for span in ("500-", "-900", "0-499"):
         reply = client.get(url, {"Range": f"bytes={span}"})
         assert (reply.status, reply.body) == (206, body[RANGES[span]])
-    assert [headers["Range"] for _, headers in origin.seen].count("bytes=0-511") == 1
+    assert [headers["Range"] for _, headers in origin.seen].count("bytes=0-1279") == 1
 
 
 def test_a_doubtful_picture_is_kept_alive_by_no_cache_and_no_304(

@@ -9,7 +9,11 @@ from tests.support.pictures import image
 PAGE = (612, 792)
 FULL_PAGE = "540 0 0 540 36 126"
 SMALL_FIGURE = "72 0 0 72 72 600"
-TEXT = "BT /F 11 Tf 14 TL 72 740 Td " + "(Plants turn light, water and air into sugar and oxygen.) ' " * 4 + "ET "
+TEXT = (
+    "BT /F 11 Tf 14 TL 72 740 Td "
+    + "(Plants turn light, water and air into sugar and oxygen.) ' " * 4
+    + "ET "
+)
 
 
 def archive(members, compression=zipfile.ZIP_DEFLATED):
@@ -87,10 +91,14 @@ class Pdf:
         else:
             coding, data = "Flate", zlib.compress(pixels.tobytes(), 1)
         space = {"RGB": "RGB", "L": "Gray", "CMYK": "CMYK"}[pixels.mode]
-        return self.coded_image(pixels.size, f"/ColorSpace/Device{space}/Filter/{coding}Decode{entries}", data)
+        return self.coded_image(
+            pixels.size, f"/ColorSpace/Device{space}/Filter/{coding}Decode{entries}", data
+        )
 
     def coded_image(self, size, entries, data):
-        return self.stream(f"/Subtype/Image/Width {size[0]}/Height {size[1]}/BitsPerComponent 8{entries}", data)
+        return self.stream(
+            f"/Subtype/Image/Width {size[0]}/Height {size[1]}/BitsPerComponent 8{entries}", data
+        )
 
     def page(self, content=TEXT, resources="", entries=""):
         contents = content if str(content).endswith(" 0 R") else self.stream("", content)

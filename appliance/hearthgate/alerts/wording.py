@@ -72,6 +72,8 @@ TEST_MESSAGE = Message(
 def request_alert(request: AccessRequest, now: float) -> Alert:
     who = _who(request.device)
     vague = "more time" if request.wanted is Wanted.TIME else "a blocked site or app"
+    if request.wanted is Wanted.DOCUMENT:
+        vague = "a blocked document"
     note = f" The note says: “{_inert(request.note)}”" if request.note else ""
     with_sites = f"{who} asks for {_inert(asked_for(request))}.{note}"
     if is_helpline(request.host):

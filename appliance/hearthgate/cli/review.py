@@ -1,4 +1,4 @@
-"""`hearthgate review`: listing blocked pictures and stopped videos, and letting one through."""
+"""`hearthgate review`: listing blocked pictures, videos and documents, and letting one through."""
 
 from pathlib import Path
 
@@ -6,12 +6,12 @@ import click
 
 from hearthgate.cli.common import json_option, print_outcome, print_rows, printable, settings
 
-_JSON_KEYS = ("id", "time", "device_id", "host", "score", "grade", "has_thumbnail")
+_JSON_KEYS = ("id", "time", "device_id", "host", "score", "grade", "has_thumbnail", "name", "reason")
 
 
 @click.group()
 def review() -> None:
-    """Recently blocked pictures and stopped videos. The admin site shows them; here they are only listed.
+    """Recently blocked pictures, videos and documents. The admin site shows them; here they are listed.
 
     Example: hearthgate review list
     """
@@ -21,7 +21,7 @@ def review() -> None:
 @json_option
 @click.pass_obj
 def list_pictures(state_dir: Path, as_json: bool) -> None:
-    """Show what the running proxy has blocked in the last day. A video's id starts with `video-`.
+    """Show what the running proxy has blocked in the last day. An id may start with video- or document-.
 
     Example: hearthgate review list
     """
@@ -49,7 +49,7 @@ def list_pictures(state_dir: Path, as_json: bool) -> None:
 @review.command()
 @json_option
 def passed(as_json: bool) -> None:
-    """Show the pictures and videos that have been let through.
+    """Show the pictures, videos and documents that have been let through.
 
     Example: hearthgate review passed
     """
@@ -66,7 +66,7 @@ def passed(as_json: bool) -> None:
 @click.argument("picture", metavar="ID")
 @click.option("--undo", is_flag=True, help="Judge it by its score again.")
 def fine(picture: str, undo: bool) -> None:
-    """Let one picture or video through from now on, on every device.
+    """Let one picture, video or document through from now on.
 
     Example: hearthgate review fine 5f2b8c0e9d1a4b7c8e3f6a2d1c0b9e87
     """

@@ -165,7 +165,7 @@ def may_hold_data_url(text: bytes) -> bool:
 
 
 def _is_worth_holding(head: bytes, glance: bytes, is_base64: bool) -> bool:
-    """Hold every picture. Hold text and video only if they are in base64, which hides their content."""
+    """Hold every picture. Hold text, video and documents only in base64, which hides their content."""
     _, payload = _read(glance, is_base64)
     content = sniff(payload, picture_expected=b"image" in head)
     return content is Content.PICTURE or (is_base64 and content is not Content.OTHER)

@@ -11,6 +11,7 @@ from urllib.parse import quote_from_bytes
 
 from hearthgate.content.containers import container_of
 from hearthgate.content.data_urls import DataUrl, DataUrlFinder
+from hearthgate.content.documents import shape_of
 from hearthgate.content.pieces import PIECE_BYTES, Hold, sliced
 from hearthgate.content.sniff import Content, sniff
 
@@ -37,6 +38,7 @@ class InlineRewriter:
     placeholder_for: Callable[[bytes], Awaitable[tuple[str, bytes] | None]]
     """Returns the media type and the bytes that replace a picture, or None if the picture may pass."""
     video_passes: Callable[[bytes], Awaitable[bool]]
+    document_passes: Callable[[bytes], Awaitable[bool]]
     hold: Hold
     keep_length: bool = False
     """The body's length has been promised, so no replacement may be longer than its original."""
@@ -137,6 +139,11 @@ class InlineRewriter:
             return spelled(_data_url(*placeholder)) if placeholder else None
         if container_of(url.payload):
             return None if await self.video_passes(url.payload) else _NOTHING
+        if shape_of(url.payload):
+            if not await self.document_passes(url.payload):
+                return _NOTHING
+            if b"html" not in url.head.lower():  # A page is shown whatever it begins with.
+                return None
         if depth >= MAX_NESTING:
             return _NOTHING
         inner = await self.rewrite_whole(url.payload, depth + 1)

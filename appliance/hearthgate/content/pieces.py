@@ -34,12 +34,12 @@ async def gathered(
         held.write(piece)
         if held.tell() > limit or time.monotonic() > deadline:
             start = held.getvalue()
-            return start, _chained(start, pieces)
+            return start, chained(start, pieces)
     whole = held.getvalue()
     return whole, whole
 
 
-async def _chained(start: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+async def chained(start: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     for piece in sliced(start):
         yield piece
     async for piece in rest:

@@ -1,9 +1,10 @@
-"""Telling pictures, text and other bodies apart by their first bytes, as browsers do."""
+"""Telling pictures, video, documents, text and other bodies apart by their first bytes, as browsers do."""
 
 import re
 from enum import Enum, auto
 
 from hearthgate.content.containers import TS_PACKET_BYTES, container_of
+from hearthgate.content.documents import shape_of
 
 SNIFF_BYTES = 512
 # This is enough for every signature below, except an unusually long list of brands.
@@ -16,6 +17,8 @@ class Content(Enum):
     PICTURE = auto()
     VIDEO = auto()
     """A container that can hold video. It may turn out to hold only audio."""
+    DOCUMENT = auto()
+    """A PDF or a ZIP."""
     TEXT = auto()
     OTHER = auto()
 
@@ -67,8 +70,7 @@ _OPENINGS = (
 # A short gRPC message opens with four zeros and a control character, which no box's name begins with.
 _BOXED = re.compile(rb"\0\0(?!\0\0[\0-\x1f])(?:.{0,5}\Z|..(?:ftyp|JXL|jP))|\0\Z", re.DOTALL)
 
-# These are ZIP, PDF and gzip.
-_DOWNLOAD = re.compile(rb"PK\x03\x04|%PDF-|\x1f\x8b")
+_GZIP = b"\x1f\x8b"
 # https://mimesniff.spec.whatwg.org/#binary-data-byte
 _BINARY_BYTE = re.compile(rb"[\0-\x08\x0b\x0e-\x1a\x1c-\x1f]")
 _UTF_16 = re.compile(rb"\xff\xfe(?:.\0){2}|\xfe\xff(?:\0.){2}", re.DOTALL)
@@ -98,7 +100,9 @@ def sniff(start: bytes, declared_type: str = "", picture_expected: bool = False)
         return Content.PICTURE
     if container_of(start):
         return Content.VIDEO
-    if _DOWNLOAD.match(start) and "html" not in declared_type:  # a page is shown whatever it begins with
+    if shape_of(start):
+        return Content.DOCUMENT
+    if start.startswith(_GZIP) and "html" not in declared_type:  # a page is shown whatever it begins with
         return Content.OTHER
     if (
         _TEXT_TYPE.search(declared_type)

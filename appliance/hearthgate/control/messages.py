@@ -253,7 +253,7 @@ class ProxyStatus:
 
 @dataclass(frozen=True, slots=True)
 class BlockedPicture:
-    """A picture that was replaced lately, or the frame that stopped a video, as the Review page lists it."""
+    """A replaced picture, the frame that stopped a video, or a refused document, as Review lists it."""
 
     id: str
     time: float
@@ -265,5 +265,11 @@ class BlockedPicture:
     protected: bool = False
     is_by_part: bool = False
     is_video: bool = False
+    is_document: bool = False
+    """A document has no grade unless it was refused for its pictures."""
+    name: str = ""
+    """A document's file name."""
+    reason: str = ""
+    """Why a document was refused."""
     times: int = 1
     """How often it was hidden on this device."""

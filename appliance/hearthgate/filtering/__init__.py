@@ -10,6 +10,7 @@ replaces bytes. It decides nothing: `scan` scores, and `policy` judges.
        |     '-- requesters  tells whether the placeholder must be a raster
        |-- text      streams text, holding back only the data URLs in it, and reads pages for site scores
        |-- video     lets each stretch go once its key frames have been scored
+       |-- documents holds a PDF or a ZIP until it is judged, then sends it or refuses it whole
        |-- anything else streams untouched
        |
     recorder    acts on a judgement: the log, the device's zone, the site's score, learning
@@ -19,6 +20,7 @@ replaces bytes. It decides nothing: `scan` scores, and `policy` judges.
     caching           keeps what is not harmless out of the device's cache
     refetch           asks the origin again, for all of a file or for another range
     validator_cache   remembers which files were harmless, so that their 304s and ranges can pass
+    known_documents   remembers scanned documents, and recognises any range of one
     video_sessions    remembers a video between a player's requests for its ranges and segments
     stream_listings   remembers what each device's manifests have listed: playlists, keys and segments
     site_evidence     gathers each site's observations

@@ -5,6 +5,7 @@ import io
 from collections.abc import AsyncIterator, Callable, Iterator
 
 from hearthgate.content.codings import CodingError, Decoder
+from hearthgate.content.documents import shape_of
 from hearthgate.content.pieces import Hold
 from hearthgate.content.sniff import SNIFF_BYTES, Content, sniff, too_short_to_tell
 from hearthgate.http.budget import BudgetError, Lease
@@ -20,6 +21,8 @@ PICTURE_SILENCE_SECONDS = 60.0
 MAX_COMPRESSED_COPY_BYTES = 4 * 2**20
 # Chunks shorter than this are joined as they are kept, since each costs far more than its length.
 SHORT_CHUNK_BYTES = 2**10
+
+_GRPC_FLAGS = (0, 1)
 
 
 class SniffedBody:
@@ -38,7 +41,7 @@ class SniffedBody:
         self.picture_expected = picture_requested or self.declared_type.startswith("image/")
         self.start = b""
         """The decoded bytes that have been looked at so far."""
-        self._length = int(headers["Content-Length"]) if "Content-Length" in headers else None
+        self.length = int(headers["Content-Length"]) if "Content-Length" in headers else None
         decoder = Decoder(",".join(headers.getall("Content-Encoding", ())))
         self._decoder: Decoder | None = decoder
         self._headers_in_doubt = headers if decoder.doubtful_codings else None
@@ -65,16 +68,24 @@ class SniffedBody:
         """Whether `whole_picture` dropped the compressed bytes, so that `as_it_came` cannot be used."""
         return self.is_encoded and self._received > MAX_COMPRESSED_COPY_BYTES
 
-    async def sniff(self) -> Content:
-        """Read until the first bytes show what the body is."""
-        while too_short_to_tell(self.start):
+    @property
+    def is_grpc(self) -> bool:
+        return self.declared_type.startswith("application/grpc")
+
+    async def sniff(self, at_least: int = 0) -> Content:
+        """Read until the first bytes show what the body is, and until there are `at_least` that many."""
+        while too_short_to_tell(self.start) or len(self.start) < at_least:
             if piece := await self._next_piece():
                 self.start += piece
             elif not await self._pull():
                 break
             elif self._received > MAX_PRELUDE_BYTES + len(self._raw[-1]):
                 raise CodingError("the compressed data holds nothing")
-        return sniff(self.start[:SNIFF_BYTES], self.declared_type, self.picture_expected)
+        content = sniff(self.start[:SNIFF_BYTES], self.declared_type, self.picture_expected)
+        if content in (Content.PICTURE, Content.VIDEO) or not shape_of(self.start):
+            return content
+        # A gRPC message may hold a document, but its call can go on for ever, and so cannot be held.
+        return Content.OTHER if self.is_grpc and self.start[0] in _GRPC_FLAGS else Content.DOCUMENT
 
     def close(self) -> None:
         """Free the decompressor, once nothing more will be decoded."""
@@ -122,7 +133,7 @@ class SniffedBody:
         if self._rest is None and not self.is_encoded:  # The picture is still charged as a chunk in flight.
             self._raw = [b"".join(self._raw)]
             return self._raw[0]
-        promised = self._length or 0
+        promised = self.length or 0
         if promised > MAX_PICTURE_BYTES:
             return TOO_LARGE
         # A BytesIO hands over its bytes without copying them.
@@ -175,7 +186,7 @@ class SniffedBody:
             self._rest = None
             return False
         self._take(chunk)
-        if self._rest and self._received == self._length:
+        if self._rest and self._received == self.length:
             # That was the last chunk. Running the iterator to its end returns the connection to the pool.
             await anext(self._rest, None)
             self._rest = None

@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import dataclass
 
 from hearthgate.filtering.embedding_buffer import EmbeddingBuffer
+from hearthgate.filtering.known_documents import KnownDocuments
 from hearthgate.filtering.recorder import Recorder
 from hearthgate.filtering.site_evidence import SiteEvidence
 from hearthgate.filtering.stream_listings import Listing, StreamListings
@@ -30,6 +31,7 @@ class FilterContext:
     validators: ValidatorCache
     video_sessions: VideoSessions
     stream_listings: StreamListings
+    known_documents: KnownDocuments
 
 
 @dataclass(slots=True)
@@ -46,6 +48,8 @@ class Findings:
     """It is an encrypted segment, and what it decrypts to has been judged."""
     has_no_frames: bool = False
     """It is a stream's header or index, which a player needs even to show a notice."""
+    may_keep_document: bool = False
+    """It is a document that this device would get in any zone, so the device may cache it."""
 
     @property
     def harmless(self) -> bool:

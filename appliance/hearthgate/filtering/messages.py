@@ -16,6 +16,7 @@ from hearthgate.content.pieces import gathered
 from hearthgate.filtering.body import SniffedBody
 from hearthgate.filtering.caching import forbid_caching
 from hearthgate.filtering.context import FilterContext, FilteredRequest
+from hearthgate.filtering.documents.filter import inline_document_passes
 from hearthgate.filtering.pictures import PictureFilter
 from hearthgate.filtering.video.filter import VideoFilter
 from hearthgate.http.bodies import with_new_body
@@ -45,6 +46,7 @@ class MessageFilter:
         self._rewriter = InlineRewriter(
             self._pictures.fitting_if_blocked,
             lambda video: VideoFilter(context, filtered).passes_whole(video),
+            lambda document: inline_document_passes(context, filtered, document),
             filtered.lease().resize,
             keep_length=True,
         )

@@ -9,11 +9,14 @@ import re
 from contextlib import closing, suppress
 from urllib.parse import urljoin
 
+from hearthgate.content.documents import DOCUMENT_SNIFF_BYTES
 from hearthgate.content.manifests import Role, is_manifest
 from hearthgate.content.pieces import streamed
 from hearthgate.content.sniff import SNIFF_BYTES, Content
 from hearthgate.filtering.body import SniffedBody
+from hearthgate.filtering.caching import validator_of
 from hearthgate.filtering.context import FilterContext, FilteredRequest
+from hearthgate.filtering.documents.filter import DocumentFilter
 from hearthgate.filtering.refetch import CONDITIONS, unconditional
 from hearthgate.filtering.response import ResponseFilter
 from hearthgate.filtering.stream_listings import Address, Listing
@@ -102,13 +105,14 @@ class RangeHandler:
 
     async def _filter_whole(self, response: Response) -> Response:
         if response.status == 200:
-            self._validator = _validator_of(response)
+            self._validator = validator_of(response.headers)
         return await self._response_filter.filter(response)
 
     async def _filter_not_modified(self, not_modified: Response) -> Response:
         """Pass a 304 only for a harmless file. For any other, send the filtered file in its place."""
         headers = self._request.headers
-        if self._is_known_harmless(headers.get("If-None-Match") or headers.get("If-Modified-Since")):
+        validator = headers.get("If-None-Match") or headers.get("If-Modified-Since")
+        if self._is_known_harmless(validator) or self._is_known_harmless(self._as_kept_document(validator)):
             return not_modified
         whole = await self._fetch_whole()
         if whole.status == 304:
@@ -116,6 +120,8 @@ class RangeHandler:
         whole = await self._filter_whole(whole)
         if whole.status != 200 or "no-store" in whole.headers.get("Cache-Control", ""):
             return whole
+        if self._findings.may_keep_document:
+            return not_modified
         if not self._findings.harmless:
             # Text is filtered as it is read, so it has to be read before it can be known to be harmless.
             await discard(whole.body, MAX_WHOLE_TEXT_BYTES)
@@ -127,7 +133,7 @@ class RangeHandler:
         return await self._filter_whole(await self._fetch_whole())
 
     async def _filter_range(self, response: Response) -> Response:
-        if self._is_known_harmless(_validator_of(response)):
+        if self._is_known_harmless(validator_of(response.headers)):
             return response
         byte_range = _byte_range_of(response)
         body = self._response_filter.open_body(response)
@@ -139,6 +145,8 @@ class RangeHandler:
         # The bytes of a compressed range, or of a multipart one, mean nothing without the rest.
         is_plain = byte_range is not None and not body.is_encoded
         is_small = byte_range and byte_range.total is not None and byte_range.total <= MAX_WHOLE_TEXT_BYTES
+        if start.content is Content.DOCUMENT:
+            return await self._filter_document_range(response, body, start, byte_range if is_plain else None)
         if start.content is Content.VIDEO and is_plain:
             video_filter = VideoFilter(self._context, self._filtered)
             return await video_filter.filter_response(response, body, start.data, byte_range)
@@ -164,6 +172,21 @@ class RangeHandler:
         whole.headers["Content-Length"] = str(len(part))
         return Response(206, whole.headers, streamed(part))
 
+    async def _filter_document_range(
+        self, response: Response, body: SniffedBody, start: FileStart, plain_range: ByteRange | None
+    ) -> Response:
+        length = plain_range.total if plain_range else None
+        document_filter = DocumentFilter(self._context, self._filtered, response.headers, start.data, length)
+        if document_filter.passes_unheld():
+            return document_filter.pass_on(response, body.as_it_came())
+        if not (plain_range and length and plain_range.first <= plain_range.last < length):
+            body.close()
+            return await self._filter_whole(await self._fetch_whole())
+        wanted = range(plain_range.first, plain_range.last + 1)
+        if wanted == range(length):
+            return await document_filter.filter_whole(response, body)
+        return await document_filter.filter_range(response, body, wanted)
+
     async def _collect_text(self, whole: Response, byte_range: ByteRange) -> bytes:
         await self._filtered.lease().resize(byte_range.total or 0)
         text = await collect(whole.body, MAX_WHOLE_TEXT_BYTES)
@@ -176,16 +199,17 @@ class RangeHandler:
     ) -> FileStart:
         """Find out what kind of file a range is from: by the range itself, from memory, or by asking."""
         starts = self._context.validators.starts
-        key = self._key((_validator_of(response), byte_range and byte_range.total))
-        if byte_range and byte_range.first == 0 and byte_range.last >= SNIFF_BYTES - 1:
+        key = self._key((validator_of(response.headers), byte_range and byte_range.total))
+        if byte_range and byte_range.first == 0 and byte_range.last >= DOCUMENT_SNIFF_BYTES - 1:
             start = await _start_of(body)
         else:
             start = starts.get(key) or await self._fetch_start()
-        starts[key] = start
+        if validator_of(response.headers) or (byte_range and byte_range.total):
+            starts[key] = start
         return start
 
     async def _fetch_start(self) -> FileStart:
-        request = unconditional(self._request, Range=f"bytes=0-{SNIFF_BYTES - 1}")
+        request = unconditional(self._request, Range=f"bytes=0-{DOCUMENT_SNIFF_BYTES - 1}")
         response = await self._filtered.fetch(request)
         if response.status not in (200, 206):
             raise _cannot_check(f"Asked for its start, the site said {response.status}.")
@@ -198,13 +222,20 @@ class RangeHandler:
             raise _cannot_check("The site will not send all of it.")
         return response
 
-    def _is_known_harmless(self, validator: str | None) -> bool:
-        return self._key(validator) in self._context.validators.harmless
+    def _is_known_harmless(self, version: object) -> bool:
+        return self._key(version) in self._context.validators.harmless
 
     def _remember_if_harmless(self) -> None:
         """This runs once the response has been sent, since only then has a streamed body been seen whole."""
         if self._validator and self._findings.harmless:
             self._context.validators.harmless[self._key(self._validator)] = True
+        elif self._validator and self._findings.may_keep_document:
+            self._context.validators.harmless[self._key(self._as_kept_document(self._validator))] = True
+
+    def _as_kept_document(self, validator: str | None) -> object:
+        """A document's 304 passes only for the device that was given it, and under the same setting."""
+        device = self._filtered.device
+        return validator, device.id, device.profile.documents
 
     def _key(self, file_version: object) -> int:
         url = (self._destination, self._request.headers.get("Host"), self._request.target)
@@ -212,8 +243,10 @@ class RangeHandler:
 
 
 async def _start_of(body: SniffedBody) -> FileStart:
-    content = await body.sniff()
-    return FileStart(content, body.start[:SNIFF_BYTES])
+    content = await body.sniff(DOCUMENT_SNIFF_BYTES)
+    return FileStart(
+        content, body.start[: DOCUMENT_SNIFF_BYTES if content is Content.DOCUMENT else SNIFF_BYTES]
+    )
 
 
 def _byte_range_of(response: Response) -> ByteRange | None:
@@ -222,10 +255,6 @@ def _byte_range_of(response: Response) -> ByteRange | None:
         return None
     first, last, total = found.groups()
     return ByteRange(int(first), int(last), None if total == "*" else int(total))
-
-
-def _validator_of(response: Response) -> str | None:
-    return response.headers.get("ETag") or response.headers.get("Last-Modified")
 
 
 def _cannot_check(detail: str) -> RequestFailure:

@@ -1,11 +1,13 @@
 """Acting on a judgement. `policy` has decided all that follows from a picture; this makes it so."""
 
 import logging
+import zlib
 from dataclasses import dataclass
 
 from hearthgate.filtering.embedding_buffer import EmbeddingBuffer, ScannedPicture
 from hearthgate.filtering.site_evidence import SiteEvidence
 from hearthgate.policy.decisions import Action, Decision
+from hearthgate.policy.documents import DocumentJudgement
 from hearthgate.policy.interception_failures import InterceptionFailure
 from hearthgate.policy.people import Device
 from hearthgate.policy.pictures import Judgement, PictureSource
@@ -66,6 +68,21 @@ class Recorder:
         self.activity.record(
             device.id, ActivityKind.VIDEO, host, decision, round(judgement.score, LOGGED_DIGITS)
         )
+
+    def record_document(
+        self,
+        device: Device,
+        host: str,
+        document_id: str,
+        decision: Decision,
+        judgement: DocumentJudgement | None,
+    ) -> None:
+        """A document counts as one picture towards the zone, and for nothing in its site's score."""
+        if judgement and judgement.unsafe_chance is not None:
+            counted = CountedPicture(zlib.crc32(document_id.encode()), judgement.unsafe_chance)
+            self.household.count_picture(device, counted, revise=judgement.blocked)
+        score = round(judgement.worst.scan.score, LOGGED_DIGITS) if judgement and judgement.worst else None
+        self.activity.record(device.id, ActivityKind.DOCUMENT, host, decision, score)
 
     def offer_video_for_review(self, device: Device, host: str, video_id: str, frame: Sample) -> None:
         if not is_helpline(host):

@@ -5,14 +5,17 @@ from collections.abc import AsyncIterator
 
 from hearthgate.content.codings import CodingError
 from hearthgate.content.data_urls import DataUrlError
+from hearthgate.content.documents import DOCUMENT_SNIFF_BYTES, shape_of
 from hearthgate.content.engine_io import is_poll
 from hearthgate.content.manifests import is_manifest
 from hearthgate.content.multipart import PartError, delimiter_of
 from hearthgate.content.pieces import streamed
 from hearthgate.content.sniff import Content
 from hearthgate.filtering.body import SniffedBody
-from hearthgate.filtering.caching import forbid_caching
+from hearthgate.filtering.caching import forbid_caching, validator_of
 from hearthgate.filtering.context import FilterContext, FilteredRequest
+from hearthgate.filtering.documents.filter import DocumentFilter, watch_for_document
+from hearthgate.filtering.documents.waiting import run_beside
 from hearthgate.filtering.messages import MessageFilter
 from hearthgate.filtering.pictures import PictureFilter
 from hearthgate.filtering.text import TextFilter
@@ -77,9 +80,8 @@ class ResponseFilter:
         else:
             # A long poll or an event stream sends its headers long before its body, and its client waits
             # for them. So they are not held for more than a moment.
-            sniffing = asyncio.create_task(body.sniff())
-            filtered.cleanup.callback(_abandon, sniffing)
-            is_live = is_event_stream or body.declared_type.startswith("application/grpc")
+            sniffing = run_beside(body.sniff(), filtered.cleanup)
+            is_live = is_event_stream or body.is_grpc
             await asyncio.wait([sniffing], timeout=0 if is_live else HEAD_WAIT_SECONDS)
             if not sniffing.done():
                 text_filter = TextFilter(context, filtered, body, is_event_stream=is_event_stream)
@@ -87,8 +89,11 @@ class ResponseFilter:
                 if not body.declared_type.startswith("text/"):
                     # The body may yet turn out to be a picture, and become a placeholder.
                     forbid_caching(response.headers)
-                return with_new_body(response, self._filter_after_head(body, sniffing, text_filter))
+                pieces = self._filter_after_head(body, sniffing, text_filter)
+                return self._watched(with_new_body(response, pieces), body)
             content = sniffing.result()
+        if _may_be_document(response, body, content):
+            content = await body.sniff(DOCUMENT_SNIFF_BYTES)
 
         if is_poll(filtered.request.target, body.start):
             return await MessageFilter(context, filtered).filter_poll(response, body)
@@ -102,12 +107,33 @@ class ResponseFilter:
                 return await PictureFilter(context, filtered).filter_response(response, body)
             case Content.TEXT:
                 text_filter = TextFilter(context, filtered, body, is_event_stream=is_event_stream)
-                return await text_filter.filter_response(response)
+                return self._watched(await text_filter.filter_response(response), body)
+            case Content.DOCUMENT:
+                return await self._filter_document(response, body)
             case Content.VIDEO:
                 return await VideoFilter(context, filtered).filter_response(response, body, body.start)
             case Content.OTHER:
                 filtered.findings.seen_whole = True
-                return self.pass_other(response, body)
+                return self._watched(self.pass_other(response, body), body)
+
+    async def _filter_document(self, response: Response, body: SniffedBody) -> Response:
+        document_filter = DocumentFilter(
+            self._context, self._filtered, response.headers, body.start, body.length
+        )
+        response = await document_filter.filter_whole(response, body)
+        if "html" not in body.declared_type:
+            return response
+        # A page is shown whatever it begins with, so it is filtered as text too.
+        body = self.open_body(response)
+        await body.sniff()
+        return await TextFilter(self._context, self._filtered, body).filter_response(response)
+
+    def _watched(self, response: Response, body: SniffedBody) -> Response:
+        """No stream waits for enough bytes to rule out a document, so those are watched as they pass."""
+        is_settled = body.is_grpc or (len(body.start) >= DOCUMENT_SNIFF_BYTES and not shape_of(body.start))
+        if not (is_settled or isinstance(response.body, bytes)):
+            response.body = watch_for_document(self._context, self._filtered, response.headers, response.body)
+        return response
 
     def _is_manifest_to_read(self, body: SniffedBody) -> bool:
         if not is_manifest(body.start):
@@ -135,6 +161,9 @@ class ResponseFilter:
                 pieces = text_filter.stream()
             case Content.VIDEO:
                 pieces = await VideoFilter(self._context, self._filtered).filter_after_head(body)
+            case Content.DOCUMENT:
+                # The body is still being watched, and is held there.
+                pieces = text_filter.stream() if "html" in body.declared_type else body.decoded()
             case Content.OTHER:
                 stop_if_unreadable(self._context, self._filtered, body)
                 pieces = body.decoded()
@@ -142,7 +171,8 @@ class ResponseFilter:
             yield piece
 
 
-def _abandon(task: asyncio.Task[Content]) -> None:
-    """Cancel a task or, if it has failed, take its exception so that asyncio does not log it."""
-    if not task.cancel() and not task.cancelled():
-        task.exception()
+def _may_be_document(response: Response, body: SniffedBody, content: Content) -> bool:
+    """Whether to wait for as many bytes as junk before a document could fill. No live stream may wait so."""
+    if content is Content.DOCUMENT or "pdf" in body.declared_type or "zip" in body.declared_type:
+        return True
+    return content is Content.OTHER and bool(body.is_encoded or validator_of(response.headers))

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator
+from functools import partial
 
 from hearthgate.content.inline import InlineRewriter, wide_codec
 from hearthgate.content.multipart import parts
@@ -11,6 +12,7 @@ from hearthgate.content.sniff import Content, sniff
 from hearthgate.filtering.body import SniffedBody
 from hearthgate.filtering.caching import forbid_caching
 from hearthgate.filtering.context import FilterContext, FilteredRequest
+from hearthgate.filtering.documents.filter import inline_document_passes
 from hearthgate.filtering.page_reading import PageReading, start_reading
 from hearthgate.filtering.pictures import PictureFilter
 from hearthgate.filtering.video.filter import VideoFilter
@@ -118,6 +120,7 @@ class TextFilter:
         return InlineRewriter(
             self._pictures.inline_if_blocked,
             self._inline_video_passes,
+            partial(inline_document_passes, self._context, self._filtered),
             self._filtered.lease().resize,
             keep_length,
             self._is_event_stream,

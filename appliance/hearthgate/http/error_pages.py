@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from html import escape
+from http import HTTPStatus
 from importlib.resources import files
 from string import Template
 from urllib.parse import urlencode
 
-from hearthgate.http.messages import Headers, Refusal, RequestFailure, Response
+from hearthgate.http.messages import DocumentRefusal, Headers, Refusal, RequestFailure, Response
 from hearthgate.policy.domains import BOX_DOMAIN
 from hearthgate.policy.openings import Named
 
@@ -28,16 +29,31 @@ def failure_page(failure: RequestFailure) -> Response:
             "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'",
         }
     )
+    status = failure.status
     more = ""
     if isinstance(failure, Refusal):
-        query = {"site": failure.host}
-        if 0 < len(failure.url) <= MAX_WAY_BACK_LENGTH:
-            query["back"] = failure.url
-        link = f"http://{BOX_DOMAIN}/ask?{urlencode(query, errors='replace')}"
-        more = f'<p><a href="{escape(link)}">Ask a parent</a></p>'
+        more = _link_to_ask(_ask_address("/ask", failure.url, site=failure.host))
         more += _list_of_open(failure.still_open)
+    elif isinstance(failure, DocumentRefusal):
+        address = _ask_address("/ask/document", failure.url, id=failure.document_id)
+        more = _link_to_ask(address)
+        if failure.is_saved:
+            # A download link that is redirected to another origin is opened as a page.
+            status = HTTPStatus.SEE_OTHER.value
+            headers["Location"] = address
     page = _PAGE.substitute(title=escape(failure.title), detail=escape(failure.detail), more=more)
-    return Response(failure.status, headers, page.encode(errors="replace"))
+    return Response(status, headers, page.encode(errors="replace"))
+
+
+def _ask_address(path: str, way_back: str, **query: str) -> str:
+    if 0 < len(way_back) <= MAX_WAY_BACK_LENGTH:
+        query["back"] = way_back
+    return f"http://{BOX_DOMAIN}{path}?{urlencode(query, errors='replace')}"
+
+
+def _link_to_ask(address: str) -> str:
+    """The admin site refuses to be framed, so the link leaves any frame that the page is in."""
+    return f'<p><a href="{escape(address)}" target="_top">Ask a parent</a></p>'
 
 
 def _list_of_open(still_open: Sequence[Named]) -> str:

@@ -82,6 +82,19 @@ class Refusal(RequestFailure):
         self.decision = decision
 
 
+class DocumentRefusal(RequestFailure):
+    """The device may not have this document.
+
+    `is_saved` says that the browser would save a page in the document's place, and show nobody.
+    """
+
+    def __init__(self, document_id: str, reason: str, url: str, *, is_saved: bool) -> None:
+        super().__init__(403, "This document is blocked", f"{sentence(reason)}.")
+        self.document_id = document_id
+        self.url = url
+        self.is_saved = is_saved
+
+
 class Destination(NamedTuple):
     """Where an upstream connection goes."""
 

@@ -4,9 +4,11 @@ import time
 from dataclasses import replace
 
 from hearthgate.operations.outcomes import Note, Outcome, rule_outcome
+from hearthgate.operations.review import document_outcome
 from hearthgate.operations.time_status import time_outcome
 from hearthgate.policy.budget_words import subject_title
 from hearthgate.policy.catalogue import service_title
+from hearthgate.policy.document_passes import pass_in_words
 from hearthgate.policy.household import Policy
 from hearthgate.policy.loosenings import rule_in_words, side_effects
 from hearthgate.policy.rules import RuleKind
@@ -24,6 +26,8 @@ from hearthgate.store.household.snapshot import load_policy
 
 def asked_for(request: AccessRequest) -> str:
     rule = request.rule
+    if request.wanted is Wanted.DOCUMENT:
+        return f"the document “{request.document_name}”" if request.document_name else "a document"
     if request.subjects and not request.is_for_every_site:
         return f"more time for {listed(map(subject_title, request.subjects))}"
     if rule is None:
@@ -33,6 +37,9 @@ def asked_for(request: AccessRequest) -> str:
 
 def what_yes_does(policy: Policy, request: AccessRequest) -> str:
     rule = request.rule
+    if request.wanted is Wanted.DOCUMENT:
+        effect = pass_in_words(request.document_id, request.device.owner_or_name)
+        return f"With a yes, {effect}, until you undo it in Review."
     if request.wanted is Wanted.BUDGET:
         subjects = listed(map(subject_title, request.subjects))
         return (
@@ -56,6 +63,8 @@ def what_yes_does(policy: Policy, request: AccessRequest) -> str:
 
 def grant(db: Database, request_id: int, seconds: float | None) -> Outcome:
     request, rule = grant_access_request(db, request_id, seconds)
+    if request.wanted is Wanted.DOCUMENT:
+        return document_outcome(load_policy(db), request.document_id)
     if rule:
         return rule_outcome(load_policy(db), rule)
     return time_outcome(db, DeviceGroup(request.device.name, [request.device.id]))

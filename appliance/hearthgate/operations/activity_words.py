@@ -28,7 +28,7 @@ COLUMNS = (
 UNKNOWN_DEVICE = "Unknown device"
 
 _PUNYCODE_LABEL = re.compile(r"\bxn--[a-z0-9-]+")
-_JUDGED = (ActivityKind.PICTURE, ActivityKind.VIDEO)
+_JUDGED = (ActivityKind.PICTURE, ActivityKind.VIDEO, ActivityKind.DOCUMENT)
 # Reasons that start with one of these keys are written for engineers.
 _PLAINER = {
     "the TLS hello is not valid": "the device did not open a proper secure connection",
@@ -51,6 +51,7 @@ class Happening(StrEnum):
     BLOCKED = "Blocked"
     PICTURE_HIDDEN = "Picture hidden"
     VIDEO_STOPPED = "Video stopped"
+    DOCUMENT_REFUSED = "Document refused"
     FAILED = "Did not load"
 
 
@@ -58,6 +59,8 @@ def happening_of(line: Row) -> Happening:
     match line["action"]:
         case Action.REFUSE:
             return Happening.BLOCKED
+        case Action.REPLACE if line["kind"] == ActivityKind.DOCUMENT:
+            return Happening.DOCUMENT_REFUSED
         case Action.REPLACE:
             return Happening.VIDEO_STOPPED if line["kind"] == ActivityKind.VIDEO else Happening.PICTURE_HIDDEN
         case Action.FAIL:
@@ -77,7 +80,7 @@ def why_of(line: Row) -> str:
 
 @lru_cache(maxsize=1024)
 def why_in_words(action: str, reason: str, label: str, *, is_judged: bool = False) -> str:
-    """Put a decision into words. `is_judged` says that it was about one picture or video."""
+    """Put a decision into words. `is_judged` says that it was about one picture, video or document."""
     cause = Cause.of_label(label)
     detail = label.removeprefix(cause).strip()
     reason = next((plain for start, plain in _PLAINER.items() if reason.startswith(start)), reason)

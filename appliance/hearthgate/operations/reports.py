@@ -243,13 +243,18 @@ class Report:
         return sum(totals.stopped_videos for totals in self.totals.values())
 
     @property
+    def refused_documents(self) -> int:
+        return sum(totals.refused_documents for totals in self.totals.values())
+
+    @property
     def hidden(self) -> str:
-        """A sentence on the pictures and videos that the filter kept back, if there were any."""
+        """A sentence on the pictures, videos and documents that the filter kept back, if there were any."""
         deeds = [
             f"{verb} {counted(count, noun)}"
             for verb, count, noun in (
                 ("hid", self.hidden_pictures, "picture"),
                 ("stopped", self.stopped_videos, "video"),
+                ("refused", self.refused_documents, "document"),
             )
             if count
         ]
@@ -310,6 +315,7 @@ class Report:
             "background": self.background,
             "hidden_pictures": self.hidden_pictures,
             "stopped_videos": self.stopped_videos,
+            "refused_documents": self.refused_documents,
             "zone_moves": [
                 {
                     "time": self._iso(move.time),

@@ -1,4 +1,4 @@
-"""What was hidden lately, and a parent's word that a picture or a video was fine."""
+"""What was hidden lately, and a parent's word that a picture, a video or a document was fine."""
 
 import sqlite3
 import time
@@ -11,14 +11,22 @@ from hearthgate.control.client import ProxyControl
 from hearthgate.control.messages import REVIEW_SECONDS, BlockedPicture
 from hearthgate.errors import UserError
 from hearthgate.operations.outcomes import Note, Outcome
+from hearthgate.policy.document_passes import DOCUMENT_ID_PREFIX, is_personal, pass_in_words
 from hearthgate.policy.grades import Grade
-from hearthgate.policy.people import Video
+from hearthgate.policy.household import Policy
+from hearthgate.policy.people import Documents, Video
+from hearthgate.policy.spared_sites import is_helpline
 from hearthgate.policy.video import VIDEO_ID_PREFIX
 from hearthgate.policy.words import listed, readable_host
 from hearthgate.store.activity.hidden import hidden_by_device, hidden_in_all
 from hearthgate.store.activity.kinds import ActivityKind
 from hearthgate.store.database import Database, open_activity, state_dir_of
 from hearthgate.store.device_history import merged_ids
+from hearthgate.store.household.passed_documents import (
+    add_passed_document,
+    load_passed_documents,
+    remove_passed_document,
+)
 from hearthgate.store.household.passed_videos import add_passed_video, load_passed_videos, remove_passed_video
 from hearthgate.store.household.snapshot import load_policy
 from hearthgate.store.learning.corrections import add_fine_picture, fine_pictures, remove_fine_picture
@@ -48,12 +56,15 @@ class Hidden(NamedTuple):
 
 
 class Passed(NamedTuple):
-    """A picture or a video that a parent has called fine."""
+    """A picture, a video or a document that a parent has called fine."""
 
     id: str
     time: float
     host: str
-    is_video: bool
+    what: str
+    """Such as "A video"."""
+    effect: str
+    """Such as "it passes for everyone"."""
 
 
 def hidden_lately(state_dir: Path) -> list[Hidden]:
@@ -61,7 +72,9 @@ def hidden_lately(state_dir: Path) -> list[Hidden]:
     pictures, videos, total, merged = _logged(state_dir)
     remembered = defaultdict(list)
     for picture in ProxyControl(state_dir).blocked_pictures():
-        remembered[merged.get(picture.device_id, picture.device_id)].append(picture)
+        # A helpline's document is remembered only so that the child can ask for it.
+        if not is_helpline(picture.host):
+            remembered[merged.get(picture.device_id, picture.device_id)].append(picture)
     found = []
     for device_id in dict.fromkeys([*remembered, *pictures, *videos]):
         shown = remembered[device_id]
@@ -77,13 +90,14 @@ def hidden_lately(state_dir: Path) -> list[Hidden]:
 
 
 def _logged(state_dir: Path) -> tuple[Counter[int], Counter[int], int, dict[int, int]]:
-    """Return the last day's hidden pictures and stopped videos by device, their total, and merged ids."""
+    """Return the last day's pictures and documents by device, its videos, their total, and merged ids."""
     since = time.time() - REVIEW_SECONDS
     try:
         with closing(open_activity(state_dir)) as log:
             # The total is read first, so that lines which are written meanwhile cannot seem to be missing.
             total = hidden_in_all(log, since)
             pictures = hidden_by_device(log, ActivityKind.PICTURE, since)
+            pictures += hidden_by_device(log, ActivityKind.DOCUMENT, since)
             return pictures, hidden_by_device(log, ActivityKind.VIDEO, since), total, merged_ids(log)
     except sqlite3.DatabaseError:
         # The status reports a damaged log. What is in memory can still be reviewed.
@@ -92,14 +106,28 @@ def _logged(state_dir: Path) -> tuple[Counter[int], Counter[int], int, dict[int,
 
 def all_passed(db: Database) -> list[Passed]:
     """Return everything that has been called fine, the latest first."""
-    pictures = [Passed(*picture, is_video=False) for picture in fine_pictures(db)]
-    videos = [Passed(key, video.time, video.host, True) for key, video in load_passed_videos(db).items()]
-    return sorted([*pictures, *videos], key=lambda passed: -passed.time)
+    found = [Passed(*picture, "A picture", "it passes for everyone") for picture in fine_pictures(db)]
+    for key, video in load_passed_videos(db).items():
+        found.append(Passed(key, video.time, video.host, "A video", "it plays unchecked for everyone"))
+    for key, document in load_passed_documents(db).items():
+        effect = pass_in_words(key, document.owner)
+        found.append(Passed(key, document.time, document.host, "A document", effect))
+    return sorted(found, key=lambda passed: -passed.time)
 
 
-def fine_reach(state_dir: Path, item_id: str) -> list[str]:
+def refused_documents(state_dir: Path, device_id: int) -> list[BlockedPicture]:
+    """Return the documents that a device was refused in the last day, the latest first."""
+    items = ProxyControl(state_dir).blocked_pictures()
+    return [item for item in items if item.is_document and item.device_id == device_id]
+
+
+def fine_reach(state_dir: Path, policy: Policy, item_id: str) -> list[str]:
     """Say for whom calling something fine would loosen what, and for how long."""
     item = _in_review(state_dir, item_id)
+    if item and item.is_document:
+        effect = pass_in_words(item_id, _owner(policy, item))
+        seen = ["You have seen only one of its pictures."] if item.grade else []
+        return [f"It was refused because {item.reason}.", *seen, f"Until you undo it, {effect}."]
     lines = [] if item else ["The box no longer remembers this one, which may have looked explicit."]
     if item and (item.protected or item.is_video or item.grade not in (Grade.QUESTIONABLE, Grade.RACY)):
         lines.append(f"This looked {item.grade} to the filter.")
@@ -111,9 +139,14 @@ def fine_reach(state_dir: Path, item_id: str) -> list[str]:
 
 
 def call_fine(db: Database, item_id: str) -> Outcome:
-    """Let one picture or video through on every device, and say what follows."""
+    """Let one picture, video or document through, and say what follows."""
     state_dir = state_dir_of(db)
     item = _in_review(state_dir, item_id)
+    if item_id.startswith(DOCUMENT_ID_PREFIX):
+        if item is None:
+            raise UserError(f"{item_id!r} is not among the documents in Review. Open it again first.")
+        add_passed_document(db, item_id, item.host, _owner(load_policy(db), item))
+        return document_outcome(load_policy(db), item_id)
     if not item_id.startswith(VIDEO_ID_PREFIX):
         ProxyControl(state_dir).save_embeddings()
         lesson = add_fine_picture(db, item_id, item.host if item else "")
@@ -131,8 +164,22 @@ def call_fine(db: Database, item_id: str) -> Outcome:
     return notes
 
 
+def document_outcome(policy: Policy, document_id: str) -> Outcome:
+    """Say what a document's pass does, and for whom it does nothing."""
+    effect = pass_in_words(document_id, policy.passed_documents[document_id].owner)
+    notes = [Note(f"From now on, {effect}. You can undo that in Review.", "/review#fine")]
+    for profile in policy.profiles.values():
+        if profile.filtered and profile.documents is Documents.BLOCK and not is_personal(document_id):
+            text = f"Documents are blocked for {profile.name}, who needs a yes of their own."
+            notes.append(Note(text, f"/profiles/{profile.id}"))
+    return notes
+
+
 def undo_fine(db: Database, item_id: str) -> Outcome:
     """Undo `call_fine`, and say what else that has ended, and what may still let the picture through."""
+    if item_id.startswith(DOCUMENT_ID_PREFIX):
+        remove_passed_document(db, item_id)
+        return [Note("That document is treated like any other again.")]
     if item_id.startswith(VIDEO_ID_PREFIX):
         remove_passed_video(db, item_id)
         return [Note("That video is checked again.")]
@@ -156,6 +203,11 @@ def undo_fine(db: Database, item_id: str) -> Outcome:
         text = f"“{name}” had learned from it, so that category stops acting within a minute."
         notes.append(Note(text, "/learn"))
     return notes
+
+
+def _owner(policy: Policy, item: BlockedPicture) -> str:
+    device = policy.devices.get(item.device_id)
+    return device.owner_or_name if device else "whoever was refused it"
 
 
 def _in_review(state_dir: Path, item_id: str) -> BlockedPicture | None:

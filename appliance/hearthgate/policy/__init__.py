@@ -64,6 +64,8 @@ What is decided:
     grades             the words for a picture's score
     pictures           Is this picture replaced, and what is it evidence of?
     custom_categories  How do the categories that a parent taught change its score?
+    document_refusals  Is this document refused unread?
+    document_passes    How far does a yes to one document reach?
     video              Is this video stopped?
     documents          Do the pictures in this document refuse it?
     zones              Does this device move to another zone?

@@ -67,6 +67,7 @@ class DayTotals:
     """For each site, a bit for each stretch in which it was refused."""
     hidden_pictures: int = 0
     stopped_videos: int = 0
+    refused_documents: int = 0
     first_seen: float = math.inf
     """When the box first saw one of the person's devices, in Unix time."""
     is_timed: bool = False
@@ -104,6 +105,7 @@ class DayTotals:
                 self.add_blocked(blocking, site, stretches)
         self.hidden_pictures += other.hidden_pictures
         self.stopped_videos += other.stopped_videos
+        self.refused_documents += other.refused_documents
         self.first_seen = min(self.first_seen, other.first_seen)
         self.is_timed |= other.is_timed
         self.is_clock_doubted |= other.is_clock_doubted

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Action(StrEnum):
-    """What the box does with a lookup, a connection, a request, a picture or a video."""
+    """What the box does with a lookup, a connection, a request, a picture, a video or a document."""
 
     REFUSE = "refuse"
     TUNNEL = "tunnel"
@@ -14,7 +14,7 @@ class Action(StrEnum):
     """Decrypt TLS with the box's certificate, and filter what is inside."""
     PASS = "pass"
     REPLACE = "replace"
-    """Send a placeholder in place of a picture or a video."""
+    """Send a placeholder in place of a picture or a video, or the block page in place of a document."""
     FAIL = "fail"
     """Something went wrong. No setting is to blame."""
 
@@ -39,6 +39,7 @@ class Cause(StrEnum):
     CATALOGUE = "built in:"
     SAFE_SEARCH = "safe mode forced"
     VIDEO_SETTING = "video setting"
+    DOCUMENTS_SETTING = "documents setting"
     DEFAULT = ""
     """Only the device's mode or zone decided."""
 

@@ -7,6 +7,7 @@ from datetime import tzinfo
 from hearthgate.policy.alerts import AlertSettings
 from hearthgate.policy.away import Away
 from hearthgate.policy.dhcp import DhcpChoices
+from hearthgate.policy.document_passes import PassedDocument
 from hearthgate.policy.domain_lists import DomainList, DomainSet, Listing
 from hearthgate.policy.grants import NO_GRANT, Grant
 from hearthgate.policy.local_names import LocalNames
@@ -74,6 +75,7 @@ class Policy:
     """The ids of the pictures that a parent has let through."""
     passed_videos: Mapping[str, PassedVideo] = field(default_factory=dict)
     """The videos that a parent has let through, by id, the newest first."""
+    passed_documents: Mapping[str, PassedDocument] = field(default_factory=dict)
     calling_gateways: tuple[str, ...] = ()
     """The addresses that phones have been given for Wi-Fi calling."""
     blocklists: tuple[DomainList, ...] = ()

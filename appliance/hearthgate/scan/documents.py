@@ -22,7 +22,7 @@ from hearthgate.scan.document_limits import (
 )
 from hearthgate.scan.pool import NoReply
 from hearthgate.scan.process import MAX_REPLY_BYTES, Subprocess, SubprocessError
-from hearthgate.scan.protocol import DocumentStep, NextStep, OpenDocument, PictureFound, DocumentRead
+from hearthgate.scan.protocol import DocumentRead, DocumentStep, NextStep, OpenDocument, PictureFound
 
 # Two let a worksheet pass while a textbook is being read.
 WORKERS = 2

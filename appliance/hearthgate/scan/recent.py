@@ -1,4 +1,4 @@
-"""What the Review and Learn pages show of recent pictures and stopped videos."""
+"""What the Review and Learn pages show of recent pictures, stopped videos and refused documents."""
 
 import time
 from dataclasses import replace
@@ -57,6 +57,10 @@ class RecentPictures:
             video_id, time.time(), device_id, host, frame.score, frame.grade, is_video=True
         )
         self._note(video, frame.thumbnail)
+
+    def note_refused_document(self, document: BlockedPicture, shown_id: str) -> None:
+        """Keep a document with the thumbnail of the picture in it that has this id, if there is one."""
+        self._note(document, self.thumbnail(shown_id) or b"")
 
     def blocked(self) -> list[BlockedPicture]:
         """Return the blocked pictures, the newest first. One that two devices met is given for each."""

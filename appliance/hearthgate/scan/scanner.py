@@ -200,7 +200,9 @@ class Scanner:
                 return cached
             queued = self._picture_jobs.get(digest)
             if queued is None:
-                queued = QueuedJob(ScorePicture(embed_from, blocks_from), picture, owner, digest, is_background=is_background)
+                queued = QueuedJob(
+                    ScorePicture(embed_from, blocks_from), picture, owner, digest, is_background=is_background
+                )
                 self._picture_jobs[digest] = queued
                 self.pool.submit(queued)
             queued.data = picture  # A job drops its data when its last waiter leaves.

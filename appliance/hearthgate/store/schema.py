@@ -194,7 +194,12 @@ def settings_format_2(db: Database) -> None:
         ALTER TABLE profiles ADD COLUMN documents TEXT NOT NULL DEFAULT 'scan';
         ALTER TABLE wishes ADD COLUMN document_id TEXT NOT NULL DEFAULT '';
         ALTER TABLE wishes ADD COLUMN document_name TEXT NOT NULL DEFAULT '';
-        CREATE TABLE passed_documents (id TEXT PRIMARY KEY, host TEXT NOT NULL, time REAL NOT NULL) STRICT;
+        CREATE TABLE passed_documents (
+            id TEXT PRIMARY KEY,
+            host TEXT NOT NULL,
+            time REAL NOT NULL,
+            owner TEXT NOT NULL
+        ) STRICT;
 
         -- A profile blocks categories of site.
         CREATE TABLE site_categories (

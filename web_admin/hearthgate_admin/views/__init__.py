@@ -37,6 +37,7 @@ For others:
     sign_in   claiming a new box, the welcome page that follows, and signing in and out
     setup     installing the CA certificate on a device, and proving that the filter works
     ask       a child's access request
+    ask_document  the same, for one refused document
     time_left a child's own page of the time that they have left
     api       the JSON API
     metrics   the Prometheus metrics
@@ -60,6 +61,7 @@ from hearthgate_admin.views import (
     alerts,
     api,
     ask,
+    ask_document,
     away,
     broken,
     budgets,
@@ -98,6 +100,7 @@ __all__ = [
     "alerts",
     "api",
     "ask",
+    "ask_document",
     "away",
     "broken",
     "budgets",

@@ -9,7 +9,9 @@ from contextlib import closing, suppress
 
 from yarl import URL
 
+from hearthgate.control.messages import BlockedPicture
 from hearthgate.operations.access_requests import asked_for
+from hearthgate.operations.review import refused_documents
 from hearthgate.policy.admission import admit
 from hearthgate.policy.decisions import Action, Cause
 from hearthgate.policy.domains import host_of
@@ -48,7 +50,12 @@ def ask_form(context: RequestContext) -> Page:
     if not context.text("site").strip():
         return Page(
             "ask_anything.html",
-            values | {"requests": latest_first, "blocked": _lately_blocked(context, device)},
+            values
+            | {
+                "requests": latest_first,
+                "blocked": _lately_blocked(context, device),
+                "documents": _lately_refused(context, device),
+            },
         )
     host = host_meant(context.text("site"))
     decision = admit(policy, device, host, now)
@@ -58,7 +65,7 @@ def ask_form(context: RequestContext) -> Page:
         values
         | {
             "host": host,
-            "back": _way_back(context, host),
+            "back": way_back(context, host),
             "reason": decision.reason if decision.action is Action.REFUSE else None,
             "still_open": [named.title for named in others],
             "ending": when_open_again(policy, device, host, now),
@@ -71,15 +78,17 @@ def ask_form(context: RequestContext) -> Page:
 def ask_parent(context: RequestContext) -> Redirect:
     assert context.device
     host = add_access_request(context.db, context.device, context.text("site"), context.text("note"))
-    return Redirect(go_to=str(URL("/ask").with_query(site=host, back=_way_back(context, host))))
+    return Redirect(go_to=str(URL("/ask").with_query(site=host, back=way_back(context, host))))
 
 
 def _is_about(request: AccessRequest, host: str) -> bool:
     """One waiting request for more time stands for every site."""
+    if request.document_id:
+        return False
     return request.host == host or (request.is_for_every_site and request.answer is Answer.WAITING)
 
 
-def _way_back(context: RequestContext, host: str) -> str:
+def way_back(context: RequestContext, host: str) -> str:
     """Return the address that was blocked. It travels in this page's own address, and is never stored."""
     back = context.text("back")
     is_that_site = back.startswith(("http://", "https://")) and host_of(back) == host
@@ -88,6 +97,12 @@ def _way_back(context: RequestContext, host: str) -> str:
 
 def _is_worth_asking_for(label: str) -> bool:
     return Cause.of_label(label) in _PARENTS_OWN and label not in _NEVER_SUGGESTED
+
+
+def _lately_refused(context: RequestContext, device: Device) -> list[BlockedPicture]:
+    """Return documents to ask for. One that a page's script fetched has shown no block page."""
+    refused = refused_documents(context.state_dir, device.id)
+    return [item for item in refused if item.id not in context.policy.passed_documents][:MAX_SUGGESTED]
 
 
 def _lately_blocked(context: RequestContext, device: Device) -> list[str]:

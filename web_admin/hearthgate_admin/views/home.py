@@ -80,7 +80,9 @@ def home(context: RequestContext) -> Page:
             "Verdict": Verdict,
             "access_requests": [request for request in requests if request.answer is Answer.WAITING],
             "declined": {
-                (request.device.id, request.host) for request in requests if request.answer is Answer.NO
+                (request.device.id, request.host, request.document_id)
+                for request in requests
+                if request.answer is Answer.NO
             },
             "offers": offers(context.db, policy),
             "asked_for": asked_for,

@@ -42,5 +42,5 @@ def fine(context: RequestContext) -> Redirect:
     item_id = context.text("picture")
     if "undo" in context.fields:
         return Redirect(undo_fine(context.db, item_id))
-    ask(context, fine_reach(context.state_dir, item_id), "Let it through")
+    ask(context, fine_reach(context.state_dir, context.policy, item_id), "Let it through")
     return Redirect(call_fine(context.db, item_id))

@@ -1,4 +1,4 @@
-"""How many pictures were hidden and videos stopped. These counts outlast the thumbnails."""
+"""How many pictures were hidden, videos stopped and documents refused. The counts outlast thumbnails."""
 
 from collections import Counter
 
@@ -17,5 +17,5 @@ def hidden_by_device(db: Database, kind: ActivityKind, since: float) -> Counter[
 
 def hidden_in_all(db: Database, since: float) -> int:
     """Count by whole hours, from the totals that are kept even when no lines are."""
-    kinds = (ActivityKind.PICTURE, ActivityKind.VIDEO)
+    kinds = (ActivityKind.PICTURE, ActivityKind.VIDEO, ActivityKind.DOCUMENT)
     return sum(blocked for _, kind, _, blocked in hourly_totals(db, since) if kind in kinds)

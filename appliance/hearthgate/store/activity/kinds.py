@@ -12,6 +12,7 @@ class ActivityKind(StrEnum):
     REQUEST = "request"
     PICTURE = "picture"
     VIDEO = "video"
+    DOCUMENT = "document"
     INTERCEPTION_FAILURE = "breakage"
 
 

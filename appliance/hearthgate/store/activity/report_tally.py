@@ -85,7 +85,8 @@ class ReportTally:
             totals = self._totals_at(key, now)
             totals.is_timed |= kind is not ActivityKind.LOOKUP and decision.action in _RELAYED
             is_replaced = decision.action is Action.REPLACE
-            if decision.action is Action.REFUSE or (is_replaced and decision.cause is Cause.VIDEO_SETTING):
+            is_by_setting = decision.cause in (Cause.VIDEO_SETTING, Cause.DOCUMENTS_SETTING)
+            if decision.action is Action.REFUSE or (is_replaced and is_by_setting):
                 self._add_refusals(device, hosts, decision, is_page=False)
             elif is_replaced and score is not None:  # What was not scanned says nothing about the person.
                 _add_hidden(totals, kind, hosts)
@@ -206,5 +207,7 @@ def _add_hidden(totals: DayTotals, kind: ActivityKind, hosts: Mapping[str, int])
     count = sum(count for host, count in hosts.items() if not host.endswith(BOX_DOMAIN))
     if kind is ActivityKind.VIDEO:
         totals.stopped_videos += count
+    elif kind is ActivityKind.DOCUMENT:
+        totals.refused_documents += count
     else:
         totals.hidden_pictures += count

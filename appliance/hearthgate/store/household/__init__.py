@@ -7,6 +7,7 @@
     site_categories  which kinds of site are blocked, and for whom
     devices          devices and their addresses
     rules            rules about domains
+    passed_documents the refused documents that a parent has let through
     passed_videos    the stopped videos that a parent has let through
     pauses           pauses and extra time
     adult_blocks     what is blocked on unfiltered devices

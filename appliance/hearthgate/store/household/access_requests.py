@@ -1,4 +1,4 @@
-"""Access requests: a child asks for a site or for more time, and a parent says yes or no.
+"""Access requests: a child asks for a site, a document or more time, and a parent says yes or no.
 
 What is asked for is fixed when it is asked, so a request never turns into another while it waits.
 """
@@ -23,6 +23,7 @@ from hearthgate.policy.time_left import balances_of, next_midnight, spent_on
 from hearthgate.policy.time_limits import limit_ends
 from hearthgate.policy.typed_sites import domain_of_row, host_meant
 from hearthgate.store.database import settings_change, write_transaction
+from hearthgate.store.household.passed_documents import add_passed_document
 from hearthgate.store.household.pauses import DeviceGroup, grant_extra_time, raise_budgets
 from hearthgate.store.household.rules import rule_for_device, store_rule
 from hearthgate.store.household.snapshot import load_policy
@@ -49,10 +50,12 @@ class Wanted(StrEnum):
     """Homework hours block the host's service. That one service opens for a while."""
     BUDGET = "budget"
     """Some of the day's budgets grow. Bedtime and homework hours stay as they are."""
+    DOCUMENT = "document"
+    """One document that was refused is let through."""
 
     @property
     def can_be_for_good(self) -> bool:
-        return self in (Wanted.SITE, Wanted.SERVICE)
+        return self in (Wanted.SITE, Wanted.SERVICE, Wanted.DOCUMENT)
 
 
 class Answer(StrEnum):
@@ -79,6 +82,8 @@ class AccessRequest(NamedTuple):
     answer: Answer
     subjects: tuple[Subject, ...] = ()
     """The budgets that a yes would add to."""
+    document_id: str = ""
+    document_name: str = ""
 
     @property
     def is_for_every_site(self) -> bool:
@@ -91,13 +96,22 @@ class AccessRequest(NamedTuple):
 
     @property
     def rule(self) -> Rule | None:
-        """The rule that a yes would make, without its times. None means that a yes gives time."""
-        if self.wanted in (Wanted.TIME, Wanted.BUDGET):
+        """The rule that a yes would make, without its times. A yes to time or to a document makes none."""
+        if self.wanted in (Wanted.TIME, Wanted.BUDGET, Wanted.DOCUMENT):
             return None
         service = service_of(self.host)
         if service and self.wanted is not Wanted.SITE:
             return rule_for_device(RuleKind.ALLOW_SERVICE, service.name, self.device, granted=True)
         return rule_for_device(RuleKind.ALLOW, domain_of_row(self.host), self.device, granted=True)
+
+
+class AskedDocument(NamedTuple):
+    """A refused document, as a request describes it."""
+
+    id: str
+    name: str
+    host: str
+    reason: str
 
 
 def add_access_request(db: Database, device: Device, site: str, note: str) -> str:
@@ -128,6 +142,13 @@ def add_budget_request(db: Database, device: Device, subject: Subject, note: str
         _add(db, policy, device, BOX_DOMAIN, note, _Want(Wanted.BUDGET, "", lapses, (subject,)))
 
 
+def add_document_request(db: Database, device: Device, document: AskedDocument, note: str) -> None:
+    want = _Want(Wanted.DOCUMENT, document.reason, document_id=document.id, document_name=document.name)
+    with write_transaction(db):
+        policy = load_policy(db)
+        _add(db, policy, _stored(policy, device), document.host, note, want)
+
+
 def access_requests(db: Database, policy: Policy) -> list[AccessRequest]:
     """Return the week's requests, answered or not, with the oldest first."""
     now = time.time()
@@ -155,6 +176,10 @@ def grant_access_request(
             raise UserError(
                 "More time cannot be granted for good. Change the schedule or the budget instead."
             )
+        if request.wanted is Wanted.DOCUMENT:
+            if seconds:
+                raise UserError("A document is let through until you undo that in Review. Give no time.")
+            add_passed_document(db, request.document_id, request.host, request.device.owner_or_name)
         if rule := request.rule:
             return request, store_rule(db, rule, seconds)
         who = DeviceGroup(request.device.name, [request.device.id])
@@ -175,6 +200,8 @@ class _Want(NamedTuple):
     reason: str
     lapses: float | None = None
     subjects: tuple[Subject, ...] = ()
+    document_id: str = ""
+    document_name: str = ""
 
 
 def _stored(policy: Policy, device: Device) -> Device:
@@ -189,7 +216,8 @@ def _add(db: Database, policy: Policy, device: Device, host: str, note: str, wan
     for earlier in waiting_access_requests(db, policy):
         is_same_want = (earlier.wanted, earlier.subjects) == (want.wanted, want.subjects)
         is_same_place = earlier.host == host or want.wanted in (Wanted.TIME, Wanted.BUDGET)
-        if earlier.device.id == device.id and is_same_want and is_same_place:
+        is_same_document = earlier.document_id == want.document_id
+        if earlier.device.id == device.id and is_same_want and is_same_place and is_same_document:
             db.table("wishes").update(
                 earlier.id, {"host": host, "reason": want.reason, "note": note or earlier.note}
             )
@@ -241,7 +269,17 @@ def _from_row(policy: Policy, row: dict[str, Any], device: Device, now: float) -
             answer = Answer.LAPSED
     wanted = Wanted(row["wanted"])
     return AccessRequest(
-        row["id"], device, row["host"], row["note"], row["time"], row["reason"], wanted, answer, subjects
+        row["id"],
+        device,
+        row["host"],
+        row["note"],
+        row["time"],
+        row["reason"],
+        wanted,
+        answer,
+        subjects,
+        row["document_id"],
+        row["document_name"],
     )
 
 

@@ -47,6 +47,7 @@ from hearthgate.store.household.domain_index import DomainIndex
 from hearthgate.store.household.lists import ListKind, Subscription, adult_list_id, index_folder, lists_in_use
 from hearthgate.store.household.local_names import load_local_names
 from hearthgate.store.household.network import load_network
+from hearthgate.store.household.passed_documents import load_passed_documents
 from hearthgate.store.household.passed_videos import load_passed_videos
 from hearthgate.store.household.profiles import (
     AUTOMATIC_ZONE,
@@ -112,6 +113,7 @@ def load_policy(db: Database) -> Policy:
             sites={site: SiteVerdict(*until) for site, *until in db.execute("SELECT * FROM site_verdicts")},
             fine_pictures=frozenset(row[0] for row in db.execute("SELECT id FROM fine_pictures")),
             passed_videos=load_passed_videos(db),
+            passed_documents=load_passed_documents(db),
             calling_gateways=load_calling_gateways(db),
             blocklists=tuple(lists[ListKind.BLOCK]),
             exception_lists=tuple(lists[ListKind.EXCEPTIONS]),

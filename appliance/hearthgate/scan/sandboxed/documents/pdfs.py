@@ -177,7 +177,9 @@ def _images_among(
         if kind == raw.FPDF_PAGEOBJ_IMAGE:
             yield wrapped, matrix
         else:
-            inner = map(partial(raw.FPDFFormObj_GetObject, handle), range(raw.FPDFFormObj_CountObjects(handle)))
+            inner = map(
+                partial(raw.FPDFFormObj_GetObject, handle), range(raw.FPDFFormObj_CountObjects(handle))
+            )
             yield from _images_among(page, inner, matrix)
 
 

@@ -6,7 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from hearthgate.policy.documents import Fault, Package, Unread
-from hearthgate.scan.document_limits import MAX_BYTES_AT_ANY_RATIO, MAX_HELD_BYTES, MAX_RATIO, SURVEY_CPU_SECONDS
+from hearthgate.scan.document_limits import (
+    MAX_BYTES_AT_ANY_RATIO,
+    MAX_HELD_BYTES,
+    MAX_RATIO,
+    SURVEY_CPU_SECONDS,
+)
 from hearthgate.scan.sandboxed.documents.sampling import Candidate, spread
 
 T = TypeVar("T")

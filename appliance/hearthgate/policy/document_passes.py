@@ -1,0 +1,49 @@
+"""How Review, access requests and the store know one document, and how far a parent's yes to it reaches.
+
+A yes to a document that was refused for its pictures, or could not be checked, passes it unchecked for
+everyone whose documents are not blocked. A yes to one that a profile's setting refused is *personal*: it
+lifts that setting for that document and that person, and the document is still scanned.
+"""
+
+import hashlib
+from typing import NamedTuple
+
+from hearthgate.policy.people import Device
+
+DOCUMENT_ID_PREFIX = "document-"
+_PERSONAL_PREFIX = f"{DOCUMENT_ID_PREFIX}own-"
+_ID_DIGITS = 32
+
+
+class PassedDocument(NamedTuple):
+    """Where a document that a parent let through came from, and when the parent did so."""
+
+    host: str
+    time: float
+    owner: str
+    """Who had been refused it. That matters only if the pass is personal."""
+
+
+def document_id(*facts: object) -> str:
+    """Return the id of the document that these facts describe."""
+    return DOCUMENT_ID_PREFIX + _digits(facts)
+
+
+def personal_id(device: Device, shared_id: str) -> str:
+    """Return the id under which a document is let through for the owner of this device alone."""
+    return _PERSONAL_PREFIX + _digits((device.profile.history_key or device.id, shared_id))
+
+
+def is_personal(some_id: str) -> bool:
+    return some_id.startswith(_PERSONAL_PREFIX)
+
+
+def pass_in_words(some_id: str, owner: str) -> str:
+    """Say for whom a pass loosens what."""
+    if is_personal(some_id):
+        return f"this one document opens for {owner} if its pictures pass the check"
+    return "this one document opens unchecked for everyone whose documents are not all blocked"
+
+
+def _digits(facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:_ID_DIGITS]
