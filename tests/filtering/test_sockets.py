@@ -1,18 +1,24 @@
 """WebSockets through a real box, with the `websockets` library as the device."""
 
+import asyncio
 import json
 import random
 import struct
 import threading
 import zlib
 from base64 import b64decode, b64encode
-from socket import SHUT_WR
+from contextlib import ExitStack
+from socket import SHUT_WR, socketpair
 
 import pytest
 from jh2.settings import SettingCodes
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
+from hearthgate.filtering.context import FilteredRequest
 from hearthgate.filtering.messages import MAX_HELD_BYTES
+from hearthgate.filtering.sockets import SocketFilter
+from hearthgate.http.budget import MemoryBudget
+from hearthgate.http.stream import Stream
 from tests.support.box import eventually
 from tests.support.budgets import use_time
 from tests.support.carriers import data_url
@@ -69,6 +75,38 @@ def test_cards_are_replaced_and_all_else_passes_in_order(client, request, server
     assert is_raster_placeholder(picture_in(parsed["é"]))
     assert parsed["after"] == "🌍"
     assert client.logged(kind="picture", action="replace")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_mix_of_messages_fragments_and_pings_keeps_its_order(client, plain_origin, seed):
+    chance, deflater = random.Random(seed), new_deflater()
+    sizes = [0, 1, 125, 319, 320, 2**16, 2**16 + 1, 300_000]
+    choices = [CARD, PHOTO, *(NOISE[:size] for size in sizes), *("d" * size for size in sizes)]
+    messages = chance.choices(choices, k=60)
+    wire = b"".join(
+        framed(each, chance.choice([deflater, None]), len(each) // chance.randint(1, 9), frame(PING))
+        for each in messages
+    )
+    got = received(client, sending(plain_origin, wire, headers=DEFLATE), len(messages))
+    for sent, each in zip(messages, got, strict=True):
+        assert is_raster_placeholder(each) if sent is CARD else each == sent
+
+
+async def test_the_meter_counts_what_the_server_sent_and_all_memory_is_given_back():
+    budget, text = MemoryBudget(), "an idle feed " * 100
+    wire = framed(text, new_deflater())
+    (device_end, browser), (origin_end, server) = socketpair(), socketpair()
+    device, origin = Stream(budget.account(1)), Stream(budget.account(1))
+    await asyncio.gather(device.open(device_end), origin.open(origin_end))
+    with browser, server, ExitStack() as cleanup:
+        server.sendall(wire)
+        server.shutdown(SHUT_WR)
+        browser.shutdown(SHUT_WR)
+        filtered = FilteredRequest(None, "", None, None, cleanup, device.holder, None, False)
+        await SocketFilter(None, filtered, device, origin, may_deflate=True).run()
+        assert browser.recv(2**16) == framed(text)
+    assert device.sent_bytes == len(wire)
+    await asyncio.to_thread(eventually, lambda: not budget.used)
 
 
 def test_a_camera_s_frames_keep_their_format_size_and_order(client, origin):

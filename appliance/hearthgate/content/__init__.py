@@ -6,6 +6,9 @@
     escapes       has the patterns for the ways in which a page can spell a character
     inline        replaces the blocked pictures that text holds as data URLs
     multipart     divides a camera's stream into its frames
+    websocket     reads a server's frames, and inflates them
+    engine_io     divides a socket.io poll into its packets
+    message_pictures  finds the picture in a binary message
     containers    finds the headers and fragments of MP4, WebM and MPEG-TS
     manifests     has the terms for what a stream's manifest lists, which `hls` and `dash` read
     notices       holds the clips that say why a video does not play

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
+import re2
+
 from hearthgate.content.escapes import escaped, unescape
 from hearthgate.content.sniff import Content, sniff
 
@@ -28,6 +30,11 @@ _DIGITS = string.ascii_letters + string.digits + "+/"
 _SPACE = "\n\r\t "
 _IN_TYPE = r"-\w.+/;=%\\&#{}*()\[\]\x80-\xff "
 _COMMA = f"(?:,|{escaped(',')})"
+
+# Most text has no data URL, and RE2 finds that out three times as fast as the patterns below.
+_ANY_BYTES = re2.Options()
+_ANY_BYTES.encoding = re2.Options.Encoding.LATIN1
+_SCHEME = re2.compile(rb"(?i)data[:%\\&]", _ANY_BYTES)
 
 # A head ends in `base64,`, or in a comma that the percent-encoded signature of a picture follows.
 # These two patterns run on a lower-cased copy, which is several times faster than ignoring case.
@@ -117,10 +124,12 @@ class DataUrlFinder:
 
     def _divide(self, data: bytes, last: bool) -> list[bytes | DataUrl]:
         """Divide bytes that start outside any URL, and hold back the end if it may be part of one."""
-        lowered = data.lower()
+        scheme = _SCHEME.search(data)
+        # The search for a head goes on from here.
+        position: int = scheme.start() if scheme else max(0, len(data) - len(b"data"))
+        lowered = data[:position] + data[position:].lower()
         parts: list[bytes | DataUrl] = []
         passed = 0  # the bytes before this are in `parts`
-        position = 0  # the search for a head goes on from here
         hold_from = len(data)
         self._unfinished = None
         # URLs with every delimiter escaped can share one far end, which is searched for only once.
@@ -161,7 +170,7 @@ class DataUrlFinder:
 
 def may_hold_data_url(text: bytes) -> bool:
     """A quick look at a whole text. If it says no, `DataUrlFinder` would find nothing."""
-    return bool(_HEAD.search(text.lower()))
+    return bool(_SCHEME.search(text) and _HEAD.search(text.lower()))
 
 
 def _is_worth_holding(head: bytes, glance: bytes, is_base64: bool) -> bool:

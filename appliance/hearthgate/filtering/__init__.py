@@ -11,10 +11,12 @@ replaces bytes. It decides nothing: `scan` scores, and `policy` judges.
        |-- text      streams text, holding back only the data URLs in it, and reads pages for site scores
        |-- video     lets each stretch go once its key frames have been scored
        |-- documents holds a PDF or a ZIP until it is judged, then sends it or refuses it whole
+       |-- messages  judges each packet of a socket.io poll, and each message that `sockets` brings it
        |-- anything else streams untouched
        |
     recorder    acts on a judgement: the log, the device's zone, the site's score, learning
 
+    sockets           relays a WebSocket after its 101, and reads what its server sends
     context           what all requests share, and what belongs to one
     body              a response body, sniffed and decompressed on demand
     caching           keeps what is not harmless out of the device's cache

@@ -108,6 +108,8 @@ class SocketFilter:
 
     async def run(self) -> None:
         """Relay until both sides have ended. Raises one of `UNREADABLE` if that is why they did."""
+        # The meter counts what the server sent. Once inflated, an idle feed could look like use.
+        self._device.counts_writes = False
         await relay(self._device, self._origin, forth=_copy_while_open, back=self._pass_messages)
         if self._failure:
             raise self._failure
@@ -149,6 +151,7 @@ class SocketFilter:
 
     async def _take(self, chunk: bytes) -> bool:
         """Pass or defer each frame that a chunk completes, and return whether more may follow."""
+        self._device.sent_bytes += len(chunk)
         work = 0
         for frame in self._reader.feed(chunk):
             if not self._unsent_messages and _may_pass(frame):
@@ -208,6 +211,9 @@ class SocketFilter:
             _, more, is_whole = await self._next_frame()
             start += more
         is_binary = opcode == BINARY
+        if is_whole and is_plain(start, is_binary):
+            await self._send(opcode, start, True)
+            return
         with ExitStack() as cleanup:
             message_filter = MessageFilter(self._context, self._filtered.until(cleanup))
             async with aclosing(self._pieces(start, is_whole)) as pieces:

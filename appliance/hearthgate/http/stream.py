@@ -76,6 +76,8 @@ class Stream(asyncio.BufferedProtocol):
         self._writable = asyncio.Event()
         self._writable.set()
         self.sent_bytes = 0
+        self.counts_writes = True
+        """False if the stream's user adds to `sent_bytes` itself."""
         self.is_blocked = False
         """Whether what has been written waits for the peer, so that `drain` would wait."""
 
@@ -175,7 +177,8 @@ class Stream(asyncio.BufferedProtocol):
         if self.is_closing:
             raise ConnectionResetError("the connection was closed")
         data = parts[0] if len(parts) == 1 else b"".join(parts)
-        self.sent_bytes += len(data)
+        if self.counts_writes:
+            self.sent_bytes += len(data)
         if not self.tls:
             self.transport.write(data)
         elif data:
