@@ -20,13 +20,23 @@ SCRIPTS = {
 }
 READERS = b'<script src="/jszip.js"></script><script src="/epub.js"></script><div id="book"></div>'
 # It returns how many colours the reader has drawn of the last page, or 0 if the reader failed.
-READ = """async ([reader, url]) => {
-    const canvas = Object.assign(document.createElement("canvas"), {width: 612, height: 792}).getContext("2d");
+READ = """async ([reader, url, length]) => {
+    const canvas = new OffscreenCanvas(612, 792).getContext("2d");
     try {
-        if (reader == "pdf") {
+        if (reader == "pdf" || reader == "ranges") {
             const pdfjs = await import("/pdf.mjs");
             pdfjs.GlobalWorkerOptions.workerSrc = "/pdf.worker.mjs";
-            const file = await pdfjs.getDocument({url, disableStream: true, disableAutoFetch: true}).promise;
+            const file = await new Promise((done, fail) => {
+                // By itself, pdf.js turns to ranges only if the whole file is slow to come.
+                const range = new pdfjs.PDFDataRangeTransport(length, null);
+                range.requestDataRange = async (first, end) => {
+                    const headers = {Range: `bytes=${first}-${end - 1}`};
+                    const reply = await fetch(url, {headers, cache: "no-store"});
+                    if (reply.status != 206) return fail();
+                    range.onDataRange(first, new Uint8Array(await reply.arrayBuffer()));
+                };
+                pdfjs.getDocument(reader == "pdf" ? {url} : {range}).promise.then(done, fail);
+            });
             const page = await file.getPage(file.numPages);
             await page.render({canvasContext: canvas, viewport: page.getViewport({scale: 1})}).promise;
         } else if (reader == "epub") {
@@ -48,32 +58,18 @@ READ = """async ([reader, url]) => {
 }"""
 
 
-def with_ranges(origin, document):
-    """Serve a file so that pdf.js turns to ranges."""
-    url = origin.ranged(document)
-    path = url.removeprefix(origin.base)
-    respond = origin.routes[path]
-
-    def offering_ranges(handler):
-        head = handler.head
-        handler.head = lambda fields, status: head(
-            [*dict(fields).items(), ("Accept-Ranges", "bytes")], status
-        )
-        respond(handler)
-        del handler.head
-
-    return origin.script(offering_ranges, path)
+def long_pdf(last_pictures):
+    return pdf([None] * 199 + last_pictures)
 
 
 def test_readers_show_no_card_and_a_child_gets_a_yes(page, own_box, origin):  # noqa: F811
     for path, source in SCRIPTS.items():
         origin.serve(npm_file(*source).encode(), "text/javascript", path=path)
     page.goto(origin.serve(READERS, "text/html"))
-    for reader, make in (("pdf", pdf), ("epub", epub), ("cbz", cbz)):
-        before = [fresh(PHOTO) for _ in range(8)] + [None] * 191 if reader == "pdf" else []
-        assert page.evaluate(READ, [reader, with_ranges(origin, make([*before, PHOTO]))]) > 1000
-        assert page.evaluate(READ, [reader, with_ranges(origin, make([*before, CARD]))]) == 0
-    assert any(headers["Range"] for _, headers in origin.seen)
+    for reader, make in (("pdf", pdf), ("ranges", long_pdf), ("epub", epub), ("cbz", cbz)):
+        harmless, card = (make([picture]) for picture in (PHOTO, CARD))
+        assert page.evaluate(READ, [reader, origin.ranged(harmless), len(harmless)]) > 1000
+        assert page.evaluate(READ, [reader, origin.ranged(card), len(card)]) == 0
 
     comic = cbz([fresh(CARD)])
     url = origin.serve(comic, path="/A-long-name-for-a-comic-about-the-history-of-art.cbz")
@@ -92,6 +88,7 @@ def test_readers_show_no_card_and_a_child_gets_a_yes(page, own_box, origin):  # 
     tap(page, "Ask a parent")
     expect(page.locator("main")).to_contain_text("The answer will show here")
 
+    own_box.run("device", "set", "127.0.0.1", "--name", "Tablet")
     sign_in(page, own_box)
     page.goto(SITE)
     expect(page.locator(".request")).to_contain_text("asks for the document")

@@ -70,7 +70,8 @@ _OPENINGS = (
 # A short gRPC message opens with four zeros and a control character, which no box's name begins with.
 _BOXED = re.compile(rb"\0\0(?!\0\0[\0-\x1f])(?:.{0,5}\Z|..(?:ftyp|JXL|jP))|\0\Z", re.DOTALL)
 
-_GZIP = b"\x1f\x8b"
+# These are gzip, and what only begins like a ZIP or a PDF.
+_DOWNLOAD = re.compile(rb"PK\x03\x04|%PDF-|\x1f\x8b")
 # https://mimesniff.spec.whatwg.org/#binary-data-byte
 _BINARY_BYTE = re.compile(rb"[\0-\x08\x0b\x0e-\x1a\x1c-\x1f]")
 _UTF_16 = re.compile(rb"\xff\xfe(?:.\0){2}|\xfe\xff(?:\0.){2}", re.DOTALL)
@@ -102,7 +103,7 @@ def sniff(start: bytes, declared_type: str = "", picture_expected: bool = False)
         return Content.VIDEO
     if shape_of(start):
         return Content.DOCUMENT
-    if start.startswith(_GZIP) and "html" not in declared_type:  # a page is shown whatever it begins with
+    if _DOWNLOAD.match(start) and "html" not in declared_type:  # a page is shown whatever it begins with
         return Content.OTHER
     if (
         _TEXT_TYPE.search(declared_type)
