@@ -1,10 +1,9 @@
 import asyncio
-import io
 import os
 import random
 import sys
-from subprocess import PIPE
 from itertools import pairwise
+from subprocess import PIPE
 
 import psutil
 import pytest
@@ -38,7 +37,9 @@ recent = RecentPictures()
 
 def processes(module):
     listed = psutil.process_iter(["ppid", "cmdline"])
-    return {one for one in listed if one.info["ppid"] == os.getpid() and module in (one.info["cmdline"] or ())}
+    return {
+        one for one in listed if one.info["ppid"] == os.getpid() and module in (one.info["cmdline"] or ())
+    }
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
@@ -202,7 +203,9 @@ async def test_a_pages_pictures_go_before_a_documents(scanner, monkeypatch):
         submit(queued)
 
     monkeypatch.setattr(scanner.pool, "submit", load_a_page_too)
-    monkeypatch.setattr(scanner.pool, "finish", lambda job, outcome: (finished.append(job), finish(job, outcome)))
+    monkeypatch.setattr(
+        scanner.pool, "finish", lambda job, outcome: (finished.append(job), finish(job, outcome))
+    )
     await scan(scanner, cbz([fresh(PHOTO) for _ in range(6)]))
     await asyncio.gather(*page)
     assert [job.is_background for job in finished[1:]] == [False] * 6 + [True] * 5

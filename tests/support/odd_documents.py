@@ -79,7 +79,9 @@ def in_masks(picture):
         mask = made.image(ImageOps.invert(channel))
         names += f"/X{n} {made.image(Image.new('RGB', (2, 2), ink), f'/SMask {mask}')}"
         drawn += f"/X{n} Do "
-    return made.page(f"/G gs {FULL_PAGE} cm {drawn}", f"/XObject<<{names}>>/ExtGState<</G<</BM/Multiply>>>>").save()
+    return made.page(
+        f"/G gs {FULL_PAGE} cm {drawn}", f"/XObject<<{names}>>/ExtGState<</G<</BM/Multiply>>>>"
+    ).save()
 
 
 def as_jpx(picture):
@@ -174,7 +176,9 @@ WAYS = {
     "shown turned right": lambda picture: placed(picture, "0 -500 500 0 50 600"),
     "shown flipped": lambda picture: placed(picture, "500 0 0 -500 50 600"),
     "stored flipped": lambda p: placed(turned(p, Image.Transpose.FLIP_TOP_BOTTOM), "500 0 0 -500 50 600"),
-    "turned page": lambda p: placed(turned(p, Image.Transpose.ROTATE_90), "250 0 0 250 20 30", page="/Rotate 90"),
+    "turned page": lambda p: placed(
+        turned(p, Image.Transpose.ROTATE_90), "250 0 0 250 20 30", page="/Rotate 90"
+    ),
     "cropped page": lambda p: placed(p, "200 0 0 200 310 420", page="/CropBox[300 400 600 700]/Rotate 270"),
     "owner's password": with_owner_password,
     "junk first": lambda picture: b"junk\n" * 200 + pdf([picture]),
