@@ -27,6 +27,7 @@ PARTS = (
     "sites",
     "learning",
     "video",
+    "documents",
     "losses",
     "scale",
 )
@@ -36,6 +37,7 @@ parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of: {', '.jo
 parser.add_argument("--photos", type=Path, help="a folder of ordinary JPEGs, instead of drawn ones")
 parser.add_argument("--pages", type=Path, default=Path("/usr/share/doc"), help="a folder of ordinary HTML")
 parser.add_argument("--clips", type=Path, help="a folder of ordinary MP4 and WebM files")
+parser.add_argument("--documents", type=Path, help="a folder of ordinary PDFs, EPUBs and archives")
 arguments = parser.parse_args()
 if unknown := set(arguments.parts) - set(PARTS):
     parser.error(f"no such part: {', '.join(unknown)}")
@@ -49,5 +51,5 @@ for part in arguments.parts or PARTS:
         print("\nLeft out: interfaces, which needs root.")
         continue
     print(f"\n## {part}\n\n| figure | Hearthgate | beside | ratio |\n|---|---|---|---|")
-    with Lab(arguments.photos, arguments.pages, arguments.clips) as lab:
+    with Lab(arguments.photos, arguments.pages, arguments.clips, arguments.documents) as lab:
         importlib.import_module(f"tests.benchmarks.{part}").run(lab)

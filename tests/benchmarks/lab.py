@@ -82,9 +82,9 @@ def medians(*measures, rounds=ROUNDS):
 
 
 class Lab(ExitStack):
-    def __init__(self, photos, pages=None, clips=None):
+    def __init__(self, photos, pages=None, clips=None, documents=None):
         super().__init__()
-        self.pages, self.clips = pages, clips
+        self.pages, self.clips, self.documents = pages, clips, documents
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.ca, self.root = trustme.CA(), self.folder / "root.pem"
         self.ca.cert_pem.write_to_path(self.root)

@@ -195,6 +195,8 @@ WAYS = {
     "junk before a ZIP": lambda picture: b"junk\n" + cbz([picture]),
     "nested": lambda picture: archive({"a": archive({"b": epub([picture])})}),
     "PDF in a ZIP": lambda picture: archive({"a": pdf([picture])}, zipfile.ZIP_STORED),
+    "a PDF that is a ZIP too": lambda picture: pdf([None]) + cbz([picture]),
+    "a ZIP that is a PDF too": lambda picture: archive({"a": b"\0" + pdf([picture])}, zipfile.ZIP_STORED),
     "SVG": lambda picture: archive({"a": svg(picture)}),
     "XHTML": lambda picture: archive({"a": f'<img src="{data_url(svg(picture), "image/svg+xml")}"/>'}),
 }

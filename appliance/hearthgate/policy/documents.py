@@ -5,7 +5,7 @@ share of unsafe pictures to refuse one, or a single picture that leaves no doubt
 """
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -15,6 +15,12 @@ from hearthgate.policy.pictures import ZoneChoice
 from hearthgate.policy.scans import Calibration, Scored
 from hearthgate.policy.video import frame_threshold
 from hearthgate.policy.zones import Zone
+
+# A picture is unsafe from the score at which a video's frame is. A document is refused when this share of
+# its pictures is unsafe and they are several, or else when the larger share is.
+UNSAFE_SHARE = 0.2
+SEVERAL = 3
+UNSAFE_SHARE_OF_FEW = 0.5
 
 
 class Fault(StrEnum):
@@ -105,12 +111,13 @@ def judge_document(
         # Textures and sprites are often mistaken, and a package is not made to be leafed through.
         return _refusing(pictures, Zone.TRUSTED if scan.package else zone, calibration)
 
+    def allowed(picture: DocumentPicture) -> Scored:
+        if picture.id in fine_pictures:
+            return replace(picture.scan, score=0.0, matches=())
+        return apply_allow_categories(picture.scan, site, calibration.thresholds)
+
     # As with pictures, block categories say nothing of how much sexual matter a device meets.
-    sexual = [
-        picture._replace(scan=apply_allow_categories(picture.scan, site, calibration.thresholds))
-        for picture in scan.pictures
-        if picture.id not in fine_pictures
-    ]
+    sexual = [picture._replace(scan=allowed(picture)) for picture in scan.pictures]
     unsafe = refusing(_with_block_categories(sexual), choice.zone)
     safe_everywhere = not (unsafe or refusing(_with_block_categories(scan.pictures), Zone.UNTRUSTED))
     unsafe_chance = None
@@ -128,6 +135,11 @@ def judge_document(
     return DocumentJudgement(choice.decision(Action.REPLACE, reason), worst, unsafe_chance, safe_everywhere)
 
 
+def lowest_unsafe_score(calibration: Calibration) -> float:
+    """Return the score below which a picture counts against no document, and so needs no second opinion."""
+    return frame_threshold(Zone.UNTRUSTED, calibration.thresholds)
+
+
 def _with_block_categories(pictures: Sequence[DocumentPicture]) -> list[DocumentPicture]:
     return [picture._replace(scan=apply_block_categories(picture.scan)) for picture in pictures]
 
@@ -136,6 +148,20 @@ def _refusing(
     pictures: Sequence[DocumentPicture], zone: Zone, calibration: Calibration
 ) -> Sequence[DocumentPicture]:
     """Return the pictures for which this zone refuses the document. There are none if it passes."""
-    certain = [p for p in pictures if p.is_full_size and p.scan.score >= calibration.certain_score]
-    unsafe = [p for p in pictures if p.scan.score >= frame_threshold(zone, calibration.thresholds)]
-    return unsafe if 2 * len(unsafe) >= len(pictures) else certain
+    thresholds = calibration.thresholds
+    full_size = [picture for picture in pictures if picture.is_full_size]
+    if certain := _scoring(pictures, calibration.certain_score):
+        return certain
+    if zone is Zone.UNTRUSTED and (sure := _scoring(full_size, frame_threshold(Zone.TRUSTED, thresholds))):
+        return sure
+    # The large pictures are also weighed by themselves, so that icons and ornaments cannot dilute them.
+    for weighed in (full_size, pictures):
+        unsafe = _scoring(weighed, frame_threshold(zone, thresholds))
+        share = UNSAFE_SHARE if len(unsafe) >= SEVERAL else UNSAFE_SHARE_OF_FEW
+        if unsafe and len(unsafe) >= share * len(weighed):
+            return unsafe
+    return ()
+
+
+def _scoring(pictures: Sequence[DocumentPicture], at_least: float) -> list[DocumentPicture]:
+    return [picture for picture in pictures if picture.scan.score >= at_least]

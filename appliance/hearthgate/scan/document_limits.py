@@ -26,6 +26,6 @@ SURVEY_CPU_SECONDS = 20.0
 MAX_PICTURES = 400
 MAX_SMALL_PICTURES = 48
 MAX_SAMPLED_BYTES = 256 * MB
-SAMPLE_SECONDS = 90.0
+SAMPLE_SECONDS = 60.0
 # If the time runs out before this many are scored, the box was too busy to judge.
 MIN_PICTURES = 48

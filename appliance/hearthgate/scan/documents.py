@@ -32,7 +32,7 @@ WAIT_SECONDS = 120.0
 
 _TOO_BUSY = Unread(Fault.SCANNER_FAILED, "the scanner is too busy")
 _TOO_SLOW = Unread(Fault.BOMB, f"one part of it takes over {STEP_SECONDS:.0f} seconds to open")
-_CRASHED = Unread(Fault.BOMB, f"it cannot be opened within {MAX_MEMORY_BYTES >> 20} MB of memory")
+_CRASHED = Unread(Fault.BOMB, f"it crashes the scanner, or needs over {MAX_MEMORY_BYTES >> 20} MB of memory")
 
 Scorer = Callable[[bytes], Awaitable[tuple[str, Scan | NoReply]]]
 """Returns a picture's id and its scan."""
@@ -92,6 +92,7 @@ class DocumentReader:
         except TimeoutError:
             raise UnfinishedError(_TOO_BUSY) from None
         try:
+            self._idle = [worker for worker in self._idle if worker.is_running]
             worker = self._idle.pop() if self._idle else await self._start_worker()
             try:
                 yield worker
@@ -126,7 +127,7 @@ class DocumentReader:
 async def _sample(worker: _DocumentWorker, document: bytes, score: Scorer) -> DocumentScan:
     started = time.monotonic()
     pictures: dict[str, DocumentPicture] = {}
-    unscanned: list[Unscanned] = []
+    unscanned: Unread | None = None
     step, data = await worker.step(OpenDocument(), document)
     while not isinstance(step, DocumentRead):
         if isinstance(step, PictureFound):
@@ -135,14 +136,11 @@ async def _sample(worker: _DocumentWorker, document: bytes, score: Scorer) -> Do
                 raise UnfinishedError(Unread(Fault.SCANNER_FAILED, scan.why))
             if isinstance(scan, Scored):
                 pictures.setdefault(id, DocumentPicture(id, step.place, step.is_full_size, scan))
-            elif isinstance(scan, Unscanned):
-                unscanned.append(scan)
+            # Without a size it is no picture that a viewer could show, but data that starts like one.
+            elif isinstance(scan, Unscanned) and scan.size and step.is_full_size:
+                unscanned = Unread(Fault.DAMAGED, f"a picture in it cannot be read: {scan.why}")
         is_late = time.monotonic() - started > SAMPLE_SECONDS
         if is_late and len(pictures) < MIN_PICTURES:
             raise UnfinishedError(_TOO_BUSY)
         step, data = await worker.step(NextStep(is_last=is_late))
-    unread = step.unread
-    # One broken picture is common and shows nothing. If most are, this may be a format that a viewer knows.
-    if not unread and len(unscanned) > len(pictures):
-        unread = Unread(Fault.DAMAGED, f"its pictures cannot be read: {unscanned[0].why}")
-    return DocumentScan(tuple(pictures.values()), unread, step.package, step.is_complete)
+    return DocumentScan(tuple(pictures.values()), step.unread or unscanned, step.package, step.is_complete)

@@ -78,6 +78,10 @@ class Subprocess:
         self._owes_reply = False
         return reply
 
+    @property
+    def is_running(self) -> bool:
+        return self._process.returncode is None
+
     async def exited(self) -> None:
         await self._process.wait()
 

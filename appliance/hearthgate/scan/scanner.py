@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 from cachetools import LRUCache
 
 from hearthgate.errors import UserError
-from hearthgate.policy.documents import DocumentScan, Fault, Unread
+from hearthgate.policy.documents import DocumentScan, Fault, Unread, lowest_unsafe_score
 from hearthgate.policy.scans import Scan, Scored, Unscanned
 from hearthgate.policy.zones import Zone
 from hearthgate.scan.coral.supervisor import Coral
@@ -158,7 +158,7 @@ class Scanner:
         """
         if len(document) > MAX_DOCUMENT_BYTES:
             return DocumentScan(unread=DOCUMENT_TOO_LARGE)
-        blocks_from = self.manifest.thresholds[Zone.UNTRUSTED]
+        blocks_from = lowest_unsafe_score(self.manifest)
 
         async def score(picture: bytes) -> tuple[str, Scan | NoReply]:
             digest = await digest_of(picture)
@@ -179,7 +179,7 @@ class Scanner:
     def cached_document(self, digest: bytes) -> DocumentScan | None:
         """Return a document's scan if it is remembered, and no picture in it still lacks a second opinion."""
         scan = self._documents.get(digest)
-        blocks_from = self.manifest.thresholds[Zone.UNTRUSTED]
+        blocks_from = lowest_unsafe_score(self.manifest)
         if scan and any(self._wants_second_opinion(picture.scan, blocks_from) for picture in scan.pictures):
             return None
         return scan

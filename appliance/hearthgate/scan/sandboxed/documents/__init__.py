@@ -1,6 +1,6 @@
 """The code that runs inside a document worker.
 
-A document is first *surveyed*, which lists its pictures and decodes none. A sample of those is then extracted.
+A document is first *surveyed*, which lists its pictures and decodes none. Then a sample is extracted.
 
     main      caps its memory, enters the sandbox, and answers one step at a time
     reading   surveys whatever a document holds, by its bytes, and extracts the sample

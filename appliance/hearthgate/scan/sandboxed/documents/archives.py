@@ -4,15 +4,18 @@ import io
 import zipfile
 from functools import partial
 from itertools import pairwise
+from typing import IO
 
 from hearthgate.policy.documents import Fault
 from hearthgate.scan.document_limits import MAX_MEMBERS
 from hearthgate.scan.sandboxed.documents.survey import Part, Survey, UnreadError
 
-ZIP_SIGNATURE = b"PK\x03\x04"
-
 _DIRECTORY_ENTRY = b"PK\x01\x02"
 _IS_ENCRYPTED = 0x1
+
+
+def is_archive(data: bytes) -> bool:
+    return zipfile.is_zipfile(io.BytesIO(data))
 
 
 def open_archive(data: bytes, survey: Survey) -> list[Part]:
@@ -26,17 +29,16 @@ def open_archive(data: bytes, survey: Survey) -> list[Part]:
             raise UnreadError(Fault.BOMB, "the files in it overlap")
     survey.unpack(sum(member.file_size for member in members))
     return [
-        Part(member.filename, member.file_size, partial(_read, archive, member))
+        Part(member.filename, member.file_size, partial(_open, archive, member))
         for member in members
         if member.file_size
     ]
 
 
-def _read(archive: zipfile.ZipFile, member: zipfile.ZipInfo, count: int) -> bytes:
+def _open(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
     if member.flag_bits & _IS_ENCRYPTED:
         raise UnreadError(Fault.ENCRYPTED, "it needs a password")
     try:
-        with archive.open(member) as opened:
-            return opened.read(count)
+        return archive.open(member)
     except NotImplementedError as error:
         raise UnreadError(Fault.DAMAGED, "it is packed in a way that the box does not know") from error

@@ -26,6 +26,11 @@ class Box(NamedTuple):
         return self.right - self.left, self.bottom - self.top
 
     @property
+    def pixels(self) -> tuple[int, int]:
+        width, height = self.size
+        return round(width), round(height)
+
+    @property
     def transposed(self) -> "Box":
         return Box(self.top, self.left, self.bottom, self.right)
 

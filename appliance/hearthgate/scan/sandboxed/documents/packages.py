@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from hearthgate.policy.documents import Package
-from hearthgate.scan.sandboxed.documents.survey import Part, UnreadError
+from hearthgate.scan.sandboxed.documents.survey import Part
 
 _OPENING_BYTES = 16
 
@@ -36,6 +35,7 @@ _SIGNS = (
     (Package.GAME, _Member(r"project\.json", _JSON), _Member(r"[0-9a-f]{32}\.\w+")),
     (Package.GAME, _Member(r"main\.lua"), _Member(r"conf\.lua")),
     (Package.GAME, _Member(r".*\.(bsp|md3)", rb"IBSP|IDP3"), _Member(r"(textures|models|scripts)/.*")),
+    (Package.GAME, _Member(r"(textures|models)/.*\.(tga|dds)"), _Member(r"(textures|models)/.*\.(jpg|png)")),
     (Package.WINDOWS, _Member(r".*\.exe", b"MZ"), _Member(r".*\.dll", b"MZ")),
 )
 
@@ -51,6 +51,9 @@ def _has(parts: Sequence[Part], member: _Member) -> bool:
     has_name = re.compile(member.name).fullmatch
     # Only the end of a name is matched, since one may be 64 KB long.
     first = next((part for part in parts if has_name(part.name[-200:])), None)
-    with suppress(UnreadError):
-        return first is not None and bool(re.match(member.opening, first.read(_OPENING_BYTES)))
-    return False
+    if first is None:
+        return False
+    try:
+        return bool(re.match(member.opening, first.read(_OPENING_BYTES)))
+    except Exception:  # The survey meets this member again, and notes its fault then.
+        return False

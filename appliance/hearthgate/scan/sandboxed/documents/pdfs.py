@@ -16,14 +16,13 @@ import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 from PIL import Image, ImageChops, ImageFilter
 
+from hearthgate.content.documents import DOCUMENT_SNIFF_BYTES
 from hearthgate.policy.documents import Fault
 from hearthgate.scan.document_limits import MAX_MEMBERS, MAX_PAGES, MAX_PDF_MEGAPIXELS
 from hearthgate.scan.sandboxed.documents.boxes import Box, joined, union
 from hearthgate.scan.sandboxed.documents.sampling import Candidate, is_full_size
 from hearthgate.scan.sandboxed.documents.survey import Part, Survey, UnreadError, within
 from hearthgate_models.decode.limits import MEGAPIXEL, Size, area, is_too_small
-
-PDF_SIGNATURE = b"%PDF-"
 
 # Whatever its paper, a page is taken to be shown with this many pixels along its longer side.
 PAGE_SIDE = 1000
@@ -70,7 +69,7 @@ class Pdf:
         survey.count("pages", self.page_count, MAX_PAGES)
 
     def survey_page(self, index: int) -> None:
-        with closing(self._document[index]) as page:
+        with closing(self._flattened_page(index)) as page:
             size = _shown_size(page)
             placed = list(_placed_images(page))
             for one in placed:
@@ -80,14 +79,13 @@ class Pdf:
             small = [box for box in boxes if not is_full_size(box.size)]
             if len(small) >= MOSAIC_PIECES:
                 wholes.add(union(small))
-            wholes.update(_annotation_boxes(page))
             for one in placed:
                 raw.FPDFPageObj_SetIsActive(one.image, False)
             wholes.update(_painted_boxes(page))
         for box in sorted(wholes):
             box = box.clipped(*size)
             if is_full_size(box.size):
-                self._add((index, box), index, box, (round(box.size[0]), round(box.size[1])))
+                self._add((index, box), index, box, box.pixels)
 
     def candidates(self) -> Iterator[Candidate]:
         """Yield each picture. One that repeats is taken where it is first and last shown.
@@ -103,19 +101,33 @@ class Pdf:
         self._survey.count("files", count, MAX_MEMBERS)
         parts = []
         for attachment in map(self._document.get_attachment, range(count)):
-            data = bytes(attachment.get_data())
+            try:
+                data = bytes(attachment.get_data())
+            except pdfium.PdfiumError:  # It is empty, or it is a link to a file elsewhere.
+                continue
             self._survey.hold(len(data))
             parts.append(Part.holding(attachment.get_name(), data))
         return parts
 
+    def _flattened_page(self, index: int) -> pdfium.PdfPage:
+        """Load a page, with its stamps and form fields made part of its content."""
+        page = self._document[index]
+        if not _has_drawn_annotations(page):
+            return page
+        with closing(page):
+            raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
+        return self._document[index]
+
     def _add_image(self, index: int, placed: _Placed) -> None:
         if area(placed.pixels) > MAX_PDF_MEGAPIXELS * MEGAPIXEL:
             raise UnreadError(Fault.BOMB, f"it holds a picture of over {MAX_PDF_MEGAPIXELS} megapixels")
-        width, height = placed.box.size
-        if is_too_small(placed.pixels) or is_too_small((round(width), round(height))):
-            return
-        key = (zlib.crc32(placed.image.get_data()), round(width), round(height), placed.turn)
-        self._add(key, index, placed.box, placed.pixels, placed.turn)
+        shown = placed.box.pixels
+        if is_full_size(shown) and not is_full_size(placed.pixels):
+            # The detail may be in its mask, of which PDFium tells nothing.
+            self._add((index, placed.box), index, placed.box, shown, placed.turn)
+        elif not (is_too_small(placed.pixels) or is_too_small(shown)):
+            key = (zlib.crc32(placed.image.get_data()), shown, placed.turn)
+            self._add(key, index, placed.box, placed.pixels, placed.turn)
 
     def _add(
         self, key: Hashable, index: int, box: Box, pixels: Size, turn: Image.Transpose | None = None
@@ -137,6 +149,10 @@ class Pdf:
         bitmap = io.BytesIO()
         picture.save(bitmap, "BMP")
         return bitmap.getvalue()
+
+
+def may_be_pdf(data: bytes) -> bool:
+    return b"%PDF-" in data[:DOCUMENT_SNIFF_BYTES]
 
 
 def _shown_size(page: pdfium.PdfPage) -> tuple[float, float]:
@@ -194,22 +210,20 @@ def _turn_of(matrix: pdfium.PdfMatrix) -> Image.Transpose | None:
     return Image.Transpose.ROTATE_90 if matrix.c > 0 else Image.Transpose.ROTATE_270
 
 
-def _annotation_boxes(page: pdfium.PdfPage) -> Iterator[Box]:
-    """Yield where the stamps are, which is how a picture is added to a finished PDF."""
+def _has_drawn_annotations(page: pdfium.PdfPage) -> bool:
     for index in range(raw.FPDFPage_GetAnnotCount(page)):
         annotation = raw.FPDFPage_GetAnnot(page, index)
-        rect = raw.FS_RECTF()
-        is_stamp = raw.FPDFAnnot_GetSubtype(annotation) == raw.FPDF_ANNOT_STAMP
-        raw.FPDFAnnot_GetRect(annotation, rect)
+        kind = raw.FPDFAnnot_GetSubtype(annotation)
         raw.FPDFPage_CloseAnnot(annotation)
-        if is_stamp:
-            yield Box(*_to_screen(page).on_rect(rect.left, rect.bottom, rect.right, rect.top))
+        if kind != raw.FPDF_ANNOT_LINK:
+            return True
+    return False
 
 
 def _painted_boxes(page: pdfium.PdfPage) -> Iterator[Box]:
     """Yield the part of a page that looks like a picture at a glance, though it is made of no image.
 
-    That finds patterns, shadings, glyphs that are bitmaps, form fields and detailed vector art.
+    That finds patterns, shadings, glyphs that are bitmaps, and detailed vector art.
     """
     whole = Box(0, 0, *_shown_size(page))
     width, height = (math.ceil(side / GLANCE_REDUCTION) for side in whole.size)

@@ -1,14 +1,14 @@
 """Surveying whatever a document holds, by its bytes and not its names, and extracting the sample."""
 
-import io
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
 from PIL import Image
 
 from hearthgate.content.data_urls import DataUrl, DataUrlError, DataUrlFinder
+from hearthgate.content.documents import DOCUMENT_SNIFF_BYTES, Shape, shape_of
 from hearthgate.content.sniff import Content, sniff
 from hearthgate.policy.documents import Fault, Unread
 from hearthgate.scan.document_limits import (
@@ -19,16 +19,14 @@ from hearthgate.scan.document_limits import (
     MAX_SAMPLED_BYTES,
 )
 from hearthgate.scan.protocol import DocumentRead, DocumentStep, PictureFound, StillReading
-from hearthgate.scan.sandboxed.documents.archives import ZIP_SIGNATURE, open_archive
+from hearthgate.scan.sandboxed.documents.archives import is_archive, open_archive
 from hearthgate.scan.sandboxed.documents.packages import package_of
-from hearthgate.scan.sandboxed.documents.pdfs import PDF_SIGNATURE, Pdf
+from hearthgate.scan.sandboxed.documents.pdfs import Pdf, may_be_pdf
 from hearthgate.scan.sandboxed.documents.sampling import FULL_SIZE_SIDE, Candidate, choose
 from hearthgate.scan.sandboxed.documents.survey import Part, Survey, UnreadError, within
 from hearthgate_models.decode.formats import open_image
 from hearthgate_models.decode.limits import MAX_MEGAPIXELS, MEGAPIXEL, TOO_LARGE, Size, area, is_too_small
 
-# A PDF's signature may follow 1,024 bytes of junk.
-OPENING_BYTES = 1024 + len(PDF_SIGNATURE)
 # A picture's size is looked for this far, which is past a camera's metadata.
 HEADER_BYTES = 2**17
 TEXT_CHUNK_BYTES = 2**20
@@ -94,36 +92,60 @@ class Reading:
                 yield PictureFound(_legible(candidate.place), candidate.is_full_size), picture
 
     def _survey_document(self, data: bytes, place: str, depth: int) -> Iterator[None]:
-        """Survey a PDF or an archive, yielding after each page or member."""
-        with self._noting_faults():
-            if data.startswith(ZIP_SIGNATURE) or PDF_SIGNATURE not in data[:OPENING_BYTES]:
-                parts = open_archive(data, self._survey)
-                if depth == 1:
-                    self._survey.package = package_of(parts)
-            else:
-                pdf = Pdf(data, place, self._survey)
-                for index in self._survey.in_time(range(pdf.page_count)):
-                    with self._noting_faults():
-                        pdf.survey_page(index)
-                    yield
-                self._survey.candidates += pdf.candidates()
-                parts = pdf.attachments()
-            for part in self._survey.in_time(parts):
-                yield from self._survey_part(part, within(place, part.name), depth + 1)
+        """Survey a PDF or an archive, yielding after each page or member.
 
-    def _survey_part(self, part: Part, place: str, depth: int) -> Iterator[None]:
+        One file can be both, and each viewer finds its own. The faults of the less likely one do not count.
+        """
+        if shape_of(data) is Shape.PDF:
+            likely, other, may_be_both = self._survey_pdf, self._survey_archive, is_archive(data)
+        else:
+            likely, other, may_be_both = self._survey_archive, self._survey_pdf, may_be_pdf(data)
         with self._noting_faults():
-            opening = part.read(OPENING_BYTES)
-            content = sniff(opening, picture_expected=opening.startswith(_TIFF_SIGNATURES))
-            if content is Content.PICTURE:
-                self._add_picture(part, place)
-            elif _is_document(opening):
+            yield from likely(data, place, depth)
+        if may_be_both:
+            unread = self._unread
+            with self._noting_faults():
+                yield from other(data, place, depth)
+            self._unread = unread
+
+    def _survey_archive(self, data: bytes, place: str, depth: int) -> Iterator[None]:
+        members = open_archive(data, self._survey)
+        if depth == 1:
+            self._survey.package = package_of(members)
+        yield from self._survey_parts(members, place, depth + 1)
+
+    def _survey_pdf(self, data: bytes, place: str, depth: int) -> Iterator[None]:
+        pdf = Pdf(data, place, self._survey)
+        for index in self._survey.in_time(range(pdf.page_count)):
+            with self._noting_faults():
+                pdf.survey_page(index)
+            yield
+        self._survey.candidates += pdf.candidates()
+        yield from self._survey_parts(pdf.attachments(), place, depth + 1)
+
+    def _survey_parts(self, parts: Sequence[Part], outer: str, depth: int) -> Iterator[None]:
+        """Take pictures first, then documents, then text, so that what is slow cannot use up their time."""
+        documents, texts = [], []
+        for part in self._survey.in_time(parts):
+            with self._noting_faults():
+                opening = part.read(DOCUMENT_SNIFF_BYTES)
+                content = sniff(opening, picture_expected=opening.startswith(_TIFF_SIGNATURES))
+                if content is Content.PICTURE:
+                    self._add_picture(part, within(outer, part.name))
+                elif shape_of(opening):
+                    documents.append(part)
+                elif content is Content.TEXT:
+                    texts.append(part)
+            yield
+        for part in self._survey.in_time(documents):
+            with self._noting_faults():
                 _check_depth(depth)
                 self._survey.hold(part.size)
-                yield from self._survey_document(_whole(part, MAX_DOCUMENT_BYTES), place, depth)
-            elif content is Content.TEXT:
-                yield from self._survey_text(part, place, depth)
-        yield
+                document = _whole(part, MAX_DOCUMENT_BYTES)
+                yield from self._survey_document(document, within(outer, part.name), depth)
+        for part in self._survey.in_time(texts):
+            with self._noting_faults():
+                yield from self._survey_text(part, within(outer, part.name), depth)
 
     def _add_picture(self, part: Part, place: str) -> None:
         size = _size_of(part.read(HEADER_BYTES))
@@ -134,26 +156,19 @@ class Reading:
 
     def _survey_text(self, part: Part, place: str, depth: int) -> Iterator[None]:
         """Survey the data URLs in a chapter, a drawing or a style sheet."""
-        text = io.BytesIO(_whole(part, MAX_DOCUMENT_BYTES))
         finder = DataUrlFinder()
         is_last = False
-        while not is_last:
-            chunk = text.read(TEXT_CHUNK_BYTES)
-            is_last = len(chunk) < TEXT_CHUNK_BYTES
-            urls = [found for found in finder.feed(chunk, last=is_last) if isinstance(found, DataUrl)]
-            for url in self._survey.in_time(urls):
-                _check_depth(depth - 1)
-                self._survey.hold(len(url.payload))
-                yield from self._survey_part(Part.holding("", url.payload), place, depth + 1)
-            yield
-
-
-def _is_document(opening: bytes) -> bool:
-    """Whether a part is an archive or a PDF. A signature after junk needs an object after it."""
-    if opening.startswith((ZIP_SIGNATURE, PDF_SIGNATURE)):
-        return True
-    _, signature, rest = opening.partition(PDF_SIGNATURE)
-    return bool(signature) and b" obj" in rest
+        with part.open() as text:
+            while not is_last and self._survey.has_time():
+                chunk = text.read(TEXT_CHUNK_BYTES)
+                is_last = len(chunk) < TEXT_CHUNK_BYTES
+                found = finder.feed(chunk, last=is_last)
+                if payloads := [Part.holding("", url.payload) for url in found if isinstance(url, DataUrl)]:
+                    # The text is no level of its own.
+                    _check_depth(depth - 1)
+                    self._survey.hold(sum(payload.size for payload in payloads))
+                    yield from self._survey_parts(payloads, place, depth + 1)
+                yield
 
 
 def _check_depth(depth: int) -> None:

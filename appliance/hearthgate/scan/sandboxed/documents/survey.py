@@ -1,9 +1,11 @@
 """What has been found in a document so far, and what is left of its budget."""
 
+import io
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import IO, NamedTuple, TypeVar
 
 from hearthgate.policy.documents import Fault, Package, Unread
 from hearthgate.scan.document_limits import (
@@ -30,12 +32,16 @@ class Part(NamedTuple):
 
     name: str
     size: int
-    read: Callable[[int], bytes]
-    """Returns at most this many of its first bytes."""
+    open: Callable[[], IO[bytes]]
 
     @classmethod
     def holding(cls, name: str, data: bytes) -> "Part":
-        return cls(name, len(data), lambda count: data[:count])
+        return cls(name, len(data), partial(io.BytesIO, data))
+
+    def read(self, count: int) -> bytes:
+        """Return at most this many of its first bytes."""
+        with self.open() as opened:
+            return opened.read(count)
 
 
 class Survey:
@@ -45,7 +51,7 @@ class Survey:
         self.candidates: list[Candidate] = []
         self.package: Package | None = None
         self.is_complete = True
-        self.counts: Counter[str] = Counter()
+        self._counts: Counter[str] = Counter()
         self._held_bytes = 0
         self._bytes_to_unpack = max(MAX_BYTES_AT_ANY_RATIO, MAX_RATIO * document_bytes)
         self._ends = time.process_time() + SURVEY_CPU_SECONDS
@@ -53,15 +59,19 @@ class Survey:
     def in_time(self, items: Sequence[T]) -> Iterator[T]:
         """Yield items while there is time, so that those which are reached lie all over the document."""
         for item in spread(items):
-            if time.process_time() > self._ends:
-                self.is_complete = False
+            if not self.has_time():
                 return
             yield item
 
+    def has_time(self) -> bool:
+        """Whether the survey may go on. It is incomplete once this has said no."""
+        self.is_complete = time.process_time() < self._ends
+        return self.is_complete
+
     def count(self, things: str, number: int, limit: int) -> None:
         """Add to a total that nested documents share. Raises `UnreadError` past its limit."""
-        self.counts[things] += number
-        if self.counts[things] > limit:
+        self._counts[things] += number
+        if self._counts[things] > limit:
             raise UnreadError(Fault.BOMB, f"it has over {limit:,} {things}")
 
     def unpack(self, size: int) -> None:

@@ -1,0 +1,147 @@
+"""What a document costs, how often an ordinary one is refused, and what a bomb costs."""
+
+import asyncio
+import io
+import random
+import re
+import statistics
+import time
+import zipfile
+from contextlib import closing, suppress
+from pathlib import Path
+
+import psutil
+import pypdfium2 as pdfium
+from PIL import Image
+
+from hearthgate.policy.documents import DocumentScan, judge_document
+from hearthgate.policy.pictures import ZoneChoice
+from hearthgate.policy.zones import Zone
+from hearthgate.scan.scanner import Scanner, digest_of
+from hearthgate_models.classifier import Classifier
+from hearthgate_models.library import default_model
+from tests.benchmarks.lab import cpu_seconds
+from tests.support.documents import cbz, pdf
+from tests.support.odd_documents import BOMBS
+from tests.support.pictures import PHOTO, fresh, image
+
+# How many albums are made of each size, from all the photos and again from each of their folders.
+ALBUMS = 500
+
+
+async def scan(scanner, document):
+    return await scanner.scan_document(document, await digest_of(document))
+
+
+def is_refused(scanner, found, zone):
+    """One that cannot be read counts as refused."""
+    return bool(found.unread) or judge_document(found, "", ZoneChoice(zone, zone), scanner.manifest).blocked
+
+
+def print_refusals(name, scanner, scans):
+    counts = " / ".join(str(sum(is_refused(scanner, found, zone) for found in scans)) for zone in Zone)
+    print(f"| {name}: refused in trusted / neutral / untrusted | {counts} of {len(scans)} | | |", flush=True)
+
+
+def bare_seconds(document, pictures, classifier):
+    """The least that the libraries take to decode that many pictures, and the network to score them."""
+    started = time.process_time()
+    if document.startswith(b"%PDF"):
+        with closing(pdfium.PdfDocument(document)) as opened:
+            for page in opened:
+                for found in page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE]):
+                    found.get_bitmap()
+    else:
+        with zipfile.ZipFile(io.BytesIO(document)) as opened:
+            for name in opened.namelist():
+                Image.open(opened.open(name)).load()
+    pixels = image(PHOTO).resize(classifier.manifest.input.size)
+    for _ in range(pictures):
+        classifier.probabilities(pixels)
+    return time.process_time() - started
+
+
+async def costs(lab, scanner):
+    classifier, me = Classifier(default_model()), psutil.Process()
+    started = time.monotonic()
+    await scan(scanner, pdf([None]))
+    lab.figure("Seconds, a page of text, with a document worker's start", time.monotonic() - started)
+    for name, make, count in [(make.__name__.upper(), make, n) for make in (pdf, cbz) for n in (20, 200)]:
+        document = make([lab.jpeg(1024, 768) for _ in range(count)])
+        before = cpu_seconds(me)
+        await scan(scanner, document)
+        ours = cpu_seconds(me) - before
+        bare = bare_seconds(document, count, classifier)
+        lab.figure(f"CPU seconds, {name} of {count} photos, beside bare extraction and inference", ours, bare)
+
+
+def peak_megabytes():
+    peaks = [0]
+    for child in psutil.Process().children():
+        with suppress(psutil.Error, OSError, TypeError):
+            if "documents" in " ".join(child.cmdline()):
+                peaks.append(
+                    int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{child.pid}/status").read_text())[1])
+                )
+    return max(peaks) / 1024
+
+
+async def bombs(lab, scanner):
+    for name, (make, _) in BOMBS.items():
+        bomb = make()
+        await scanner._document_reader.stop()
+        await scan(scanner, cbz([fresh(PHOTO)]))
+        started, peak = time.monotonic(), 0
+        scanning = asyncio.create_task(scan(scanner, bomb))
+        while not scanning.done():
+            await asyncio.wait([scanning], timeout=0.005)
+            peak = max(peak, peak_megabytes())
+        assert scanning.result().unread
+        print(f"| {name}: seconds, peak MB | {time.monotonic() - started:.2f}, {peak:.0f} | | |", flush=True)
+
+
+async def albums(lab, scanner):
+    """Each photo is scored once, in a PDF of its own, and an album is judged on those scores."""
+    alone = {path: await scan(scanner, pdf([path.read_bytes()])) for path in lab.photos}
+    chance = random.Random(1)
+    folders = sorted({path.parent for path in lab.photos})
+    for folder in (None, *folders):
+        scans = [found for path, found in alone.items() if folder in (None, path.parent)]
+        name = folder.name if folder else "all photos"
+        print_refusals(f"Albums of 1, {name}", scanner, scans)
+        for size in (20, 200):
+            chosen = [chance.sample(scans, min(size, len(scans))) for _ in range(ALBUMS)]
+            made = [DocumentScan([one for found in album for one in found.pictures]) for album in chosen]
+            print_refusals(f"Albums of {min(size, len(scans))}, {name}", scanner, made)
+
+
+async def corpus(lab, scanner):
+    scans, seconds = [], []
+    for path in sorted(filter(Path.is_file, lab.documents.rglob("*"))):
+        before = cpu_seconds(psutil.Process())
+        found = await scan(scanner, path.read_bytes())
+        seconds.append(cpu_seconds(psutil.Process()) - before)
+        scans.append(found)
+        if zones := [zone for zone in Zone if is_refused(scanner, found, zone)]:
+            print(f"| {path.name} | {', '.join(zones)} | {found.unread.why if found.unread else ''} | |")
+    print_refusals("Documents", scanner, scans)
+    print_refusals("Those with pictures", scanner, [found for found in scans if found.pictures])
+    print(f"| Pictures scored | {sum(len(found.pictures) for found in scans)} | | |")
+    print(f"| Documents that were only sampled | {sum(not found.is_complete for found in scans)} | | |")
+    lab.figure("CPU seconds, the median document", statistics.median(seconds))
+    lab.figure("The same, 95th percentile", statistics.quantiles(seconds, n=20)[-1])
+    lab.figure("The same, the slowest", max(seconds))
+
+
+async def measure(lab, parts):
+    scanner = Scanner(default_model(), workers=1)
+    await scanner.start()
+    try:
+        for part in parts:
+            await part(lab, scanner)
+    finally:
+        await scanner.stop()
+
+
+def run(lab):
+    asyncio.run(measure(lab, [costs, bombs, *[albums] * bool(lab.photos), *[corpus] * bool(lab.documents)]))
