@@ -27,7 +27,7 @@ from hearthgate.scan.scanner import Scanner, digest_of
 from hearthgate_models.cards import UNSAFE_CARDS, card
 from tests.support.documents import FULL_PAGE, SMALL_FIGURE, Pdf, archive, cbz, locked, locked_pdf, pdf
 from tests.support.odd_documents import BOMBS, RGB, WAYS, as_jbig2
-from tests.support.pictures import CARD, PHOTO, encode, fresh, image
+from tests.support.pictures import CARD, PHOTO, between, encode, fresh, image
 from tests.support.without import LANDLOCK, without
 
 WORKER = "hearthgate.scan.sandboxed.documents.main"
@@ -46,7 +46,9 @@ def processes(module):
 async def scanner(model):
     running = Scanner(model, workers=1, recent=recent)
     await running.start()
-    yield running
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(documents, "STEP_SECONDS", 100)  # A busy machine must not change a result.
+        yield running
     await running.stop()
     assert not processes(WORKER)
 
@@ -122,6 +124,15 @@ def test_a_picture_on_every_page_is_drawn_twice():
     assert sorted(place for place, _ in pictures) == ["page 1", "page 30"] and result.is_complete
 
 
+@shares_the_scanner
+async def test_a_picture_in_a_document_gets_a_second_opinion(scanner, first_opinion_model):
+    doubtful = cbz([between(first_opinion_model, "neutral", "trusted")])
+    # While the second network is starting, a scan may go without it, and is then not answered from the cache.
+    while not (found := await scan(scanner, doubtful)).pictures[0].scan.is_settled:
+        await asyncio.sleep(0.02)
+    assert not judge(scanner, found, Zone.UNTRUSTED).blocked
+
+
 def broken_image():
     made = Pdf()
     return made.showing((made.coded_image((300, 300), f"{RGB}/Filter/JPXDecode", b"no"), FULL_PAGE)).save()
@@ -155,8 +166,7 @@ async def test_a_locked_member_hides_no_other(scanner):
 
 @shares_the_scanner
 @pytest.mark.parametrize(("make", "cause"), BOMBS.values(), ids=BOMBS)
-async def test_a_bomb_is_named_and_costs_the_pool_no_worker(scanner, monkeypatch, make, cause):
-    monkeypatch.setattr(documents, "STEP_SECONDS", 100)
+async def test_a_bomb_is_named_and_costs_the_pool_no_worker(scanner, make, cause):
     found = await scan(scanner, make())
     assert found.unread.fault is Fault.BOMB and cause in found.unread.why
     assert scanner.pool.last_failure is None

@@ -19,6 +19,8 @@ MAX_RATIO = 100
 MAX_BYTES_AT_ANY_RATIO = 256 * MB
 # PDFium decodes a picture whole, at up to four bytes a pixel.
 MAX_PDF_MEGAPIXELS = 80
+
+# Past this for one page or member, the worker is ended.
 STEP_SECONDS = 10.0
 
 # Past these, the rest is not looked at.

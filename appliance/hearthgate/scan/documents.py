@@ -31,7 +31,8 @@ IDLE_SECONDS = 30.0
 WAIT_SECONDS = 120.0
 
 _TOO_BUSY = Unread(Fault.SCANNER_FAILED, "the scanner is too busy")
-_TOO_SLOW = Unread(Fault.BOMB, f"one part of it takes over {STEP_SECONDS:.0f} seconds to open")
+# A busy box can make an ordinary page this slow, so it does not prove a bomb.
+_TOO_SLOW = Unread(Fault.SCANNER_FAILED, f"one part of it takes over {STEP_SECONDS:.0f} seconds to open")
 _CRASHED = Unread(Fault.BOMB, f"it crashes the scanner, or needs over {MAX_MEMORY_BYTES >> 20} MB of memory")
 
 Scorer = Callable[[bytes], Awaitable[tuple[str, Scan | NoReply]]]
