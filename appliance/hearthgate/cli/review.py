@@ -6,7 +6,8 @@ import click
 
 from hearthgate.cli.common import json_option, print_outcome, print_rows, printable, settings
 
-_JSON_KEYS = ("id", "time", "device_id", "host", "score", "grade", "has_thumbnail", "name", "reason")
+_JSON_KEYS = ("id", "time", "device_id", "host", "score", "grade", "has_thumbnail")
+_DOCUMENT_KEYS = (*_JSON_KEYS, "name", "reason")
 
 
 @click.group()
@@ -33,7 +34,10 @@ def list_pictures(state_dir: Path, as_json: bool) -> None:
     devices = hidden_lately(state_dir)
     pictures = [picture for hidden in devices for picture in hidden.pictures]
     pictures.sort(key=lambda picture: -picture.time)
-    rows = [readable({key: getattr(picture, key) for key in _JSON_KEYS}, names) for picture in pictures]
+    rows = []
+    for picture in pictures:
+        keys = _DOCUMENT_KEYS if picture.is_document else _JSON_KEYS
+        rows.append(readable({key: getattr(picture, key) for key in keys}, names))
     print_rows(
         rows,
         ("id", "time", "device", "host", "grade", "score"),

@@ -167,7 +167,7 @@ def call_fine(db: Database, item_id: str) -> Outcome:
 def document_outcome(policy: Policy, document_id: str) -> Outcome:
     """Say what a document's pass does, and for whom it does nothing."""
     effect = pass_in_words(document_id, policy.passed_documents[document_id].owner)
-    notes = [Note(f"From now on, {effect}. You can undo that in Review.", "/review#fine")]
+    notes = [Note(f"From now on, {effect}. You can undo that in Review.")]
     for profile in policy.profiles.values():
         if profile.filtered and profile.documents is Documents.BLOCK and not is_personal(document_id):
             text = f"Documents are blocked for {profile.name}, who needs a yes of their own."
