@@ -33,7 +33,7 @@ from hearthgate.store.learning.corrections import add_fine_picture, fine_picture
 from hearthgate.store.learning.embeddings import embeddings_of
 from hearthgate.store.learning.trainings import reaches_in_force
 
-NO_RECORD = "The box has no record of a hidden picture, a stopped video or a refused document in the last day."
+NO_RECORD = "The box has no record of a hidden picture, video or document in the last day."
 WHY_UNSHOWN = (
     "Pictures are never saved, so they are gone after a restart, and the oldest give way when there are "
     "many. What could not be checked has no picture either."
