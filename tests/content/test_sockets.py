@@ -89,6 +89,14 @@ def test_each_format_is_found_behind_a_short_header(kind):
         assert find_picture(bytes(size) + picture) == size
 
 
+def test_a_file_s_first_part_is_no_picture_until_its_pixels_begin():
+    small = image(PHOTO).resize((64, 64))
+    with_thumbnail = encode(small, "JPEG", comment=bytes(300) + encode(small, "JPEG") + bytes(9000))
+    for picture, cut in ((with_thumbnail, 8192), (encode(small.convert("L"), "BMP"), 1024)):
+        assert find_picture(picture[:cut]) is None
+        assert find_picture(picture[:-100]) == 0
+
+
 def test_sound_counters_and_words_are_not_taken_for_pictures():
     chance = random.Random(1)
     for _ in range(1000):

@@ -26,6 +26,10 @@ _SIGNATURE = re.compile(
 # Every JPEG has the header of a frame and the header of a scan.
 _JPEG_FRAME = re.compile(rb"\xff[\xc0-\xc3\xc9-\xcb]\0[\x0b\x0e\x11\x14][\x08\x0c]")
 _JPEG_SCAN = re.compile(rb"\xff\xda\0(?:\x08\x01|\x0a\x02|\x0c\x03|\x0e\x04)")
+# These segments come first, and may hold a thumbnail with such headers of its own.
+_JPEG_METADATA = re.compile(rb"\xff[\xe0-\xef\xfe](..)", re.DOTALL)
+_MAX_METADATA_SEGMENTS = 256
+_BMP_OFFSET = slice(10, 14)
 # An icon's first entry points at a PNG or at a bitmap's header.
 _ICON_OFFSET_AT = 18
 _ICON_CONTENTS = (b"\x89PNG", b"\x28\0\0\0")
@@ -59,9 +63,13 @@ def picture_length(picture: bytes) -> int:
 
 
 def _is_picture(message: bytes, at: int) -> bool:
+    """The first part of a file that is sent in many messages may end before its pixels begin."""
     start = message[at : at + SNIFF_BYTES]
     if start.startswith(b"\xff\xd8"):
+        at = _past_jpeg_metadata(message, at + len(b"\xff\xd8"))
         return bool(_JPEG_FRAME.search(message, at) and _JPEG_SCAN.search(message, at))
+    if start.startswith(b"BM"):
+        return at + int.from_bytes(start[_BMP_OFFSET], "little") < len(message)
     if start.startswith(b"\x89PNG"):
         return message.find(b"IDAT", at) > 0
     if start.startswith(b"GIF8"):
@@ -70,3 +78,12 @@ def _is_picture(message: bytes, at: int) -> bool:
         offset = int.from_bytes(start[_ICON_OFFSET_AT : _ICON_OFFSET_AT + 4], "little")
         return offset > _ICON_OFFSET_AT and message.startswith(_ICON_CONTENTS, at + offset)
     return sniff(start) is Content.PICTURE
+
+
+def _past_jpeg_metadata(message: bytes, position: int) -> int:
+    for _ in range(_MAX_METADATA_SEGMENTS):
+        segment = _JPEG_METADATA.match(message, position)
+        if not segment:
+            break
+        position = segment.start(1) + int.from_bytes(segment[1])
+    return position
