@@ -20,7 +20,7 @@ from hearthgate.policy.zones import Zone
 from hearthgate.scan.scanner import Scanner, digest_of
 from hearthgate_models.classifier import Classifier
 from hearthgate_models.library import default_model
-from tests.benchmarks.lab import cpu_seconds
+from tests.benchmarks.lab import cpu_seconds, two_digits
 from tests.support.documents import cbz, pdf
 from tests.support.odd_documents import BOMBS
 from tests.support.pictures import PHOTO, fresh, image
@@ -63,9 +63,9 @@ def bare_seconds(document, pictures, classifier):
 
 async def costs(lab, scanner):
     classifier, me = Classifier(default_model()), psutil.Process()
-    started = time.monotonic()
+    before = cpu_seconds(me)
     await scan(scanner, pdf([None]))
-    lab.figure("Seconds, a page of text, with a document worker's start", time.monotonic() - started)
+    lab.figure("CPU seconds, a page of text, with a document worker's start", cpu_seconds(me) - before)
     for name, make, count in [(make.__name__.upper(), make, n) for make in (pdf, cbz) for n in (20, 200)]:
         document = make([lab.jpeg(1024, 768) for _ in range(count)])
         before = cpu_seconds(me)
@@ -75,29 +75,22 @@ async def costs(lab, scanner):
         lab.figure(f"CPU seconds, {name} of {count} photos, beside bare extraction and inference", ours, bare)
 
 
-def peak_megabytes():
-    peaks = [0]
-    for child in psutil.Process().children():
-        with suppress(psutil.Error, OSError, TypeError):
-            if "documents" in " ".join(child.cmdline()):
-                peaks.append(
-                    int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{child.pid}/status").read_text())[1])
-                )
-    return max(peaks) / 1024
-
-
 async def bombs(lab, scanner):
+    """The worker may die, so its clock and its peak are read while it works."""
     for name, (make, _) in BOMBS.items():
         bomb = make()
         await scanner._document_reader.stop()
         await scan(scanner, cbz([fresh(PHOTO)]))
-        started, peak = time.monotonic(), 0
+        [worker] = (child for child in psutil.Process().children() if "documents" in child.cmdline()[3])
+        before = cpu_seconds(worker)
         scanning = asyncio.create_task(scan(scanner, bomb))
         while not scanning.done():
             await asyncio.wait([scanning], timeout=0.005)
-            peak = max(peak, peak_megabytes())
+            with suppress(psutil.Error, OSError, TypeError):
+                seconds = cpu_seconds(worker) - before
+                peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{worker.pid}/status").read_text())[1])
         assert scanning.result().unread
-        print(f"| {name}: seconds, peak MB | {time.monotonic() - started:.2f}, {peak:.0f} | | |", flush=True)
+        print(f"| {name}: CPU seconds, peak MB | {two_digits(seconds)}, {peak >> 10} | | |", flush=True)
 
 
 async def albums(lab, scanner):
