@@ -18,3 +18,7 @@ class PictureError(Exception):
     def __init__(self, cause: str, size: tuple[int, int] | None = None) -> None:
         super().__init__(cause)
         self.size = size
+
+
+class DamageError(PictureError):
+    """A decoder refused the file, which may only have been cut short. No limit was reached."""

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from hearthgate.content.codings import CodingError
 from hearthgate.content.engine_io import is_poll, rewrite_payload
-from hearthgate.content.message_pictures import MAX_HEADER_BYTES, find_picture
+from hearthgate.content.message_pictures import MAX_HEADER_BYTES, MAX_PICTURES, find_pictures
+from hearthgate.content.picture_ends import picture_end
 from hearthgate.content.websocket import FRAME_BYTES, FrameReader
 from tests.support.engine_io import FORMS
 from tests.support.pictures import PHOTO, encode, image
@@ -82,19 +83,45 @@ def test_a_length_may_be_written_wider_than_it_need_be():
     assert read(struct.pack("!BBQ", 0x81, 127, 2) + b"hi") == (["hi"], [])
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "WEBP", "AVIF", "BMP", "ICO"])
-def test_each_format_is_found_behind_a_short_header(kind):
-    picture = encode(image(PHOTO).resize((64, 64)), kind)
-    for size in (0, 1, 8, MAX_HEADER_BYTES):
-        assert find_picture(bytes(size) + picture) == size
+SMALL = {
+    kind: encode(image(PHOTO).resize((64, 64)), kind)
+    for kind in ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "BMP", "ICO")
+}
+
+
+@given(st.lists(st.tuples(st.sampled_from([0, 1, 8, MAX_HEADER_BYTES]), st.sampled_from(list(SMALL)))))
+def test_each_picture_is_found_behind_a_short_header(parts):
+    message, spans = b"", []
+    for header, kind in parts:
+        start = len(message) + header
+        message += b"\x07" * header + SMALL[kind]
+        spans.append((start, len(message)))
+    assert [(start, end) for start, end, _ in find_pictures(message + b"\xff\xd9\0;")] == spans
+
+
+@pytest.mark.parametrize("kind", SMALL)
+def test_a_picture_that_is_cut_anywhere_has_no_end(kind):
+    picture = SMALL[kind]
+    assert {picture_end(picture[:cut]) for cut in range(16, len(picture))} == {None}
+
+
+@given(st.sampled_from(list(SMALL)), st.integers(4, 80), st.binary(min_size=1, max_size=8))
+def test_damaged_pictures_never_overlap(kind, position, damage):
+    message = (SMALL[kind][:position] + damage + SMALL[kind][position + len(damage) :]) * 2
+    assert all(start < end <= limit <= len(message) for start, end, limit in find_pictures(message))
+
+
+def test_countless_pictures_in_one_message_are_refused():
+    with pytest.raises(CodingError):
+        find_pictures(encode(image(PHOTO).resize((1, 1)), "GIF") * (MAX_PICTURES + 1))
 
 
 def test_a_file_s_first_part_is_no_picture_until_its_pixels_begin():
     small = image(PHOTO).resize((64, 64))
     with_thumbnail = encode(small, "JPEG", comment=bytes(300) + encode(small, "JPEG") + bytes(9000))
     for picture, cut in ((with_thumbnail, 8192), (encode(small.convert("L"), "BMP"), 1024)):
-        assert find_picture(picture[:cut]) is None
-        assert find_picture(picture[:-100]) == 0
+        assert not find_pictures(picture[:cut])
+        assert find_pictures(picture[:-100])[0].start == 0
 
 
 def test_sound_counters_and_words_are_not_taken_for_pictures():
@@ -103,8 +130,8 @@ def test_sound_counters_and_words_are_not_taken_for_pictures():
         sound = struct.pack("<480h", *(int(chance.gauss(0, 60)) for _ in range(480)))
         counters = struct.pack("<60H", *chance.choices(range(4), k=60))
         for message in (sound, counters, b"\xff\xd8\xff" + chance.randbytes(1000)):
-            assert find_picture(message) is None
-    assert find_picture(b"\x01a.gif: GIF89a image data, 16 x 16\n") is None
+            assert not find_pictures(message)
+    assert not find_pictures(b"\x01a.gif: GIF89a image data, 16 x 16\n")
 
 
 PACKETS = st.text(st.characters(codec="utf-8", exclude_characters="\x1e")).map("4".__add__) | st.binary()

@@ -6,6 +6,7 @@ import random
 import re
 import sys
 import threading
+import zlib
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,7 +17,7 @@ from hearthgate.filtering.documents.waiting import MAX_DRIPPED_BYTES
 from hearthgate.scan.document_limits import MAX_DOCUMENT_BYTES
 from tests.support.admin import Visitor, words_of
 from tests.support.box import eventually, invoke
-from tests.support.client import Client
+from tests.support.client import TIMEOUT, Client
 from tests.support.documents import archive, cbz, docx, epub, locked, locked_pdf, pdf
 from tests.support.pictures import CARD, PHOTO, between, fresh
 
@@ -80,6 +81,23 @@ def test_no_label_coding_or_junk_hides_a_document(client, origin, label, junk):
 def test_a_compressed_document_stays_compressed(client, origin):
     packed = gzip.compress(pdf([PHOTO]))
     assert client.get(origin.serve(packed, headers={"Content-Encoding": "gzip"})).body == packed
+
+
+def test_a_compressed_live_stream_does_not_wait_to_be_told_from_a_document(client, origin):
+    event = b"\x08\x01\x12\x05hello"
+    deflater = zlib.compressobj(wbits=31)
+    packed = deflater.compress(event) + deflater.flush(zlib.Z_SYNC_FLUSH)
+    has_arrived = threading.Event()
+
+    def respond(handler):
+        handler.start_chunks({"Content-Type": "application/x-protobuf", "Content-Encoding": "gzip"})
+        handler.chunk(packed)
+        has_arrived.wait(2 * TIMEOUT)
+
+    try:
+        assert zlib.decompressobj(31).decompress(client.open(origin.script(respond)).read1(2**16)) == event
+    finally:
+        has_arrived.set()
 
 
 def test_words_about_documents_and_random_bytes_are_no_documents():

@@ -7,7 +7,7 @@ import struct
 import threading
 import zlib
 from base64 import b64decode, b64encode
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from socket import SHUT_WR, socketpair
 
 import pytest
@@ -17,12 +17,13 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from hearthgate.filtering.context import FilteredRequest
 from hearthgate.filtering.messages import MAX_HELD_BYTES
 from hearthgate.filtering.sockets import SocketFilter
-from hearthgate.http.budget import MemoryBudget
+from hearthgate.http.budget import BudgetError, Limits, MemoryBudget
 from hearthgate.http.stream import Stream
 from tests.support.box import eventually
 from tests.support.budgets import use_time
 from tests.support.carriers import data_url
 from tests.support.client import TIMEOUT
+from tests.support.documents import cbz, pdf
 from tests.support.http2 import Http2Client
 from tests.support.pictures import CARD, PHOTO, between, encode, fresh, image
 from tests.support.sockets import (
@@ -92,9 +93,8 @@ def test_any_mix_of_messages_fragments_and_pings_keeps_its_order(client, plain_o
         assert is_raster_placeholder(each) if sent is CARD else each == sent
 
 
-async def test_the_meter_counts_what_the_server_sent_and_all_memory_is_given_back():
-    budget, text = MemoryBudget(), "an idle feed " * 100
-    wire = framed(text, new_deflater())
+async def relayed(budget, wire):
+    """Filter these bytes with no box. Return what the device got, and how many bytes were metered."""
     (device_end, browser), (origin_end, server) = socketpair(), socketpair()
     device, origin = Stream(budget.account(1)), Stream(budget.account(1))
     await asyncio.gather(device.open(device_end), origin.open(origin_end))
@@ -103,10 +103,24 @@ async def test_the_meter_counts_what_the_server_sent_and_all_memory_is_given_bac
         server.shutdown(SHUT_WR)
         browser.shutdown(SHUT_WR)
         filtered = FilteredRequest(None, "", None, None, cleanup, device.holder, None, False)
-        await SocketFilter(None, filtered, device, origin, may_deflate=True).run()
-        assert browser.recv(2**16) == framed(text)
-    assert device.sent_bytes == len(wire)
+        with suppress(BudgetError):
+            await SocketFilter(None, filtered, device, origin, may_deflate=True).run()
+        return browser.recv(2**16), device.sent_bytes
+
+
+async def test_the_meter_counts_what_the_server_sent_and_all_memory_is_given_back():
+    budget, text = MemoryBudget(), "an idle feed " * 100
+    wire = framed(text, new_deflater())
+    assert await relayed(budget, wire) == (framed(text), len(wire))
     await asyncio.to_thread(eventually, lambda: not budget.used)
+
+
+async def test_a_picture_that_finds_no_room_closes_the_socket(monkeypatch):
+    monkeypatch.setattr("hearthgate.http.budget.WAIT_SECONDS", 0)
+    budget = MemoryBudget(scanning=Limits(total=MB, share=1000, overdraft=0, holder=MB, queue=MB))
+    got, _ = await relayed(budget, framed("first") + framed(CARD[:2000]) + framed("never"))
+    reason = b"Hearthgate: the device is fetching too much at once"
+    assert got == framed("first") + frame(CLOSE, struct.pack("!H", 1013) + reason)
 
 
 def test_a_camera_s_frames_keep_their_format_size_and_order(client, origin):
@@ -132,13 +146,45 @@ def test_a_header_and_the_fields_after_a_picture_are_kept(client, origin, card):
         assert is_raster_placeholder(placeholder)
 
 
-def test_a_data_url_in_message_pack_keeps_its_length(client, origin):
-    url = data_url(CARD).encode()
-    header, rest = b"\x92\xdb" + struct.pack("!I", len(url)), b"\x01"
-    (got,) = received(client, sending(origin, framed(header + url + rest)), 1)
-    replaced = got[len(header) :][: len(url)]
-    assert got == header + replaced + rest
-    assert is_raster_placeholder(picture_in(replaced.decode()))
+def test_every_picture_in_a_message_is_judged_by_itself(client, origin):
+    jpeg_photo = encode(image(PHOTO), "JPEG")
+    pictures = [PHOTO, CARD, jpeg_photo, JPEG_CARD, jpeg_photo, encode(image(CARD), "AVIF", speed=10), PHOTO]
+    message = b"".join(struct.pack("!I", len(picture)) + picture for picture in pictures)
+    (got,) = received(client, sending(origin, framed(message)), 1)
+    for number, picture in enumerate(pictures):
+        assert got[:4] == struct.pack("!I", len(picture))
+        part, got = got[4:][: len(picture)], got[4 + len(picture) :]
+        assert is_raster_placeholder(part) if number % 2 else part == picture
+
+
+@pytest.mark.parametrize("fragment_bytes", [None, 701])
+def test_a_data_url_in_a_binary_message_leaves_the_next_field_alone(client, origin, fragment_bytes):
+    # Comments of three lengths give the base64 each kind of padding, and none.
+    urls = [
+        data_url(encode(image(CARD), "JPEG", quality=95, comment=b"x" * size)).encode() for size in (1, 2, 3)
+    ]
+    cases = [(url, rest) for url in urls for rest in (b"\x01", b"Bob42\x01", b"\nA", b"=\0")]
+    header = b"\x92\xdb\0\0"
+    wire = b"".join(framed(header + url + rest, None, fragment_bytes) for url, rest in cases)
+    for (url, rest), got in zip(cases, received(client, sending(origin, wire), len(cases)), strict=True):
+        replaced = got[len(header) :][: len(url)]
+        assert got == header + replaced + rest
+        assert is_raster_placeholder(picture_in(replaced.decode()))
+
+
+def test_a_harmless_file_in_several_messages_arrives_whole(client, origin):
+    kinds = ("AVIF", "JPEG", "PNG", "GIF", "WEBP", "BMP", "ICO")
+    files = [*(encode(image(PHOTO), kind, speed=10) for kind in kinds), pdf([PHOTO]), cbz([PHOTO])]
+    wholes = [*files, *map(data_url, files)]
+    cuts = [(whole, cut) for whole in wholes for cut in (400, len(whole) // 2)]
+    messages = [part for whole, cut in cuts for part in (whole[:cut], whole[cut:])]
+    got = received(client, sending(origin, b"".join(map(framed, messages))), len(messages))
+    assert [(sent[:40], len(sent)) for sent, each in zip(messages, got, strict=True) if each != sent] == []
+
+
+def test_a_card_that_is_cut_short_is_replaced_if_it_can_be_drawn(client, origin):
+    got = received(client, sending(origin, framed(CARD[:-20]) + framed(JPEG_CARD[:-20])), 2)
+    assert all(map(is_raster_placeholder, got))
 
 
 @pytest.mark.parametrize("prefix", ["b", "b4"])

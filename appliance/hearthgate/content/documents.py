@@ -36,6 +36,10 @@ _ENTRY = rb"PK\x03\x04.{22}(?P<length>[^\0][\0-\x03]|\0[\x01-\x03]).."
 _FIRST_ENTRY = re.compile(rb"(?:PK\x07\x08|[^\0-\x08\x0e-\x1f]{0,1024}?)" + _ENTRY, re.DOTALL)
 _LATER_ENTRY = re.compile(_ENTRY, re.DOTALL)
 
+# Readers look this far back for a PDF's last line, and for the record that ends a ZIP.
+_PDF_TAIL_BYTES = 1024
+_ZIP_TAIL_BYTES = 22 + 2**16
+
 _PICTURE = rb"\.(?:jpe?g|png|webp|avif|gif|bmp|heic|jxl|tiff?)"
 # The first of these that matches the name of the first file decides.
 _FIRST_FILES = {
@@ -61,6 +65,12 @@ def shape_of(start: bytes) -> Shape | None:
         name = _first_file(start, entry)
         return next((shape for shape, names in _SHAPES.items() if names.fullmatch(name)), Shape.ARCHIVE)
     return Shape.PDF if b"%PDF-" in start and _PDF.match(start) else None
+
+
+def is_cut_short(document: bytes) -> bool:
+    if shape_of(document) is Shape.PDF:
+        return b"%%EOF" not in document[-_PDF_TAIL_BYTES:]
+    return b"PK\x05\x06" not in document[-_ZIP_TAIL_BYTES:]
 
 
 def _first_file(start: bytes, entry: re.Match[bytes] | None) -> bytes:

@@ -2,6 +2,8 @@
 
 import asyncio
 import codecs
+import math
+import re
 from base64 import b64encode
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
@@ -12,15 +14,14 @@ from urllib.parse import quote_from_bytes
 from hearthgate.content.containers import container_of
 from hearthgate.content.data_urls import DataUrl, DataUrlFinder
 from hearthgate.content.documents import shape_of
-from hearthgate.content.pieces import PIECE_BYTES, Hold, sliced
+from hearthgate.content.picture_ends import picture_end
+from hearthgate.content.pieces import PIECE_BYTES, Hold, in_thread_if_large, sliced
 from hearthgate.content.sniff import Content, sniff
 
 # Text in a data URL is searched for more of them, to this depth. Anything deeper is emptied.
 MAX_NESTING = 4
 # Scripts test formats with stubs this short, often damaged on purpose. None can depict anything.
 MAX_STUB_BYTES = 96
-# More than this is decoded in a thread, so that other requests go on.
-MAX_ON_LOOP_BYTES = 2**20
 # This many of a text's URLs are judged at once, which keeps every scanner busy.
 MAX_JUDGED_AT_ONCE = 16
 # Beside its bytes, a URL that has been found takes this much for its objects.
@@ -29,6 +30,7 @@ URL_OBJECT_BYTES = 2**10
 # In a PNG and in a JPEG, these markers come before the first pixel.
 _PIXELS_FOLLOW = {b"\x89PNG": b"IDAT", b"\xff\xd8": b"\xff\xda"}
 _NOTHING = b"data:,"
+_PLAIN_BASE64 = re.compile(rb"[A-Za-z0-9+/]*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +46,8 @@ class InlineRewriter:
     """The body's length has been promised, so no replacement may be longer than its original."""
     events: bool = False
     """The text is a stream of server-sent events."""
+    is_binary: bool = False
+    """The text is a binary message, in which no quote marks the end of a URL."""
 
     async def rewrite(self, pieces: AsyncIterator[bytes], codec: str | None = None) -> AsyncIterator[bytes]:
         """Rewrite a stream. Only UTF-16 needs a `codec`, since it alone does not write ASCII as ASCII."""
@@ -116,13 +120,15 @@ class InlineRewriter:
         if replacement is None:
             yield from sliced(url.written)
             return
-        if self.keep_length and not depth and len(replacement) > len(url.written):
+        length = _own_length(url) if self.is_binary and not depth else len(url.written)
+        if self.keep_length and not depth and len(replacement) > length:
             replacement = _NOTHING
         yield replacement
         # The length is made up with spaces, since some formats count a string's bytes. Every parser strips
         # spaces from the end of a URL.
-        for missing in range(len(url.written) - len(replacement), 0, -PIECE_BYTES):
+        for missing in range(length - len(replacement), 0, -PIECE_BYTES):
             yield b" " * min(missing, PIECE_BYTES)
+        yield from sliced(url.written[length:])
 
     async def _replacement(self, url: DataUrl, depth: int) -> bytes | None:
         """The URL to write in place of this one, or None to leave it as it is."""
@@ -151,9 +157,20 @@ class InlineRewriter:
 
 
 async def _feed(finder: DataUrlFinder, chunk: bytes, last: bool) -> list[bytes | DataUrl]:
-    if finder.held_bytes + len(chunk) > MAX_ON_LOOP_BYTES:
-        return await asyncio.to_thread(finder.feed, chunk, last=last)
-    return finder.feed(chunk, last=last)
+    return await in_thread_if_large(finder.held_bytes + len(chunk), lambda: finder.feed(chunk, last=last))
+
+
+def _own_length(url: DataUrl) -> int:
+    """Return how much of a URL is its own. Without padding, it runs on into a binary message's next field."""
+    end = picture_end(url.payload)
+    is_padded_later = len(url.payload) != end and url.written[-1] == ord("=")
+    if end is None or is_padded_later:
+        return len(url.written)
+    digits_end = len(url.head) + math.ceil(4 * end / 3)
+    # Escapes and line breaks would put the end elsewhere.
+    if not _PLAIN_BASE64.fullmatch(url.written, len(url.head), digits_end):
+        return len(url.written)
+    return digits_end + bytes(url.written[digits_end:][: -end % 3]).count(b"=")
 
 
 def _data_url(media_type: str, content: bytes) -> bytes:

@@ -1,14 +1,24 @@
 """Bodies move in pieces of bounded size, and whoever gathers them says how much is held."""
 
+import asyncio
 import io
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from math import inf
+from typing import TypeVar
 
 PIECE_BYTES = 2**18
+# More than this is searched or decoded in a thread, so that other requests go on.
+MAX_ON_LOOP_BYTES = 2**20
+
+_T = TypeVar("_T")
 
 Hold = Callable[[int], Awaitable[None]]
 """Is told how many bytes its caller holds in all. It waits until the budget has room for them, or raises."""
+
+
+async def in_thread_if_large(size: int, work: Callable[[], _T]) -> _T:
+    return await asyncio.to_thread(work) if size > MAX_ON_LOOP_BYTES else work()
 
 
 def sliced(data: bytes | memoryview) -> Iterator[bytes]:

@@ -116,9 +116,13 @@ def sniff(start: bytes, declared_type: str = "", picture_expected: bool = False)
 
 def gif_blocks_start(start: bytes) -> int:
     """Return where a GIF's header ends, with its palette if it has one."""
-    flags = int.from_bytes(start[_GIF_FLAGS_AT : _GIF_FLAGS_AT + 1])
-    colours = 2 << (flags & _GIF_PALETTE_BITS) if flags & _GIF_HAS_PALETTE else 0
-    return _GIF_HEADER_BYTES + 3 * colours
+    return _GIF_HEADER_BYTES + gif_palette_bytes(start[_GIF_FLAGS_AT : _GIF_FLAGS_AT + 1])
+
+
+def gif_palette_bytes(flags: bytes) -> int:
+    """Return the size of the palette that the flags of a GIF, or of one of its frames, announce."""
+    bits = int.from_bytes(flags)
+    return 3 * (2 << (bits & _GIF_PALETTE_BITS)) if bits & _GIF_HAS_PALETTE else 0
 
 
 def _brands_end(start: bytes) -> int:

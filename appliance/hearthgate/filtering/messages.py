@@ -6,13 +6,15 @@ its bytes.
 
 from base64 import b64decode, b64encode
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 from hearthgate.content.codings import CodingError
 from hearthgate.content.data_urls import may_hold_data_url
+from hearthgate.content.documents import is_cut_short
 from hearthgate.content.engine_io import BASE64_START, base64_start, rewrite_payload
 from hearthgate.content.inline import InlineRewriter
-from hearthgate.content.message_pictures import find_picture, may_hold_picture, picture_length
-from hearthgate.content.pieces import gathered
+from hearthgate.content.message_pictures import find_pictures, may_hold_picture
+from hearthgate.content.pieces import gathered, in_thread_if_large
 from hearthgate.filtering.body import SniffedBody
 from hearthgate.filtering.caching import forbid_caching
 from hearthgate.filtering.context import FilterContext, FilteredRequest
@@ -46,7 +48,9 @@ class MessageFilter:
         self._rewriter = InlineRewriter(
             self._pictures.fitting_if_blocked,
             lambda video: VideoFilter(context, filtered).passes_whole(video),
-            lambda document: inline_document_passes(context, filtered, document),
+            lambda document: inline_document_passes(
+                context, filtered, document, may_be_cut=is_cut_short(document)
+            ),
             filtered.lease().resize,
             keep_length=True,
         )
@@ -61,16 +65,16 @@ class MessageFilter:
 
     async def filter_whole(self, message: bytes, is_binary: bool) -> bytes:
         if is_binary:
-            message = await self._without_blocked_picture(message)
+            message = await self._without_blocked_pictures(message)
         elif start := base64_start(message):
             content = b64decode(message[start:])
             filtered = await self.filter_whole(content, is_binary=True)
             return message if filtered == content else message[:start] + b64encode(filtered)
-        return await self._rewriter.rewrite_whole(message)
+        return await replace(self._rewriter, is_binary=is_binary).rewrite_whole(message)
 
-    def stream(self, pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    def stream(self, pieces: AsyncIterator[bytes], is_binary: bool) -> AsyncIterator[bytes]:
         """Filter a message that need not be held, holding back only the data URLs in it."""
-        return self._rewriter.rewrite(pieces)
+        return replace(self._rewriter, is_binary=is_binary).rewrite(pieces)
 
     async def filter_poll(self, response: Response, body: SniffedBody) -> Response:
         payload = await self.filter_payload(body)
@@ -82,15 +86,11 @@ class MessageFilter:
         """Return the body of a poll. Its client reads none of it before the end, so it is held whole."""
         return await rewrite_payload(await self.hold(body.decoded()), self.filter_whole)
 
-    async def _without_blocked_picture(self, message: bytes) -> bytes:
-        start = find_picture(message)
-        if start is None:
-            return message
-        # All that follows is scanned, since a decoder may read past what looks like the picture's end.
-        picture = message[start:]
-        length = picture_length(picture)
-        replacement = await self._pictures.fitting_if_blocked(picture, length)
-        if not replacement:
-            return message
-        _, placeholder = replacement
-        return message[:start] + placeholder[:length].ljust(length, b"\0") + picture[length:]
+    async def _without_blocked_pictures(self, message: bytes) -> bytes:
+        filtered = bytearray()
+        for start, end, limit in await in_thread_if_large(len(message), lambda: find_pictures(message)):
+            if replacement := await self._pictures.fitting_if_blocked(message[start:limit]):
+                _, placeholder = replacement
+                filtered = filtered or bytearray(message)
+                filtered[start:end] = placeholder[: end - start].ljust(end - start, b"\0")
+        return bytes(filtered) or message

@@ -5,6 +5,8 @@ import time
 from dataclasses import replace
 from http import HTTPStatus
 
+from hearthgate.content.picture_ends import picture_end
+from hearthgate.content.pieces import in_thread_if_large
 from hearthgate.content.placeholders import svg_placeholder
 from hearthgate.content.raster_placeholders import (
     PNG,
@@ -28,6 +30,7 @@ from hearthgate.policy.pictures import (
     PictureSource,
     ZoneChoice,
     choose_zone,
+    judge_first_part,
     judge_picture,
     judge_set_up_card,
 )
@@ -46,8 +49,11 @@ class PictureFilter:
         self._context = context
         self._filtered = filtered
 
-    async def judge(self, picture: bytes | Unscanned) -> Judgement:
-        """Scan a picture, have the policy judge it, and record that. Every picture comes through here."""
+    async def judge(self, picture: bytes | Unscanned, *, may_be_cut: bool = False) -> Judgement:
+        """Scan a picture, have the policy judge it, and record that. Every picture comes through here.
+
+        `may_be_cut` says that the rest of the file may follow in other messages.
+        """
         scanner = self._context.scanners.scanner
         headers = self._filtered.request.headers
         page = headers.get("Referer") or headers.get("Origin", "")
@@ -64,6 +70,8 @@ class PictureFilter:
                 break
 
         scan = scanned.scan
+        if may_be_cut and isinstance(scan, Unscanned) and scan.is_damaged:
+            return judge_first_part(scan)
         device = self._filtered.device
         if source.host == CHECK_DOMAIN and isinstance(scan, Scored) and picture == card(SET_UP_CARD):
             # It is not recorded, since the device's user did not go looking for it.
@@ -134,17 +142,18 @@ class PictureFilter:
         judgement = await self.judge(picture)
         return await self._raster(judgement, PNG) if judgement.blocked else None
 
-    async def fitting_if_blocked(self, picture: bytes, room: int | None = None) -> tuple[str, bytes] | None:
-        """Return the media type and the bytes of a raster that is no longer than the picture, or `room`.
+    async def fitting_if_blocked(self, picture: bytes) -> tuple[str, bytes] | None:
+        """Return the media type and the bytes of a raster that is no longer than a message's picture.
 
         A script that is sent a picture gives it a type of its own, and under that no browser shows an SVG.
         """
-        judgement = await self.judge(picture)
+        end = await in_thread_if_large(len(picture), lambda: picture_end(picture))
+        judgement = await self.judge(picture, may_be_cut=end is None)
         if not judgement.blocked:
             return None
         for media_type in dict.fromkeys((raster_type(picture, RASTER_TYPES, judgement.scan), PNG)):
             placeholder = await self._raster(judgement, media_type)
-            if len(placeholder) <= (room or len(picture)):
+            if len(placeholder) <= (end or len(picture)):
                 return media_type, placeholder
         return PNG, smallest_placeholder()
 

@@ -175,4 +175,6 @@ def _may_be_document(response: Response, body: SniffedBody, content: Content) ->
     """Whether to wait for as many bytes as junk before a document could fill. No live stream may wait so."""
     if content is Content.DOCUMENT or "pdf" in body.declared_type or "zip" in body.declared_type:
         return True
-    return content is Content.OTHER and bool(body.is_encoded or validator_of(response.headers))
+    return content is Content.OTHER and bool(
+        (body.is_encoded and body.length) or validator_of(response.headers)
+    )

@@ -221,7 +221,7 @@ class SocketFilter:
                     message = await message_filter.hold(pieces)
                     await self._send(opcode, await message_filter.filter_whole(message, is_binary), True)
                     return
-                async for piece in message_filter.stream(pieces):
+                async for piece in message_filter.stream(pieces, is_binary):
                     await self._send(opcode, piece, False)
                     opcode = CONTINUATION
             await self._send(opcode, b"", True)

@@ -160,6 +160,11 @@ def judge_picture(
     )
 
 
+def judge_first_part(scan: Unscanned) -> Judgement:
+    """Pass the start of a file of which nothing can be drawn yet. A placeholder would spoil the whole."""
+    return Judgement(Decision(Action.PASS, "too little of it has come to be drawn"), scan, False)
+
+
 def judge_set_up_card(scan: Scored) -> Judgement:
     """Replace the set-up page's test card whatever its score.
 

@@ -80,6 +80,8 @@ class Unscanned:
 
     why: str
     size: Size | None = None
+    is_damaged: bool = False
+    """The fault is in its bytes, and not in a limit or in the scanner."""
 
 
 Scan = Scored | Tiny | Unscanned

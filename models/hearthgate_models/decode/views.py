@@ -24,7 +24,7 @@ from hearthgate_models.decode.pixels import (
     on_white,
 )
 from hearthgate_models.decode.regions import FinerDecode, Regions, find_regions
-from hearthgate_models.errors import PictureError
+from hearthgate_models.errors import DamageError, PictureError
 
 # This many bytes hold the headers of a GIF and its first frame, with no room for pixels.
 MAX_BARE_GIF_BYTES = 24
@@ -74,8 +74,8 @@ def decode(data: bytes, target: Size) -> Picture | TooSmall:
         return spacer
     try:
         return _decode(data, target)
-    except _DamageError:
-        with suppress(_DamageError), damage.tolerated():
+    except DamageError:
+        with suppress(DamageError), damage.tolerated():
             picture = _decode(damage.mend(data), target)
             if isinstance(picture, TooSmall):
                 return picture
@@ -91,10 +91,6 @@ def decode_whole(data: bytes) -> Image.Image:
         return oriented(on_white(normalise(image)), orientations_of(image)[0])
 
 
-class _DamageError(PictureError):
-    """A decoder refused the file, so a second try that tolerates damage may succeed."""
-
-
 @contextmanager
 def _failures_named(size: Size | None = None) -> Iterator[None]:
     """Turn whatever a decoder raises into a `PictureError` with a short cause."""
@@ -107,9 +103,9 @@ def _failures_named(size: Size | None = None) -> Iterator[None]:
     except MemoryError as error:
         raise PictureError("too large for the memory", size) from error
     except UnidentifiedImageError as error:
-        raise _DamageError("unknown or damaged format") from error
+        raise DamageError("unknown or damaged format") from error
     except Exception as error:  # The decoders report bad data with a dozen unrelated types.
-        raise _DamageError("damaged picture", size) from error
+        raise DamageError("damaged picture", size) from error
 
 
 def _is_blank(picture: Picture) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
+from dataclasses import replace
 from typing import Any
 
 from hearthgate.content.documents import DOCUMENT_SNIFF_BYTES, shape_of
@@ -245,8 +246,10 @@ async def watch_for_document(
         yield piece
 
 
-async def inline_document_passes(context: FilterContext, filtered: FilteredRequest, document: bytes) -> bool:
-    """Judge the document of a data URL."""
+async def inline_document_passes(
+    context: FilterContext, filtered: FilteredRequest, document: bytes, *, may_be_cut: bool = False
+) -> bool:
+    """Judge the document of a data URL. `may_be_cut` says that its rest may follow in other messages."""
     shape = shape_of(document)
     assert shape
     verdicts = DocumentVerdicts(context, filtered, inline_purpose(shape), "")
@@ -257,6 +260,10 @@ async def inline_document_passes(context: FilterContext, filtered: FilteredReque
         verdicts.check_setting()
         digest = await digest_of(document)
         scan = await context.scanners.scanner.scan_document(document, digest, filtered.device.id)
+        if may_be_cut and scan.unread and scan.unread.fault is Fault.DAMAGED:
+            if not scan.pictures:
+                return True
+            scan = replace(scan, unread=None)
         is_harmless = verdicts.check_scan(digest, scan)
     except DocumentRefusal:
         return False

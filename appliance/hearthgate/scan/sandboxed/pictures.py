@@ -9,7 +9,7 @@ from hearthgate.policy.zones import Zone
 from hearthgate.scan.protocol import PictureReply, PictureScored, PictureTiny, PictureUnreadable, ScorePicture
 from hearthgate_models.classifier import Classifier, TooSmall
 from hearthgate_models.custom_categories import LegacyCategory
-from hearthgate_models.errors import ModelError, PictureError
+from hearthgate_models.errors import DamageError, ModelError, PictureError
 
 THUMBNAIL_QUALITY = 60
 
@@ -18,7 +18,7 @@ def score_picture(classifier: Classifier, job: ScorePicture, picture: bytes) -> 
     try:
         result = classifier.assess(picture, job.blocks_from)
     except PictureError as error:
-        return PictureUnreadable(Unscanned(str(error), error.size))
+        return PictureUnreadable(Unscanned(str(error), error.size, isinstance(error, DamageError)))
     except ModelError:
         return PictureUnreadable(Unscanned("the model gave no valid answer"))
     size = (result.width, result.height)
