@@ -216,6 +216,15 @@ def test_each_picture_is_judged_in_the_zone_of_its_moment(first_opinion_client, 
         assert is_raster_placeholder(eventually(lambda: (got := another()) != picture and got))
 
 
+def test_an_open_socket_follows_a_change_to_the_documents_setting(client, origin):
+    name, url = client.join("teen"), data_url(pdf([PHOTO]), "application/pdf")
+    with open_socket(client, sending(origin, framed(url), framed(url))) as socket:
+        assert socket.recv(TIMEOUT) == url
+        client.box.change("profile", "set", name, "--documents", "block")
+        socket.send("more")
+        assert socket.recv(TIMEOUT).rstrip() == "data:,"
+
+
 def test_a_ping_is_answered_while_a_picture_is_judged(client, origin):
     answered = threading.Event()
 

@@ -14,6 +14,8 @@ from hearthgate.filtering.validator_cache import ValidatorCache
 from hearthgate.filtering.video_sessions import VideoSessions
 from hearthgate.http.budget import Holder, Lease
 from hearthgate.http.messages import Destination, Fetch, Request, Response
+from hearthgate.policy.household import Policy
+from hearthgate.policy.new_devices import current_device
 from hearthgate.policy.people import Device
 from hearthgate.scan.current import CurrentScanner
 from hearthgate.store.live import LiveHousehold
@@ -109,6 +111,11 @@ class FilteredRequest:
         part = copy(self)
         part.cleanup = cleanup
         return part
+
+    def refresh_device(self, policy: Policy) -> Device:
+        """A socket, a long poll or a camera's stream outlasts changes to the device's settings."""
+        self.device = current_device(policy, self.device)
+        return self.device
 
     def lease(self) -> Lease:
         """Return the lease for one buffer of a filter. It is released with the request."""

@@ -43,14 +43,13 @@ class MessageFilter:
     """Filters one message or one poll. What it holds stays charged until `filtered` is cleaned up."""
 
     def __init__(self, context: FilterContext, filtered: FilteredRequest) -> None:
+        self._context = context
         self._filtered = filtered
         self._pictures = PictureFilter(context, filtered)
         self._rewriter = InlineRewriter(
             self._pictures.fitting_if_blocked,
-            lambda video: VideoFilter(context, filtered).passes_whole(video),
-            lambda document: inline_document_passes(
-                context, filtered, document, may_be_cut=is_cut_short(document)
-            ),
+            self._video_passes,
+            self._document_passes,
             filtered.lease().resize,
             keep_length=True,
         )
@@ -85,6 +84,16 @@ class MessageFilter:
     async def filter_payload(self, body: SniffedBody) -> bytes:
         """Return the body of a poll. Its client reads none of it before the end, so it is held whole."""
         return await rewrite_payload(await self.hold(body.decoded()), self.filter_whole)
+
+    async def _video_passes(self, video: bytes) -> bool:
+        self._filtered.refresh_device(self._context.household.policy)
+        return await VideoFilter(self._context, self._filtered).passes_whole(video)
+
+    async def _document_passes(self, document: bytes) -> bool:
+        self._filtered.refresh_device(self._context.household.policy)
+        return await inline_document_passes(
+            self._context, self._filtered, document, may_be_cut=is_cut_short(document)
+        )
 
     async def _without_blocked_pictures(self, message: bytes) -> bytes:
         filtered = bytearray()

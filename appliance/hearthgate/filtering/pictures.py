@@ -24,7 +24,6 @@ from hearthgate.filtering.requesters import SVG, accepted_rasters, is_for_script
 from hearthgate.http.bodies import with_new_body
 from hearthgate.http.messages import Response
 from hearthgate.policy.domains import CHECK_DOMAIN, host_of
-from hearthgate.policy.new_devices import current_device
 from hearthgate.policy.pictures import (
     Judgement,
     PictureSource,
@@ -159,9 +158,7 @@ class PictureFilter:
 
     def _choose_zone(self, source: PictureSource) -> ZoneChoice:
         household = self._context.household
-        # A socket, a long poll or a camera's stream outlasts changes to the device's settings.
-        device = current_device(household.policy, self._filtered.device)
-        self._filtered.device = device
+        device = self._filtered.refresh_device(household.policy)
         hosts = (source.host, source.page_host)
         return choose_zone(household.policy, device, household.zone(device), hosts, time.time())
 
