@@ -9,11 +9,17 @@ import threading
 import zlib
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from hearthgate.content.documents import Shape, shape_of
 from hearthgate.filtering.documents.waiting import MAX_DRIPPED_BYTES
+from hearthgate.operations.activity import entry_page
+from hearthgate.store.activity.queries import ActivitySearch
+from hearthgate.store.database import open_activity, open_settings
+from hearthgate.store.household.snapshot import load_policy
+from hearthgate.policy.document_passes import NEW_COPY_SECONDS, PassedDocument
 from hearthgate.scan.document_limits import MAX_DOCUMENT_BYTES
 from tests.support.admin import Visitor, words_of
 from tests.support.box import eventually, invoke
@@ -258,6 +264,18 @@ def test_over_the_limit_an_archive_streams_and_a_book_needs_a_yes(box, client, o
     chunks = [big, *[bytes(2**22)] * (MAX_DOCUMENT_BYTES // 2**22 + 1)]
     assert client.get(origin.in_chunks(chunks, pause=0)).body == b"".join(chunks)
     client.logged(kind="document", reason="too large to check")
+    assert is_refused(client.get(endless(archive({"card.png": CARD})), BROWSER))
+    assert is_refused(client.get(origin.serve(locked_pdf())))
+    client.logged(kind="document", reason="password")
+    with closing(open_activity(box.state)) as log, closing(open_settings(box.state)) as settings:
+        search = ActivitySearch("", box.device(client.address)["id"])
+        entries = entry_page(log, search, load_policy(settings), None).entries
+    whys = [entry.whys for entry in entries]
+    assert ["An archive that is too large to check passed unchecked."] in whys
+    assert ["It cannot be checked, as it needs a password."] in whys
+    assert not any("This document is blocked." in each for each in whys)
+    box.change("profile", "set", client.join("child"), "--documents", "block")
+    assert is_refused(client.get(endless(big), BROWSER))
 
 
 def test_a_locked_document_is_refused_except_on_an_allowed_site(box, client, origin):

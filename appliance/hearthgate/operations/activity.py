@@ -8,6 +8,7 @@ from typing import NamedTuple
 from hearthgate.operations.activity_words import (
     Happening,
     happening_of,
+    is_notable_document,
     is_passed_picture,
     why_in_words,
     why_of,
@@ -140,7 +141,7 @@ def _fold(lines: Iterable[Row], policy: Policy) -> tuple[list[Entry], int | None
         day = datetime.fromtimestamp(line["time"], policy.time_zone).date()
         happening = happening_of(line)
         # Blocks for different reasons stay apart, since a parent can lift one and not another.
-        why = why_of(line) if happening is Happening.BLOCKED else ""
+        why = why_of(line) if happening is Happening.BLOCKED or is_notable_document(line) else ""
         key = (day, line["device_id"], line["host"], happening, why)
         if key not in entries:
             if len(entries) == ENTRIES_A_PAGE:

@@ -70,7 +70,14 @@ def happening_of(line: Row) -> Happening:
 
 
 def is_passed_picture(line: Row) -> bool:
-    return line["kind"] in _JUDGED and happening_of(line) is Happening.ALLOWED
+    is_passed = line["kind"] in _JUDGED and happening_of(line) is Happening.ALLOWED
+    return is_passed and not is_notable_document(line)
+
+
+def is_notable_document(line: Row) -> bool:
+    """Whether it is about a document that was refused, or that passed unchecked."""
+    is_notable = line["action"] == Action.REPLACE or "passed unchecked" in line["reason"]
+    return line["kind"] == ActivityKind.DOCUMENT and is_notable
 
 
 def why_of(line: Row) -> str:

@@ -16,6 +16,7 @@ from hearthgate.filtering.response import UNREADABLE
 from hearthgate.filtering.sockets import filter_if_websocket, keep_readable_extensions
 from hearthgate.http.budget import BudgetError, Lease
 from hearthgate.http.error_pages import failure_page
+from hearthgate.http.messages import DocumentRefusal
 from hearthgate.http.messages import (
     Client,
     Destination,
@@ -119,6 +120,7 @@ class Exchange:
 
     async def run(self) -> None:
         lease = self.downstream.holder.traffic()
+        is_logged = False
         try:
             response = await self._respond(lease)
             self.has_response = True
@@ -127,6 +129,8 @@ class Exchange:
             # Do not bind the exception to another local. That would make a cycle with its traceback, which
             # would keep the body in memory until the garbage collector runs.
             self.decision = _as_failure(error).decision
+            # A refused document has a line of its own, which gives the reason.
+            is_logged = isinstance(error, DocumentRefusal)
             if broke := _as_failure(error).broke:
                 self.runner.activity.record_failure(self.device.id, self.host, broke)
             if self.decision.action is Action.REFUSE and opens_page(self.request.headers):
@@ -137,7 +141,8 @@ class Exchange:
             lease.release()
             if lease.holder.is_shed:
                 self.decision = _SHED
-            self.runner.activity.record(self.device.id, ActivityKind.REQUEST, self.host, self.decision)
+            if not is_logged:
+                self.runner.activity.record(self.device.id, ActivityKind.REQUEST, self.host, self.decision)
 
     def has_lapsed(self) -> bool:
         """Whether the request would now be refused, or would now be filtered although it began unfiltered."""

@@ -56,10 +56,8 @@ class DocumentFilter:
         if verdicts.is_exempt:
             self._filtered.findings.may_keep_document = True
             return True
+        verdicts.check_setting()
         is_too_large = (self._length or 0) > MAX_DOCUMENT_BYTES
-        # An archive of unknown length may yet turn out too large to be refused.
-        if verdicts.purpose is Purpose.READING or (self._length and not is_too_large):
-            verdicts.check_setting()
         if is_too_large:
             self._check_too_large()
         return is_too_large
@@ -170,7 +168,6 @@ class DocumentFilter:
         if len(document) > MAX_DOCUMENT_BYTES:
             self._check_too_large()
             return self._release(memoryview(document)[skip:], pieces)
-        self._verdicts.check_setting()
         digest = await digest_of(document)
         scan = await self._context.scanners.scanner.scan_document(document, digest, self._filtered.device.id)
         known = KnownDocument(digest, scan, await asyncio.to_thread(hash_blocks, document))

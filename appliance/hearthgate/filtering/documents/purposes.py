@@ -75,6 +75,8 @@ def purpose_of(shape: Shape, host: str, request: Request, response_headers: Head
             return Purpose.ASSETS
     if is_software:
         return Purpose.SOFTWARE
+    if shape is Shape.PICTURES:
+        return Purpose.READING
     return Purpose.ASSETS if is_called_package or shape is Shape.PACKAGE else Purpose.ARCHIVE
 
 
