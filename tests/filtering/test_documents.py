@@ -359,3 +359,25 @@ def test_a_long_hold_drips_a_few_bytes_and_no_picture(new_box, origin, tmp_path)
                 document if is_harmless else document[:MAX_DRIPPED_BYTES]
             )
             reply.connection.close()
+
+
+def test_a_yes_covers_new_copies_for_an_hour_and_for_whoever_was_refused(box, client, origin):
+    url = origin.script(lambda handler: handler.reply(cbz([fresh(CARD)])))
+    document_id = id_in(client.get(url))
+    box.change("review", "fine", document_id)
+    assert client.get(url).status == 200
+    assert is_refused(Client(box).get(url)) and is_refused(client.get(origin.serve(cbz([fresh(CARD)]))))
+    box.change("review", "fine", document_id, "--undo")
+    assert is_refused(client.get(url))
+    passed = PassedDocument("localhost", 100, "Sam")
+    assert not passed.covers_new_copies(100 + NEW_COPY_SECONDS) and not passed.covers_new_copies(99)
+
+
+def test_review_lists_a_file_once_whatever_refused_it(box, client, origin):
+    url = origin.serve(pdf([CARD]), path="/twice.pdf")
+    client.get(url)
+    owner = client.join("child")
+    for setting in ("scan", "block", "scan"):
+        box.change("profile", "set", owner, "--documents", setting)
+        latest = id_in(client.get(url))
+    assert [row["id"] for row in box.json("review", "list") if row.get("name") == "twice.pdf"] == [latest]

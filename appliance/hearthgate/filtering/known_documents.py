@@ -21,6 +21,9 @@ MAX_KNOWN_BYTES = 8 * 2**20
 # A viewer asks for a hundred ranges, and the log should say that one document was opened.
 TOLD_SECONDS = 600
 MAX_TOLD = 2000
+# A request for a document can wait this long for its answer.
+REFUSED_SECONDS = 7 * 86400
+MAX_REFUSED = 2000
 
 _HASH_BYTES = 16
 # A document's record takes about this much beside its hashes, and as much again for each picture.
@@ -47,6 +50,8 @@ class KnownDocuments:
         self.documents: TTLCache[int, KnownDocument] = TTLCache(
             MAX_KNOWN_BYTES, KNOWN_SECONDS, getsizeof=_size
         )
+        # Each key is a person's id for an address, and the id of a document that was refused them there.
+        self.refused: TTLCache[tuple[str, str], bool] = TTLCache(MAX_REFUSED, REFUSED_SECONDS)
         self._turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
         self._told: TTLCache[int, bool] = TTLCache(MAX_TOLD, TOLD_SECONDS)
 

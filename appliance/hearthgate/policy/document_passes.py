@@ -13,6 +13,8 @@ from hearthgate.policy.people import Device
 DOCUMENT_ID_PREFIX = "document-"
 _PERSONAL_PREFIX = f"{DOCUMENT_ID_PREFIX}own-"
 _ID_DIGITS = 32
+# A site may make a file anew for each download, so for this long a yes also covers the file's address.
+NEW_COPY_SECONDS = 3600
 
 
 class PassedDocument(NamedTuple):
@@ -22,6 +24,9 @@ class PassedDocument(NamedTuple):
     time: float
     owner: str
     """Who had been refused it. That matters only if the pass is personal."""
+
+    def covers_new_copies(self, now: float) -> bool:
+        return 0 <= now - self.time < NEW_COPY_SECONDS
 
 
 def document_id(*facts: object) -> str:
@@ -42,7 +47,10 @@ def pass_in_words(some_id: str, owner: str) -> str:
     """Say for whom a pass loosens what."""
     if is_personal(some_id):
         return f"this one document opens for {owner} if its pictures pass the check"
-    return "this one document opens unchecked for everyone whose documents are not all blocked"
+    return (
+        "this one document opens unchecked for everyone whose documents are not all blocked "
+        "(in the first hour, so does a new copy at the same address, for whoever was refused it)"
+    )
 
 
 def _digits(facts: object) -> str:

@@ -46,11 +46,14 @@ class FairCache(Generic[V]):
             while entries and next(iter(entries.values())).expires <= now:
                 self._drop_oldest(owner)
 
+    def remove(self, owner: int, key: str) -> None:
+        entries = self._by_owner[owner]
+        del entries[key]
+        if not entries:
+            del self._by_owner[owner]
+
     def clear(self) -> None:
         self._by_owner.clear()
 
     def _drop_oldest(self, owner: int) -> None:
-        entries = self._by_owner[owner]
-        del entries[next(iter(entries))]
-        if not entries:
-            del self._by_owner[owner]
+        self.remove(owner, next(iter(self._by_owner[owner])))

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from hearthgate.control.messages import REVIEW_SECONDS, BlockedPicture
+from hearthgate.policy.document_passes import is_personal
 from hearthgate.policy.scans import Sample, Scored
 from hearthgate.scan.fair_cache import FairCache
 
@@ -22,6 +23,8 @@ def picture_id(digest: bytes) -> str:
 class _Blocked(NamedTuple):
     picture: BlockedPicture
     thumbnail: bytes | None
+    address: str
+    """A hash of a document's address, if it has one."""
 
 
 class RecentPictures:
@@ -58,9 +61,18 @@ class RecentPictures:
         )
         self._note(video, frame.thumbnail)
 
-    def note_refused_document(self, document: BlockedPicture, shown_id: str) -> None:
-        """Keep a document with the thumbnail of the picture in it that has this id, if there is one."""
-        self._note(document, self.thumbnail(shown_id) or b"")
+    def note_refused_document(self, document: BlockedPicture, shown_id: str, address: str) -> None:
+        """Keep a document with the thumbnail of the picture in it that has this id, if there is one.
+
+        A file has one id when a setting refuses it and another when a scan does. The later takes the place.
+        """
+        for key, earlier in self._blocked.items():
+            is_same_file = address and earlier.address == address
+            is_other_kind = is_personal(key) != is_personal(document.id)
+            if is_same_file and is_other_kind and earlier.picture.device_id == document.device_id:
+                self._blocked.remove(document.device_id, key)
+                document = replace(document, times=document.times + earlier.picture.times)
+        self._note(document, self.thumbnail(shown_id) or b"", address)
 
     def blocked(self) -> list[BlockedPicture]:
         """Return the blocked pictures, the newest first. One that two devices met is given for each."""
@@ -84,9 +96,9 @@ class RecentPictures:
         for cache in (self._blocked, self._flagged, self._ordinary):
             cache.clear()
 
-    def _note(self, picture: BlockedPicture, jpeg: bytes) -> None:
+    def _note(self, picture: BlockedPicture, jpeg: bytes, address: str = "") -> None:
         thumbnail = jpeg or self.thumbnail(picture.id)
         earlier = self._blocked.get(picture.device_id, picture.id)
-        times = earlier.picture.times + 1 if earlier else 1
+        times = picture.times + (earlier.picture.times if earlier else 0)
         picture = replace(picture, has_thumbnail=bool(thumbnail), times=times)
-        self._blocked.put(picture.device_id, picture.id, _Blocked(picture, thumbnail))
+        self._blocked.put(picture.device_id, picture.id, _Blocked(picture, thumbnail, address))

@@ -249,7 +249,7 @@ async def inline_document_passes(
     """Judge the document of a data URL. `may_be_cut` says that its rest may follow in other messages."""
     shape = shape_of(document)
     assert shape
-    verdicts = DocumentVerdicts(context, filtered, inline_purpose(shape), "")
+    verdicts = DocumentVerdicts(context, filtered, inline_purpose(shape), "", has_address=False)
     if verdicts.is_exempt:
         filtered.findings.unsafe_somewhere = True
         return True

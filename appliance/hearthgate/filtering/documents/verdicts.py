@@ -10,7 +10,7 @@ from hearthgate.filtering.documents.purposes import Purpose, is_download_link
 from hearthgate.filtering.stream_listings import lasting_target
 from hearthgate.http.messages import DocumentRefusal
 from hearthgate.policy.decisions import Action, Decision
-from hearthgate.policy.document_passes import document_id, personal_id
+from hearthgate.policy.document_passes import document_id, is_personal, personal_id
 from hearthgate.policy.document_refusals import ALL_BLOCKED, LARGE_ARCHIVE, PASSED_BY_PARENT, judge_unread
 from hearthgate.policy.documents import DocumentJudgement, DocumentScan, Unread, judge_document
 from hearthgate.policy.domains import host_of
@@ -30,6 +30,8 @@ class DocumentVerdicts:
     filtered: FilteredRequest
     purpose: Purpose
     name: str
+    has_address: bool = True
+    """False for a data URL, which shares the address of whatever carries it."""
 
     @property
     def is_exempt(self) -> bool:
@@ -85,10 +87,22 @@ class DocumentVerdicts:
         self._record(some_id, decision)
 
     def _is_passed(self, some_id: str) -> bool:
-        is_passed = some_id in self.context.household.policy.passed_documents
+        is_passed = some_id in self.context.household.policy.passed_documents or self._is_new_copy()
         if is_passed:
             self._record(some_id, PASSED_BY_PARENT)
         return is_passed
+
+    def _is_new_copy(self) -> bool:
+        """Whether a parent has just said yes to a document that this person was refused at this address."""
+        now = time.time()
+        address = self._own_address()
+        return any(
+            passed.covers_new_copies(now) and (address, some_id) in self.context.known_documents.refused
+            for some_id, passed in self.context.household.policy.passed_documents.items()
+        )
+
+    def _own_address(self) -> str:
+        return personal_id(self.filtered.device, self.filtered.url) if self.has_address else ""
 
     def _id_by_address(self, *more: object) -> str:
         return document_id(self.filtered.host, lasting_target(self.filtered.request.target), *more)
@@ -116,7 +130,10 @@ class DocumentVerdicts:
             name=self.name,
             reason=reason,
         )
-        self.context.recorder.recent.note_refused_document(item, worst.id if worst else "")
+        address = self._own_address()
+        if address and not is_personal(some_id):
+            self.context.known_documents.refused[address, some_id] = True
+        self.context.recorder.recent.note_refused_document(item, worst.id if worst else "", address)
         filtered.findings.replaced = True
         filtered.findings.unsafe_somewhere = True
         raise DocumentRefusal(
