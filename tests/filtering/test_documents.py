@@ -171,7 +171,7 @@ def test_no_range_and_no_304_leaks_a_refused_document(box, client, origin):
     allowed.get(url)
     box.change("profile", "set", allowed.join("teen"), "--documents", "allow")
     assert allowed.get(url).body == document
-    assert allowed.get(url, {"If-None-Match": '"v1"'}).status == 304
+    assert allowed.get(url, {"If-None-Match": '"v1"'}).headers["Cache-Control"] == "no-store"
     for span in ("5000-9000", "-900", "0-", "0-1"):
         assert is_refused(client.get(url, {"Range": f"bytes={span}", "If-Range": '"v1"'}))
     assert is_refused(client.get(url, {"If-None-Match": '"v1"'}))
@@ -320,6 +320,7 @@ def test_a_child_asks_for_a_document_and_a_parent_lets_it_through(box, client, o
     box.change("review", "fine", document_id, "--undo")
     assert is_refused(client.get(url))
     eventually(lambda: box.json("report", owner)["refused_documents"] == 1)
+    assert "found pictures to hide in 1 document" in invoke(box.state, "report", owner).output
 
 
 def test_a_yes_lifts_a_block_for_one_person_and_the_document_is_still_scanned(box, client, origin):

@@ -250,11 +250,11 @@ class Report:
     def hidden(self) -> str:
         """A sentence on the pictures, videos and documents that the filter kept back, if there were any."""
         deeds = [
-            f"{verb} {counted(count, noun)}"
-            for verb, count, noun in (
-                ("hid", self.hidden_pictures, "picture"),
-                ("stopped", self.stopped_videos, "video"),
-                ("refused", self.refused_documents, "document"),
+            deed.format(counted(count, noun))
+            for deed, count, noun in (
+                ("hid {}", self.hidden_pictures, "picture"),
+                ("stopped {}", self.stopped_videos, "video"),
+                ("found pictures to hide in {}", self.refused_documents, "document"),
             )
             if count
         ]

@@ -54,7 +54,8 @@ class DocumentFilter:
         """Settle what the request and the first bytes can. False means that the document must be scanned."""
         verdicts = self._verdicts
         if verdicts.is_exempt:
-            self._filtered.findings.may_keep_document = True
+            # A cached copy of an unscanned document would still show once documents are scanned again.
+            self._filtered.findings.may_keep_document = verdicts.purpose is Purpose.SOFTWARE
             return True
         verdicts.check_setting()
         is_too_large = (self._length or 0) > MAX_DOCUMENT_BYTES
