@@ -16,11 +16,11 @@ import pytest
 from hearthgate.content.documents import Shape, shape_of
 from hearthgate.filtering.documents.waiting import MAX_DRIPPED_BYTES
 from hearthgate.operations.activity import entry_page
+from hearthgate.policy.document_passes import NEW_COPY_SECONDS, PassedDocument
+from hearthgate.scan.document_limits import MAX_DOCUMENT_BYTES
 from hearthgate.store.activity.queries import ActivitySearch
 from hearthgate.store.database import open_activity, open_settings
 from hearthgate.store.household.snapshot import load_policy
-from hearthgate.policy.document_passes import NEW_COPY_SECONDS, PassedDocument
-from hearthgate.scan.document_limits import MAX_DOCUMENT_BYTES
 from tests.support.admin import Visitor, words_of
 from tests.support.box import eventually, invoke
 from tests.support.client import TIMEOUT, Client

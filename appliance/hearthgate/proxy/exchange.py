@@ -16,10 +16,10 @@ from hearthgate.filtering.response import UNREADABLE
 from hearthgate.filtering.sockets import filter_if_websocket, keep_readable_extensions
 from hearthgate.http.budget import BudgetError, Lease
 from hearthgate.http.error_pages import failure_page
-from hearthgate.http.messages import DocumentRefusal
 from hearthgate.http.messages import (
     Client,
     Destination,
+    DocumentRefusal,
     Downstream,
     Refusal,
     Request,
