@@ -381,4 +381,5 @@ def test_review_lists_a_file_once_whatever_refused_it(box, client, origin):
     for setting in ("scan", "block", "scan"):
         box.change("profile", "set", owner, "--documents", setting)
         latest = id_in(client.get(url))
+        assert ("documents" in box.json("explain", client.address, "school.test")) is (setting == "block")
     assert [row["id"] for row in box.json("review", "list") if row.get("name") == "twice.pdf"] == [latest]

@@ -84,6 +84,7 @@ def _report(
     from hearthgate.operations.local_names import name_in_words
     from hearthgate.policy.admission import admit
     from hearthgate.policy.decisions import Action
+    from hearthgate.policy.document_refusals import documents_note
     from hearthgate.policy.local_admission import follow_records
     from hearthgate.policy.loosenings import rule_subject
     from hearthgate.policy.new_devices import zone_state_of
@@ -126,6 +127,8 @@ def _report(
         choice = choose_zone(policy, device, device.zone(state), [host], now)
         report["zone"] = choice.zone
         report["why_zone"] = choice.cause.label(choice.detail) or device.why_zone(state)
+    if note := documents_note(device, decision):
+        report["documents"] = note
     if time_left := time_left_on(policy, device, host):
         report["time_left"] = time_left
     return report

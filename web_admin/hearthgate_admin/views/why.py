@@ -8,6 +8,7 @@ from hearthgate.operations.outcomes import stand_in
 from hearthgate.operations.time_status import names_within
 from hearthgate.policy.admission import admit
 from hearthgate.policy.decisions import Action
+from hearthgate.policy.document_refusals import documents_note
 from hearthgate.policy.local_admission import follow_records
 from hearthgate.policy.people import Device
 from hearthgate.policy.typed_sites import host_meant
@@ -30,6 +31,8 @@ def why(context: RequestContext) -> Page:
             decision = follow_records(policy, device, host, decision, now)
         is_blocked = decision.action is Action.REFUSE
         reason = why_in_words(decision.action, decision.reason, decision.label) if decision.label else ""
+        if note := documents_note(device, decision):
+            reason = f"{reason} {note}.".lstrip()
         alike[is_blocked, reason].append(device)
     verdicts = [(*key, names_within(policy, alike[key])) for key in sorted(alike, reverse=True)]
     return Page("why.html", {"host": host, "verdicts": verdicts})
