@@ -23,6 +23,8 @@ PUBLIC = {
     "GET /proxy.pac",
     "GET /ask",
     "POST /ask",
+    "GET /ask/document",
+    "POST /ask/document",
     "GET /time",
     "POST /time",
     "GET /login",
