@@ -76,6 +76,8 @@ def test_readers_show_no_card_and_a_child_gets_a_yes(page, own_box, origin):  # 
     links = origin.serve(
         f'<iframe src="{url}"></iframe><a download href="{url}">Save</a>'.encode(), "text/html"
     )
+    page.goto(links)
+    expect(page.frame_locator("iframe").get_by_role("link", name="Ask a parent")).to_be_in_viewport(ratio=1)
     for reach_form in (
         lambda: page.frame_locator("iframe").get_by_role("link", name="Ask a parent").click(),
         lambda: page.get_by_role("link", name="Save").click(),
@@ -92,6 +94,7 @@ def test_readers_show_no_card_and_a_child_gets_a_yes(page, own_box, origin):  # 
     sign_in(page, own_box)
     page.goto(SITE)
     expect(page.locator(".request")).to_contain_text("asks for the document")
+    expect(page.locator(".request")).to_contain_text("Looked explicit")
     check_layout(page)
     page.get_by_role("link", name="Look in Review").click()
     page.locator(".panel", has_text="history-of-art").get_by_role("button", name="This was fine").click()
@@ -99,6 +102,7 @@ def test_readers_show_no_card_and_a_child_gets_a_yes(page, own_box, origin):  # 
     tap(page, "Let it through")
     expect(page.get_by_role("status")).to_contain_text("opens unchecked")
     check_layout(page)
+    expect(page.locator("#fine")).to_contain_text("history-of-art.cbz")
     assert own_box.json("request", "list") == []
     page.goto(origin.serve(READERS, "text/html"))
     assert page.evaluate(READ, ["cbz", url]) > 1000

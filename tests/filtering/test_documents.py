@@ -286,6 +286,10 @@ def test_a_locked_document_is_refused_except_on_an_allowed_site(box, client, ori
     assert is_refused(client.get(origin.serve(pdf([CARD]))))
 
 
+def test_a_damaged_document_comes_with_advice(client, origin):
+    assert b"tell whoever sent it" in client.get(origin.serve(b"%PDF-1.7\n" + NOISE)).body
+
+
 def ask_for(box, client, document_id):
     """Ask as the child does, and return the child and the waiting request."""
     child = Visitor(box, secure=False)
@@ -317,7 +321,13 @@ def test_a_child_asks_for_a_document_and_a_parent_lets_it_through(box, client, o
         child.get(f"/ask/document?id={document_id}").text
     )
     assert client.get(url, {"Range": "bytes=99-"}).body == document[99:]
+    assert "Open <b>art.cbz" in words_of(child.get(f"/ask/document?id={document_id}&back={url}").text)
+    assert "Blocked now" not in child.get("/ask").text
+    box.change("profile", "set", owner, "--documents", "block")
+    assert "all documents are blocked now" in child.get(f"/ask/document?id={document_id}").text
+    box.change("profile", "set", owner, "--documents", "scan")
     box.change("review", "fine", document_id, "--undo")
+    assert "Blocked now" in child.get("/ask").text
     assert is_refused(client.get(url))
     eventually(lambda: box.json("report", owner)["refused_documents"] == 1)
     assert "found pictures to hide in 1 document" in invoke(box.state, "report", owner).output
@@ -331,8 +341,11 @@ def test_a_yes_lifts_a_block_for_one_person_and_the_document_is_still_scanned(bo
         assert each.get(url).body == document
         box.change("profile", "set", each.join("child"), "--documents", "block")
     assert is_refused(client.get(url, {"If-None-Match": '"v1"'}))
-    _, request = ask_for(box, client, id_in(client.get(url, {"Range": "bytes=500-"})))
+    document_id = id_in(client.get(url, {"Range": "bytes=500-"}))
+    child, request = ask_for(box, client, document_id)
     box.change("request", "grant", request["id"])
+    words = words_of(child.get(f"/ask/document?id={document_id}").text)
+    assert "will open if its pictures pass" in words and "Open sheet.pdf" not in words
     assert client.get(url).body == document and is_refused(sibling.get(url))
     origin.ranged(pdf([CARD]), path="/sheet.pdf")
     assert is_refused(client.get(url))

@@ -111,7 +111,8 @@ def all_passed(db: Database) -> list[Passed]:
         found.append(Passed(key, video.time, video.host, "A video", "it plays unchecked for everyone"))
     for key, document in load_passed_documents(db).items():
         effect = pass_in_words(key, document.owner)
-        found.append(Passed(key, document.time, document.host, "A document", effect))
+        what = f"“{document.name}”" if document.name else "A document"
+        found.append(Passed(key, document.time, document.host, what, effect))
     return sorted(found, key=lambda passed: -passed.time)
 
 
@@ -119,6 +120,12 @@ def refused_documents(state_dir: Path, device_id: int) -> list[BlockedPicture]:
     """Return the documents that a device was refused in the last day, the latest first."""
     items = ProxyControl(state_dir).blocked_pictures()
     return [item for item in items if item.is_document and item.device_id == device_id]
+
+
+def document_grades(state_dir: Path) -> dict[str, str]:
+    """Return how each refused document's worst picture looked, by id, while Review remembers it."""
+    items = ProxyControl(state_dir).blocked_pictures()
+    return {item.id: item.grade for item in items if item.is_document and item.grade}
 
 
 def fine_reach(state_dir: Path, policy: Policy, item_id: str) -> list[str]:
@@ -145,7 +152,7 @@ def call_fine(db: Database, item_id: str) -> Outcome:
     if item_id.startswith(DOCUMENT_ID_PREFIX):
         if item is None:
             raise UserError(f"{item_id!r} is not among the documents in Review. Open it again first.")
-        add_passed_document(db, item_id, item.host, _owner(load_policy(db), item))
+        add_passed_document(db, item_id, item.host, _owner(load_policy(db), item), item.name)
         return document_outcome(load_policy(db), item_id)
     if not item_id.startswith(VIDEO_ID_PREFIX):
         ProxyControl(state_dir).save_embeddings()

@@ -24,6 +24,8 @@ class PassedDocument(NamedTuple):
     time: float
     owner: str
     """Who had been refused it. That matters only if the pass is personal."""
+    name: str = ""
+    """Its file name, by which a parent tells one pass from another."""
 
     def covers_new_copies(self, now: float) -> bool:
         return 0 <= now - self.time < NEW_COPY_SECONDS
@@ -48,7 +50,7 @@ def pass_in_words(some_id: str, owner: str) -> str:
     if is_personal(some_id):
         return f"this one document opens for {owner} if its pictures pass the check"
     return (
-        "this one document opens unchecked for everyone whose documents are not all blocked "
+        "this one document opens unchecked for everyone, unless you block all their documents "
         "(in the first hour, so does a new copy at the same address, for whoever was refused it)"
     )
 

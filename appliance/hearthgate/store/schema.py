@@ -198,7 +198,8 @@ def settings_format_2(db: Database) -> None:
             id TEXT PRIMARY KEY,
             host TEXT NOT NULL,
             time REAL NOT NULL,
-            owner TEXT NOT NULL
+            owner TEXT NOT NULL,
+            name TEXT NOT NULL DEFAULT ''
         ) STRICT;
 
         -- A profile blocks categories of site.

@@ -11,6 +11,7 @@ from yarl import URL
 
 from hearthgate.control.messages import BlockedPicture
 from hearthgate.operations.access_requests import asked_for
+from hearthgate.operations.request_standing import DocumentStanding, document_standing, is_yes_overtaken
 from hearthgate.operations.review import refused_documents
 from hearthgate.policy.admission import admit
 from hearthgate.policy.decisions import Action, Cause
@@ -24,6 +25,7 @@ from hearthgate.store.database import open_activity
 from hearthgate.store.household.access_requests import (
     AccessRequest,
     Answer,
+    AskedDocument,
     access_requests,
     add_access_request,
 )
@@ -53,6 +55,9 @@ def ask_form(context: RequestContext) -> Page:
             values
             | {
                 "requests": latest_first,
+                "overtaken": {
+                    request.id for request in latest_first if is_yes_overtaken(policy, request, now)
+                },
                 "blocked": _lately_blocked(context, device),
                 "documents": _lately_refused(context, device),
             },
@@ -65,7 +70,7 @@ def ask_form(context: RequestContext) -> Page:
         values
         | {
             "host": host,
-            "back": way_back(context, host),
+            "back": _way_back(context, host),
             "reason": decision.reason if decision.action is Action.REFUSE else None,
             "still_open": [named.title for named in others],
             "ending": when_open_again(policy, device, host, now),
@@ -78,7 +83,7 @@ def ask_form(context: RequestContext) -> Page:
 def ask_parent(context: RequestContext) -> Redirect:
     assert context.device
     host = add_access_request(context.db, context.device, context.text("site"), context.text("note"))
-    return Redirect(go_to=str(URL("/ask").with_query(site=host, back=way_back(context, host))))
+    return Redirect(go_to=str(URL("/ask").with_query(site=host, back=_way_back(context, host))))
 
 
 def _is_about(request: AccessRequest, host: str) -> bool:
@@ -88,11 +93,15 @@ def _is_about(request: AccessRequest, host: str) -> bool:
     return request.host == host or (request.is_for_every_site and request.answer is Answer.WAITING)
 
 
-def way_back(context: RequestContext, host: str) -> str:
-    """Return the address that was blocked. It travels in this page's own address, and is never stored."""
+def _way_back(context: RequestContext, host: str) -> str:
+    return blocked_address(context, host) or f"https://{host}/"
+
+
+def blocked_address(context: RequestContext, host: str) -> str:
+    """Return the address that was blocked, if any. It travels in this page's own, and is never stored."""
     back = context.text("back")
     is_that_site = back.startswith(("http://", "https://")) and host_of(back) == host
-    return back if is_that_site else f"https://{host}/"
+    return back if is_that_site else ""
 
 
 def _is_worth_asking_for(label: str) -> bool:
@@ -102,7 +111,12 @@ def _is_worth_asking_for(label: str) -> bool:
 def _lately_refused(context: RequestContext, device: Device) -> list[BlockedPicture]:
     """Return documents to ask for. One that a page's script fetched has shown no block page."""
     refused = refused_documents(context.state_dir, device.id)
-    return [item for item in refused if item.id not in context.policy.passed_documents][:MAX_SUGGESTED]
+    still_refused = []
+    for item in refused:
+        document = AskedDocument(item.id, item.name, item.host, item.reason)
+        if document_standing(context.policy, device, document) is DocumentStanding.REFUSED:
+            still_refused.append(item)
+    return still_refused[:MAX_SUGGESTED]
 
 
 def _lately_blocked(context: RequestContext, device: Device) -> list[str]:

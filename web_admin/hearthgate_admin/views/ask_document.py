@@ -3,7 +3,9 @@
 from yarl import URL
 
 from hearthgate.errors import UserError
+from hearthgate.operations.request_standing import DocumentStanding, document_standing
 from hearthgate.operations.review import refused_documents
+from hearthgate.policy.document_refusals import advice_for
 from hearthgate.store.household.access_requests import (
     Answer,
     AskedDocument,
@@ -11,7 +13,7 @@ from hearthgate.store.household.access_requests import (
     add_document_request,
 )
 from hearthgate_admin.routes import Access, Page, Redirect, RequestContext, get, post
-from hearthgate_admin.views.ask import way_back
+from hearthgate_admin.views.ask import blocked_address
 
 
 @get("/ask/document", Access.PUBLIC)
@@ -28,8 +30,10 @@ def document_form(context: RequestContext) -> Page:
         {
             "document": document,
             "request": next(requests, None),
-            "is_open": document.id in context.policy.passed_documents,
-            "back": way_back(context, document.host),
+            "standing": document_standing(context.policy, context.device, document),
+            "Standing": DocumentStanding,
+            "advice": advice_for(document.reason),
+            "back": blocked_address(context, document.host),
             "Answer": Answer,
         },
     )
@@ -40,7 +44,7 @@ def ask_for_document(context: RequestContext) -> Redirect:
     assert context.device
     document = _document(context)
     add_document_request(context.db, context.device, document, context.text("note"))
-    page = URL("/ask/document").with_query(id=document.id, back=way_back(context, document.host))
+    page = URL("/ask/document").with_query(id=document.id, back=blocked_address(context, document.host))
     return Redirect(go_to=str(page))
 
 

@@ -9,6 +9,7 @@ from datetime import datetime, tzinfo
 from hearthgate.maintenance.health import check_health
 from hearthgate.maintenance.verdicts import CHECK_TITLES, Verdict
 from hearthgate.operations.access_requests import asked_for, decline, grant, what_yes_does
+from hearthgate.operations.review import document_grades
 from hearthgate.operations.site_categories import offers
 from hearthgate.operations.time_status import time_status
 from hearthgate.policy.people import NEW_DEVICES_PROFILE
@@ -79,6 +80,9 @@ def home(context: RequestContext) -> Page:
             "check_titles": CHECK_TITLES,
             "Verdict": Verdict,
             "access_requests": [request for request in requests if request.answer is Answer.WAITING],
+            "grades": document_grades(context.state_dir)
+            if any(each.document_id for each in requests)
+            else {},
             "declined": {
                 (request.device.id, request.host, request.document_id)
                 for request in requests

@@ -136,6 +136,6 @@ class DocumentVerdicts:
         self.context.recorder.recent.note_refused_document(item, worst.id if worst else "", address)
         filtered.findings.replaced = True
         filtered.findings.unsafe_somewhere = True
-        raise DocumentRefusal(
-            some_id, reason, filtered.url, is_saved=is_download_link(filtered.request.headers)
-        )
+        # A link cannot repeat a POST.
+        way_back = filtered.url if filtered.request.method == "GET" else ""
+        raise DocumentRefusal(some_id, reason, way_back, is_saved=is_download_link(filtered.request.headers))

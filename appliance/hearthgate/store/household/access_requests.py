@@ -179,7 +179,9 @@ def grant_access_request(
         if request.wanted is Wanted.DOCUMENT:
             if seconds:
                 raise UserError("A document is let through until you undo that in Review. Give no time.")
-            add_passed_document(db, request.document_id, request.host, request.device.owner_or_name)
+            add_passed_document(
+                db, request.document_id, request.host, request.device.owner_or_name, request.document_name
+            )
         if rule := request.rule:
             return request, store_rule(db, rule, seconds)
         who = DeviceGroup(request.device.name, [request.device.id])

@@ -1,4 +1,4 @@
-"""The refused documents that a parent has let through. Neither a document's name nor its bytes are stored."""
+"""The refused documents that a parent has let through. A document's bytes are never stored."""
 
 import time
 
@@ -10,15 +10,17 @@ from hearthgate.store.database import settings_change
 
 
 def load_passed_documents(db: Database) -> dict[str, PassedDocument]:
-    rows = db.execute("SELECT id, host, time, owner FROM passed_documents ORDER BY time DESC")
+    rows = db.execute("SELECT id, host, time, owner, name FROM passed_documents ORDER BY time DESC")
     return {document_id: PassedDocument(*rest) for document_id, *rest in rows}
 
 
-def add_passed_document(db: Database, document_id: str, host: str, owner: str) -> None:
+def add_passed_document(db: Database, document_id: str, host: str, owner: str, name: str) -> None:
     """Store a pass, which also answers every request that is waiting for the document."""
     with settings_change(db):
-        values = [document_id, host, time.time(), owner]
-        db.execute("REPLACE INTO passed_documents (id, host, time, owner) VALUES (?, ?, ?, ?)", values)
+        values = [document_id, host, time.time(), owner, name]
+        db.execute(
+            "REPLACE INTO passed_documents (id, host, time, owner, name) VALUES (?, ?, ?, ?, ?)", values
+        )
         db.execute(
             "UPDATE wishes SET answered = 1, answer = 'yes' WHERE document_id = ? AND NOT answered",
             [document_id],
