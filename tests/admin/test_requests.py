@@ -1,10 +1,15 @@
 """A child asks, the parent sees what a yes will do, and the child sees the answer."""
 
+import re
+
 import pytest
 
 from tests.admin.family import opens, start_period
 from tests.support.admin import Visitor
 from tests.support.box import invoke
+from tests.support.client import Client
+from tests.support.documents import pdf
+from tests.support.pictures import PHOTO
 
 
 def ask(box, child, site, **fields):
@@ -111,6 +116,8 @@ def test_a_later_block_ends_a_yes_for_good(box, parent, child, sibling):
         parent.outcome(ask(box, person, "later.test"), {"answer": "always"})
     box.run("rule", "add", "block", "later.test", "--profile", child.name)
     assert not opens(box, child.address, "later.test")
+    assert "Blocked now" in child.browser.words("/ask")
+    assert "Blocked now" not in sibling.browser.words("/ask")
     assert opens(box, sibling.address, "later.test")
     box.run("rule", "add", "block", "later.test")
     assert not opens(box, sibling.address, "later.test")
@@ -133,3 +140,17 @@ def test_a_names_only_device_has_a_form_that_offers_what_was_blocked(box, client
     browser.address = client.address
     assert "Which site? Blocked just now: seen.test" in browser.words("/ask")
     assert 'href="/ask"' in browser.get("/setup").text
+
+
+def test_the_pages_about_a_document_follow_the_setting(box, parent, child, origin):
+    client = Client(box)
+    client.address = child.address
+    box.run("device", "set", child.address, "--mode", "pictures")
+    box.change("profile", "set", child.name, "--documents", "block")
+    refusal = client.get(origin.serve(pdf([PHOTO]))).body.decode()
+    page = "/ask/document?id=" + re.search(r"id=(document-[\w-]+)", refusal)[1]
+    assert "was blocked when you last tried: all documents are blocked" in child.browser.words(page)
+    assert "Let it through" in parent.words("/review")
+    assert "ZIP files are blocked" in parent.words("/dns/why?site=school.test")
+    box.change("profile", "set", child.name, "--documents", "allow")
+    assert "has been let through" in child.browser.words(page)

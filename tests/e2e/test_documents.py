@@ -85,7 +85,7 @@ def test_readers_show_no_card_and_a_child_gets_a_yes(page, own_box, origin):  # 
     ):
         page.goto(links)
         reach_form()
-        expect(page.locator("main")).to_contain_text("history-of-art.cbz from localhost is blocked")
+        expect(page.locator("main")).to_contain_text("history-of-art.cbz from localhost was blocked")
     check_layout(page)
     tap(page, "Ask a parent")
     expect(page.locator("main")).to_contain_text("The answer will show here")

@@ -396,3 +396,10 @@ def test_review_lists_a_file_once_whatever_refused_it(box, client, origin):
         latest = id_in(client.get(url))
         assert ("documents" in box.json("explain", client.address, "school.test")) is (setting == "block")
     assert [row["id"] for row in box.json("review", "list") if row.get("name") == "twice.pdf"] == [latest]
+
+
+def test_a_document_that_a_form_made_has_no_link_back(client, origin):
+    url = origin.serve(pdf([CARD]))
+    posted = client.get(url, method="POST", body=b"term=3")
+    assert is_refused(posted) and b"back=http" not in posted.body
+    assert b"back=http" in client.get(url).body

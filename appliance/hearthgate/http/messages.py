@@ -10,7 +10,6 @@ from hearthgate.http.budget import Holder
 from hearthgate.http.client_hello import ClientHello
 from hearthgate.http.stream import Relay, Stream, relay
 from hearthgate.policy.decisions import Action, Decision
-from hearthgate.policy.document_refusals import advice_for
 from hearthgate.policy.domains import STAND_IN
 from hearthgate.policy.interception_failures import InterceptionFailure
 from hearthgate.policy.openings import Named
@@ -90,7 +89,7 @@ class DocumentRefusal(RequestFailure):
     """
 
     def __init__(self, document_id: str, reason: str, url: str, *, is_saved: bool) -> None:
-        super().__init__(403, "This document is blocked", f"{sentence(reason)}. {advice_for(reason)}".strip())
+        super().__init__(403, "This document is blocked", f"{sentence(reason)}.")
         self.document_id = document_id
         self.url = url
         self.is_saved = is_saved

@@ -14,6 +14,7 @@ class DocumentStanding(StrEnum):
     """What another try at a refused document would meet."""
 
     REFUSED = "refused"
+    """Neither a pass nor the setting opens it. A looser zone or a rule for its site still might."""
     OPEN = "open"
     SCANNED = "scanned"
     """The setting no longer stops it, but its pictures may."""

@@ -17,11 +17,6 @@ def documents_note(device: Device, admitted: Decision) -> str:
     return "PDFs, e-books and ZIP files are blocked, unless a parent lets one through" if is_blocked else ""
 
 
-def advice_for(reason: str) -> str:
-    """Say what a child can do besides asking, or return nothing. A yes would not mend a damaged file."""
-    return "Try again, or tell whoever sent it." if reason.endswith(Fault.DAMAGED) else ""
-
-
 def judge_unread(policy: Policy, device: Device, host: str, unread: Unread, now: float) -> Decision:
     """Refuse a document that could not be read, unless a parent has allowed its host.
 

@@ -5,7 +5,6 @@ from yarl import URL
 from hearthgate.errors import UserError
 from hearthgate.operations.request_standing import DocumentStanding, document_standing
 from hearthgate.operations.review import refused_documents
-from hearthgate.policy.document_refusals import advice_for
 from hearthgate.store.household.access_requests import (
     Answer,
     AskedDocument,
@@ -32,7 +31,6 @@ def document_form(context: RequestContext) -> Page:
             "request": next(requests, None),
             "standing": document_standing(context.policy, context.device, document),
             "Standing": DocumentStanding,
-            "advice": advice_for(document.reason),
             "back": blocked_address(context, document.host),
             "Answer": Answer,
         },

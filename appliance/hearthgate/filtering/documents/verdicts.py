@@ -12,7 +12,7 @@ from hearthgate.http.messages import DocumentRefusal
 from hearthgate.policy.decisions import Action, Decision
 from hearthgate.policy.document_passes import document_id, is_personal, personal_id
 from hearthgate.policy.document_refusals import ALL_BLOCKED, LARGE_ARCHIVE, PASSED_BY_PARENT, judge_unread
-from hearthgate.policy.documents import DocumentJudgement, DocumentScan, Unread, judge_document
+from hearthgate.policy.documents import DocumentJudgement, DocumentScan, Fault, Unread, judge_document
 from hearthgate.policy.domains import host_of
 from hearthgate.policy.people import Documents
 from hearthgate.policy.pictures import PictureSource, choose_zone
@@ -20,6 +20,8 @@ from hearthgate.scan.scanner import DOCUMENT_TOO_LARGE
 
 # The child reads this, so it gives no grade.
 _FOR_PICTURES = "the filter would hide a picture in it"
+# A parent's yes would not mend a damaged file.
+_IF_DAMAGED = ". Try again, or tell whoever sent it"
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +85,7 @@ class DocumentVerdicts:
         policy = self.context.household.policy
         decision = judge_unread(policy, self.filtered.device, self.filtered.host, unread, time.time())
         if decision.action is Action.REPLACE:
-            self._refuse(some_id, decision)
+            self._refuse(some_id, decision, advice=_IF_DAMAGED if unread.fault is Fault.DAMAGED else "")
         self._record(some_id, decision)
 
     def _is_passed(self, some_id: str) -> bool:
@@ -113,11 +115,11 @@ class DocumentVerdicts:
             self.context.recorder.record_document(device, self.filtered.host, some_id, decision, judgement)
 
     def _refuse(
-        self, some_id: str, decision: Decision, judgement: DocumentJudgement | None = None
+        self, some_id: str, decision: Decision, judgement: DocumentJudgement | None = None, advice: str = ""
     ) -> NoReturn:
         filtered = self.filtered
         worst = judgement.worst if judgement else None
-        reason = _FOR_PICTURES if worst else decision.reason
+        reason = _FOR_PICTURES if worst else decision.reason + advice
         self._record(some_id, decision, judgement)
         item = BlockedPicture(
             some_id,
