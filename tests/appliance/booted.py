@@ -24,7 +24,8 @@ from tests.appliance.machine import (
 )
 from tests.appliance.steps import PARTS, PYTHON, fetch, is_judged_explicit, wait_for_units
 from tests.support.admin import PASSWORD
-from tests.support.pictures import PHOTO, fresh
+from tests.support.documents import pdf
+from tests.support.pictures import CARD, PHOTO, fresh
 from tests.support.system import needs
 
 pytestmark = needs(
@@ -110,6 +111,14 @@ def test_a_client_gets_a_lease_and_sees_a_test_card_blocked_over_https(box):
     box.ssh("hearthgate device set tablet --mode pictures --zone neutral --style score")
     patiently(lambda: is_judged_explicit(fetch(box, "/card")), 120)
     assert fetch(box, "/photo") == PHOTO
+
+
+def test_documents_are_opened_inside_the_proxys_unit(box):
+    homework = pdf([PHOTO])
+    box.site.serve(homework, "application/pdf", path="/homework.pdf")
+    box.site.serve(pdf([CARD]), "application/pdf", path="/card.pdf")
+    patiently(lambda: fetch(box, "/homework.pdf") == homework, 180)
+    patiently(lambda: b"would hide a picture in it" in fetch(box, "/card.pdf"), 180)
 
 
 def test_the_timers_jobs_run_and_root_owns_none_of_the_state(box):
