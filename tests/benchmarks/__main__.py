@@ -15,6 +15,7 @@ PARTS = (
     "sockets",
     "interfaces",
     "pages",
+    "thumbnails",
     "zones",
     "screen_time",
     "drawings",

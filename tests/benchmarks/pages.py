@@ -1,4 +1,4 @@
-"""Text through the data-URL finder, and a page of thumbnails in Chromium."""
+"""Text through the data-URL finder."""
 
 import gzip
 import inspect
@@ -11,10 +11,6 @@ from pathlib import Path
 from hearthgate.content.data_urls import DataUrlFinder
 from tests.benchmarks.lab import fetch_all, medians
 from tests.benchmarks.traffic import BROWSER
-from tests.support.browser import chromium
-from tests.support.origin import Origin
-
-THUMBNAILS, ORIGIN_DELAY = 100, 0.04
 
 
 def real_text():
@@ -43,34 +39,6 @@ def compressed_pages(lab, text):
     return [lab.publish(page, ".html", gzip.compress(page)) for page in pages] * 20
 
 
-class Gallery:
-    def __init__(self, lab):
-        self._lab, self._numbers = lab, itertools.count()
-        self._origin = lab.enter_context(Origin())
-        self._base = lab.nginx(f"location / {{ proxy_pass http://127.0.0.1:{self._origin.port}; }}")
-
-    def _serve(self, body, content_type):
-        def respond(handler):
-            time.sleep(ORIGIN_DELAY)
-            handler.reply(body, {"Content-Type": content_type})
-
-        self._origin.script(respond, path := f"/{next(self._numbers)}")
-        return self._base + path
-
-    def new_page(self):
-        pictures = (self._serve(self._lab.jpeg(240, 160), "image/jpeg") for _ in range(THUMBNAILS))
-        return self._serve("".join(f'<img src="{url}">' for url in pictures).encode(), "text/html")
-
-
-def load_milliseconds(browser, url):
-    with browser.new_context() as context:  # with an empty cache
-        page = context.new_page()
-        time.sleep(0.3)  # the new tab's own start would compete for the cores
-        page.goto(url, timeout=120_000)
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
-        return page.evaluate("performance.getEntriesByType('navigation')[0].loadEventStart")
-
-
 def site_scoring(lab, box, urls):
     """A page that a script fetches is not scored, and nor is one that was scored within the hour."""
     visits = itertools.count()
@@ -97,15 +65,3 @@ def run(lab):
     )
     lab.figure("CPU ms, gzipped 200 KB page", *(1000 * cost / len(urls) for cost in costs))
     site_scoring(lab, ours, urls)
-
-    peer, gallery = lab.mitmproxy("filter_pictures.py"), Gallery(lab)
-    roots, seen = [lab.root, ours.ca_file, peer.ca_file], gallery.new_page()
-
-    def visit(port, page):
-        with chromium(lab.new_folder(), roots, port) as browser:
-            return medians(lambda: load_milliseconds(browser, page()))[0]
-
-    first = (visit(proxy.port, gallery.new_page) for proxy in (ours, peer))
-    lab.figure("Load ms, 100 new thumbnails", *first)
-    again = (visit(port, lambda: seen) for port in (ours.port, None))
-    lab.figure("Load ms, second visit, beside no proxy", *again)
