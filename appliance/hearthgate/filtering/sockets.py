@@ -33,7 +33,8 @@ from hearthgate.filtering.messages import MessageFilter, is_plain, must_be_held
 from hearthgate.filtering.response import UNREADABLE
 from hearthgate.http.budget import BudgetError
 from hearthgate.http.messages import Request, Response
-from hearthgate.http.stream import Stream, copy_bytes, relay
+from hearthgate.http.relay import copy_bytes, relay
+from hearthgate.http.stream import Stream
 
 # While a picture is judged, the server is read this many of the stream's pieces ahead, to find its pings.
 BACKLOG_PIECES = 8

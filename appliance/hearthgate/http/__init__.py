@@ -4,7 +4,8 @@
     bodies         collecting, discarding and replacing a body
     budget         the account of what each device makes the proxy hold, and what happens when it is full
     tls            TLS as bytes in and bytes out, for `stream`
-    stream         a connection as awaitable reads and writes; `relay` joins two of them
+    stream         a connection as awaitable reads and writes
+    relay          joins two streams
     http1          serves HTTP/1.0 and 1.1 to a device
     http1_codec    reads and writes HTTP/1 for both sides; the only user of aiohttp's parser
     response_head  parses an origin's HTTP/1 head as leniently as Chromium; `response_body` finds its end

@@ -8,7 +8,8 @@ from multidict import CIMultiDict, MultiMapping
 
 from hearthgate.http.budget import Holder
 from hearthgate.http.client_hello import ClientHello
-from hearthgate.http.stream import Relay, Stream, relay
+from hearthgate.http.relay import Relay, relay
+from hearthgate.http.stream import Stream
 from hearthgate.policy.decisions import Action, Decision
 from hearthgate.policy.domains import STAND_IN
 from hearthgate.policy.interception_failures import InterceptionFailure

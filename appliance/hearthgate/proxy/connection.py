@@ -22,7 +22,8 @@ from hearthgate.http.messages import (
     RequestFailure,
     Response,
 )
-from hearthgate.http.stream import TLS_STREAM_BYTES, Stream, relay
+from hearthgate.http.relay import relay
+from hearthgate.http.stream import TLS_STREAM_BYTES, Stream
 from hearthgate.http.tls import TlsSession
 from hearthgate.policy.admission import ENCRYPTED_DNS, THE_BOX, admit, admit_all
 from hearthgate.policy.apps import INTERNET_CHECK, PASSED_APP, is_internet_check, passes_app
