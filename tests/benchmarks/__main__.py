@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 
 from tests.benchmarks.lab import Lab
+from tests.benchmarks.machine import describe_machine
 
 PARTS = (
     "pictures",
@@ -47,6 +48,7 @@ if unknown := set(arguments.parts) - set(PARTS):
 for folder in ("appliance", "models", "web_admin"):
     compileall.compile_dir(Path(__file__).parents[2] / folder, quiet=1)
 
+print(describe_machine())
 for part in arguments.parts or PARTS:
     if part == "interfaces" and os.geteuid():
         print("\nLeft out: interfaces, which needs root.")
