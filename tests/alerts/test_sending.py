@@ -138,8 +138,8 @@ def test_apprise_may_read_no_file_by_any_other_option(tmp_path):
 
 def test_the_services_never_import_apprise():
     script = (
-        "import json, sys, hearthgate.cli, hearthgate.service, hearthgate.alerts.dispatcher;"
-        "import hearthgate_admin.server; print(json.dumps(list(sys.modules)))"
+        "import json, sys, hearthgate.cli, hearthgate.service.admin;"
+        "import hearthgate.service.dns, hearthgate.service.proxy; print(json.dumps(list(sys.modules)))"
     )
     assert not {"apprise", "requests"} & set(
         json.loads(subprocess.check_output([sys.executable, "-c", script]))

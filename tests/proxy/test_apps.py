@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 from playwright.sync_api import Error
 
-from hearthgate.service import FLUSH_SECONDS
+from hearthgate.service.shared import FLUSH_SECONDS
 from tests.support.admin import Visitor, set_password
 from tests.support.box import eventually
 from tests.support.browser import chromium, needs_chromium

@@ -14,7 +14,7 @@ from hearthgate.policy.day_totals import Asker, Blocking, DayTotals, local_time
 from hearthgate.policy.decisions import Action, Cause, Decision
 from hearthgate.policy.screen_time import ONLINE, Subject, SubjectKind
 from hearthgate.policy.zones import Zone
-from hearthgate.service import SAVE_REPORTS_SECONDS
+from hearthgate.service.shared import SAVE_REPORTS_SECONDS
 from hearthgate.store.activity.report_tally import ReportTally
 from hearthgate.store.activity.report_totals import PersonDay, ZoneMove, add_moves, add_totals
 from hearthgate.store.activity.writer import ActivityKind, ActivityLog

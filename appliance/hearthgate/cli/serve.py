@@ -89,10 +89,10 @@ def serve(state_dir: Path, /, workers: int | None, **options: Any) -> None:
 
     import uvloop
 
-    from hearthgate import service
     from hearthgate.config import Config, usable_cores
+    from hearthgate.service.run import run_service
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     # Each option's name is that of a field of `Config`.
     config = Config(state_dir, workers=workers or usable_cores(), **options)
-    uvloop.run(service.serve(config, click.echo))
+    uvloop.run(run_service(config, click.echo))
