@@ -7,9 +7,10 @@ import time
 from typing import NamedTuple
 
 import av
+import psutil
 import pytest
 
-from hearthgate.scan import pool
+from hearthgate.scan import pool, second_opinion
 from hearthgate.scan.scanner import Scanner, digest_of
 from hearthgate_models.cards import UNSAFE_CARDS, card
 from hearthgate_models.manifest import load_manifest
@@ -102,6 +103,54 @@ async def test_when_it_is_swamped_the_first_opinion_stands_until_the_next_load(s
     (notice,) = scanner.second_opinion.notices()
     assert "could not keep up" in notice.problem
     assert await score(scanner, blend) < neutral
+
+
+def subprocess_of(module):
+    (child,) = (child for child in psutil.Process().children() if module in child.cmdline())
+    return child
+
+
+@pytest.fixture
+async def stalled(model, blend, monkeypatch):
+    """A scanner with one worker, and its second opinion's process, which is stopped but never given up on."""
+    monkeypatch.setattr(pool, "SECOND_OPINION_SECONDS", 3600)
+    monkeypatch.setattr(second_opinion, "ANSWER_SECONDS", 3600)
+    running = Scanner(model, workers=1)
+    await running.start()
+    await score(running, fresh(blend))
+    process = subprocess_of("hearthgate.scan.sandboxed.second_opinion")
+    process.suspend()
+    yield running, process
+    await running.stop()
+
+
+async def test_a_harmless_picture_never_waits_for_it(stalled, blend):
+    scanner, process = stalled
+    neutral = scanner.manifest.thresholds["neutral"]
+    flagged = [asyncio.create_task(score(scanner, fresh(blend))) for _ in range(4)]
+    await asyncio.sleep(0)
+    for _ in range(3):
+        assert await score(scanner, fresh(PHOTO)) < neutral
+    assert await score(scanner, CARD) >= neutral
+    assert not any(task.done() for task in flagged)
+
+    process.resume()
+    assert max(await asyncio.gather(*flagged)) < neutral
+    assert scanner.pool.last_failure is None
+
+
+async def test_no_picture_is_lost_with_a_worker_that_holds_several(stalled, blend):
+    scanner, process = stalled
+    pending = [asyncio.create_task(score(scanner, fresh(blend))) for _ in range(2)]
+    await asyncio.sleep(0)
+    await score(scanner, fresh(PHOTO))
+    worker = subprocess_of("hearthgate.scan.sandboxed.main")
+    worker.suspend()
+    pending.append(asyncio.create_task(score(scanner, fresh(PHOTO))))
+    await asyncio.sleep(0.1)
+    worker.kill()
+    process.resume()
+    assert max(await asyncio.gather(*pending)) < scanner.manifest.thresholds["neutral"]
 
 
 @pytest.mark.parametrize("fault", ["kill", "suspend"])

@@ -7,12 +7,17 @@
 
 In each case the worker is killed and another is started. The jobs in the queue wait for it, or go to the
 other workers. A picture whose job ends in `NoReply` is `Unscanned`, and is replaced by a placeholder.
+
+No worker idles for the second opinion. A job that asks for it is *paused*, and its worker does other jobs
+until the answer comes. A worker holds one paused job at most. So if one of those others asks too, it is
+*put off*: its reply is dropped, and it is done again by the next worker that has no paused job.
 """
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import partial
@@ -25,7 +30,7 @@ from hearthgate.scan.process import START_SECONDS, SubprocessError, cause_of
 from hearthgate.scan.protocol import CategoriesLoaded, Job, JobReply, LoadCategories
 from hearthgate.scan.queue import FairQueue
 from hearthgate.scan.second_opinion import SecondOpinionProcess
-from hearthgate.scan.worker import Worker
+from hearthgate.scan.worker import SecondOpinionSource, Worker
 
 RESTART_SECONDS = 1.0
 # A job that is this old gets no more second opinions, so that a flood of flagged pictures drains quickly.
@@ -57,7 +62,8 @@ class QueuedJob:
     is_background: bool = False
     """It waits behind every picture of a page, as video and the pictures in a document do."""
     retried: bool = False
-    submitted: float = field(default_factory=time.monotonic)
+    second_opinion_until: float = field(default_factory=lambda: time.monotonic() + SECOND_OPINION_SECONDS)
+    is_put_off: bool = False
 
 
 class WorkerFault(StrEnum):
@@ -66,6 +72,13 @@ class WorkerFault(StrEnum):
     CRASHED = "crashed"
     HUNG = "hung"
     WRONG = "gave wrong answers for the test cards"
+
+
+class _WorkerLost(Exception):
+    """A worker failed. The job that it was doing has been finished, or queued again."""
+
+    def __init__(self, fault: WorkerFault) -> None:
+        self.fault = fault
 
 
 class WorkerFailure(NamedTuple):
@@ -99,6 +112,7 @@ class WorkerPool:
         self.running_workers = 0
         self.last_failure: WorkerFailure | None = None
         self._queue: FairQueue[QueuedJob] = FairQueue()
+        self._put_off: FairQueue[QueuedJob] = FairQueue()
         self._supervisors: list[asyncio.Task[None]] = []
 
     def submit(self, queued: QueuedJob) -> None:
@@ -178,32 +192,73 @@ class WorkerPool:
             until_check = check_due - time.monotonic() if self.check_seconds else None
             try:
                 async with asyncio.timeout(until_check):
-                    queued = await self._queue.get()
+                    queued = await self._next_job()
             except TimeoutError:
-                continue
-            if not queued.waiters:
-                self.finish(queued, NoReply("nobody wants it any more"))
                 continue
             try:
-                async with asyncio.timeout(self.job_seconds):
-                    reply = await self._run(worker, queued)
-            except TimeoutError:
-                self.finish(queued, NoReply("the scanner timed out"))
-                return WorkerFault.HUNG
-            except (SubprocessError, asyncio.CancelledError):
-                # `_supervise` cancels this task when it sees the worker exit or freeze.
-                self._retry_once(queued)
-                return WorkerFault.CRASHED
+                await self._do(worker, queued, may_pause=True)
+            except _WorkerLost as lost:
+                return lost.fault
+
+    async def _next_job(self) -> QueuedJob:
+        # Only a worker with a paused job puts another off. It comes here next, so no worker need be woken.
+        while self._put_off:
+            queued = await self._put_off.get()
+            if self._can_get_second_opinion(queued):
+                return queued
+            self.submit(queued)  # It would not pause, and so would hold up the jobs in the queue.
+        return await self._queue.get()
+
+    async def _do(self, worker: Worker, queued: QueuedJob, *, may_pause: bool) -> None:
+        """Have a worker do one job, and finish that or queue it again. Raises `_WorkerLost`."""
+        if not queued.waiters:
+            self.finish(queued, NoReply("nobody wants it any more"))
+            return
+        queued.is_put_off = False
+        try:
+            async with asyncio.timeout(self.job_seconds) as deadline:
+                ask_second = partial(self._ask_second, worker, queued, deadline, may_pause=may_pause)
+                reply = await self._run(worker, queued, ask_second)
+        except TimeoutError:
+            self.finish(queued, NoReply("the scanner timed out"))
+            raise _WorkerLost(WorkerFault.HUNG) from None
+        except (SubprocessError, asyncio.CancelledError):
+            # `_supervise` cancels this task when it sees the worker exit or freeze.
+            self._retry_once(queued)
+            raise _WorkerLost(WorkerFault.CRASHED) from None
+        except _WorkerLost:
+            self.submit(queued)  # It was paused, so another job is to blame.
+            raise
+        if queued.is_put_off:
+            self._put_off.put(queued.owner, queued, background=queued.is_background)
+        else:
             self.finish(queued, reply)
 
-    async def _run(self, worker: Worker, queued: QueuedJob) -> JobReply:
-        run = partial(
-            worker.run,
-            queued.job,
-            queued.data,
-            second_opinion=self.second_opinion,
-            second_opinion_until=queued.submitted + SECOND_OPINION_SECONDS,
-        )
+    def _can_get_second_opinion(self, queued: QueuedJob) -> bool:
+        return self.second_opinion is not None and self.second_opinion.has_time(queued.second_opinion_until)
+
+    async def _ask_second(
+        self, worker: Worker, queued: QueuedJob, deadline: asyncio.Timeout, pixels: bytes, *, may_pause: bool
+    ) -> float | None:
+        """Return the second network's score for one of a job's views, and keep its worker busy meanwhile."""
+        if not self.second_opinion or len(pixels) != self.second_opinion.input_bytes:
+            raise SubprocessError("its process sent a stray tensor")
+        if not self._can_get_second_opinion(queued):
+            return None
+        if not may_pause:
+            queued.is_put_off = True
+            return None
+        answer = asyncio.create_task(self.second_opinion.score(pixels, queued.second_opinion_until))
+        try:
+            with _clock_stopped(deadline):
+                while other := await self._queue.get_before(answer):
+                    await self._do(worker, other, may_pause=False)
+            return answer.result()
+        finally:
+            answer.cancel()
+
+    async def _run(self, worker: Worker, queued: QueuedJob, ask_second: SecondOpinionSource) -> JobReply:
+        run = partial(worker.run, queued.job, queued.data, ask_second=ask_second)
         coral = self.coral
         if coral and coral.is_working:
             failures = coral.failures
@@ -232,3 +287,15 @@ class WorkerPool:
         else:
             queued.retried = True
             self.submit(queued)
+
+
+@contextmanager
+def _clock_stopped(deadline: asyncio.Timeout) -> Iterator[None]:
+    """Move a deadline on by the time that this block takes."""
+    loop = asyncio.get_running_loop()
+    due = deadline.when()
+    assert due is not None
+    remaining = due - loop.time()
+    deadline.reschedule(None)
+    yield
+    deadline.reschedule(loop.time() + remaining)

@@ -157,7 +157,10 @@ class Outputs(Message, frozen=True):
 
 
 class AskSecondOpinion(Message, frozen=True):
-    """Score the attached RGB pixels with the second network. The reply is `SecondScore`."""
+    """Score the attached RGB pixels with the second network. The reply is `SecondScore`.
+
+    A worker that has asked may be sent other jobs before that reply.
+    """
 
 
 class SecondScore(Message, frozen=True):

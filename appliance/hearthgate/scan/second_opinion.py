@@ -39,9 +39,16 @@ class SecondOpinionProcess(SharedNetwork):
         """Whether it is working, or is starting for the first time and so is worth waiting for."""
         return self._problem is None
 
+    def has_time(self, deadline: float) -> bool:
+        """Return whether it is worth asking for an answer by `deadline`, which is on the monotonic clock."""
+        if self.is_available and time.monotonic() >= deadline:
+            self._last_swamped = time.monotonic()
+            return False
+        return self.is_available
+
     async def score(self, pixels: bytes, deadline: float) -> float | None:
-        """Return None if there is no answer by `deadline`, which is on the monotonic clock."""
-        if not self.is_available:
+        """Return None if there is no answer by `deadline`."""
+        if not self.has_time(deadline):
             return None
         try:
             async with asyncio.timeout(deadline - time.monotonic()):

@@ -1,5 +1,7 @@
 """The supervisor's handle on one worker."""
 
+from collections.abc import Awaitable, Callable
+
 from hearthgate.scan.coral.supervisor import Coral
 from hearthgate.scan.process import Subprocess, SubprocessError
 from hearthgate.scan.protocol import (
@@ -12,7 +14,9 @@ from hearthgate.scan.protocol import (
     SecondScore,
     WorkerReady,
 )
-from hearthgate.scan.second_opinion import SecondOpinionProcess
+
+SecondOpinionSource = Callable[[bytes], Awaitable[float | None]]
+"""Gives the second network's score for a view's pixels. It may have the worker do other jobs meanwhile."""
 
 
 class Worker(Subprocess):
@@ -27,8 +31,7 @@ class Worker(Subprocess):
         job: Job,
         data: bytes,
         coral: Coral | None = None,
-        second_opinion: SecondOpinionProcess | None = None,
-        second_opinion_until: float = 0.0,
+        ask_second: SecondOpinionSource | None = None,
     ) -> JobReply:
         """Have it do one job, passing its questions on to the shared networks that are given."""
         reply, attachment = await self.ask(RunJob(job, use_coral=coral is not None), data)
@@ -36,8 +39,8 @@ class Worker(Subprocess):
             match reply:
                 case Infer() if coral and len(attachment) == coral.input_bytes:
                     reply, attachment = await self.ask(Outputs(), await coral.infer(attachment))
-                case AskSecondOpinion() if second_opinion and len(attachment) == second_opinion.input_bytes:
-                    score = await second_opinion.score(attachment, second_opinion_until)
+                case AskSecondOpinion() if ask_second:
+                    score = await ask_second(attachment)
                     reply, attachment = await self.ask(SecondScore(score))
                 case Infer() | AskSecondOpinion():
                     raise SubprocessError("its process sent a stray tensor")

@@ -3,6 +3,7 @@
 import importlib
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from PIL import Image
@@ -16,6 +17,7 @@ from hearthgate.scan.protocol import (
     Job,
     JobReply,
     LoadCategories,
+    Request,
     RunJob,
     ScorePicture,
     SecondScore,
@@ -49,10 +51,11 @@ def main(model: Path, private: Path | None = None) -> None:
     if private:
         with suppress(ModelError):
             classifier.embedder = Embedder(private)
+    classifier.ask_second = partial(_ask_second, supervisor, classifier)
     give_way()
     supervisor.send(WorkerReady(is_sandboxed=enter_sandbox(private, _load_every_decoder)))
     while True:
-        _answer_next(supervisor, classifier)
+        _answer(supervisor, classifier, *supervisor.receive())
 
 
 def _load_every_decoder() -> None:
@@ -61,30 +64,35 @@ def _load_every_decoder() -> None:
         importlib.import_module(module)
 
 
-def _answer_next(supervisor: SupervisorPipe, classifier: Classifier) -> None:
+def _answer(supervisor: SupervisorPipe, classifier: Classifier, request: Request, data: bytes) -> None:
     """Answer one request. Its data is freed on return, so an idle worker holds no picture."""
-
-    def ask_coral(tensor: bytes) -> bytes:
-        supervisor.send(Infer(), tensor)
-        _, outputs = supervisor.receive()
-        return outputs
-
-    def ask_second(pixels: Image.Image) -> float | None:
-        supervisor.send(AskSecondOpinion(), pixels.tobytes())
-        answer, _ = supervisor.receive()
-        assert isinstance(answer, SecondScore)
-        return answer.score
-
-    request, data = supervisor.receive()
     if isinstance(request, LoadCategories):
         classifier.categories = parse_categories(classifier.manifest.embedding_version, data)
         linear = [category.name for category in classifier.categories if isinstance(category, LinearCategory)]
         supervisor.send(CategoriesLoaded(waiting=[] if classifier.embedder else linear))
     else:
         assert isinstance(request, RunJob)
-        classifier.backend.accelerator = ask_coral if request.use_coral else None
-        classifier.ask_second = ask_second
+        classifier.backend.accelerator = partial(_ask_coral, supervisor) if request.use_coral else None
         supervisor.send(_run(classifier, request.job, data))
+
+
+def _ask_coral(supervisor: SupervisorPipe, tensor: bytes) -> bytes:
+    supervisor.send(Infer(), tensor)
+    _, outputs = supervisor.receive()
+    return outputs
+
+
+def _ask_second(supervisor: SupervisorPipe, classifier: Classifier, pixels: Image.Image) -> float | None:
+    """Pause the job in hand, and do the jobs that come before the answer does."""
+    supervisor.send(AskSecondOpinion(), pixels.tobytes())
+    accelerator = classifier.backend.accelerator
+    while True:
+        request, data = supervisor.receive()
+        if isinstance(request, SecondScore):
+            classifier.backend.accelerator = accelerator
+            return request.score
+        _answer(supervisor, classifier, request, data)
+        del data  # The next request may be long in coming.
 
 
 def _run(classifier: Classifier, job: Job, data: bytes) -> JobReply:
