@@ -11,6 +11,7 @@ from tests.benchmarks.machine import describe_machine
 
 PARTS = (
     "pictures",
+    "formats",
     "traffic",
     "origins",
     "sockets",

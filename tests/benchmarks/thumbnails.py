@@ -43,11 +43,13 @@ def run(lab):
     peer, gallery = lab.mitmproxy("filter_pictures.py"), Gallery(lab)
     roots, seen = [lab.root, ours.ca_file, peer.ca_file], gallery.new_page()
 
-    def visit(port, page):
+    def visits(port, page):
+        """Only one browser runs at a time, since an idle one would compete for the cores too."""
         with chromium(lab.new_folder(), roots, port) as browser:
             return medians(lambda: load_milliseconds(browser, page()))[0]
 
-    first = (visit(proxy.port, gallery.new_page) for proxy in (ours, peer))
-    lab.figure("Load ms, 100 new thumbnails", *first)
-    again = (visit(port, lambda: seen) for port in (ours.port, None))
-    lab.figure("Load ms, second visit, beside no proxy", *again)
+    ours.wait_for_second_opinion()
+    own, direct, theirs = (visits(port, gallery.new_page) for port in (ours.port, None, peer.port))
+    lab.figure("Load ms, 100 new thumbnails, beside no proxy", own, direct)
+    lab.figure("The same, beside mitmproxy", own, theirs)
+    lab.figure("Load ms, second visit, beside no proxy", visits(ours.port, lambda: seen), direct)
