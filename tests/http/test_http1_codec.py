@@ -1,22 +1,22 @@
-"""The response reader takes sloppy heads as a browser does, and leaves each with one framing."""
+"""Responses are read as leniently as a browser reads them, and requests strictly. Each has one framing."""
 
 import asyncio
 import re
-from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import Mock
 
 import pytest
+from aiohttp.http_parser import HttpRequestParserPy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import hearthgate
 from hearthgate.http.budget import MemoryBudget
-from hearthgate.http.http1_codec import InvalidMessage, RequestReader, ResponseReader
-from hearthgate.http.messages import MAX_HEAD_BYTES, has_no_body
+from hearthgate.http.http1_codec import RequestReader, ResponseReader
+from hearthgate.http.messages import MAX_HEAD_BYTES, MAX_HEADERS, InvalidMessage, has_no_body
 from hearthgate.http.stream import Stream
 
 OK = b"HTTP/1.1 200 OK\r\n"
+POST = b"POST / HTTP/1.1\r\nHost: x\r\n"
 CHUNKED_HELLO = b"5\r\nhello\r\n0\r\n\r\n"
 FRAGMENTS = [
     OK,
@@ -224,17 +224,97 @@ def test_the_limit_on_a_head_counts_the_lines_that_are_dropped(piece_size, exces
         b"Content-Length: " + b"1" * 5000 + b"\r\n\r\n",
         b"Transfer-Encoding: chunked\r\n\r\n" + b"1" * 70_000 + b"\r\n",
         b"Transfer-Encoding: chunked\r\n\r\n5\r\nhe",
+        b"Transfer-Encoding: chunked\r\n\r\n5\nhello\r\n0\r\n\r\n",
+        b"Transfer-Encoding: chunked\r\n\r\n5;a\rb\r\nhello\r\n0\r\n\r\n",
+        b"Transfer-Encoding: chunked\r\n\r\n0\r\n" + b"A: b\r\n" * (MAX_HEADERS + 1) + b"\r\n",
+        "Transfer-Encoding: chun\N{KELVIN SIGN}ed\r\n\r\n0\r\n\r\n".encode(),
+        b"Content-Length: 1\r\nContent-Length: 1\r\n\r\nx",
+        b"A: b\r\n" * MAX_HEADERS + b"\r\n",
+        b"A: " + b"b" * MAX_HEAD_BYTES + b"\r\n\r\n",
+        b"A: b\0\r\n\r\n",
+        b"A: b\n\n",
+        b"A: b\nC: d\r\n\r\n",
+        b": b\r\n\r\n",
     ],
-    ids=["too many digits for int()", "long chunk size", "cut short"],
+    ids=lambda rest: repr(rest[:50]),
 )
 async def test_a_broken_request_raises_the_codecs_own_error(rest):
-    reader = RequestReader(ended_stream([b"POST / HTTP/1.1\r\nHost: x\r\n" + rest]))
+    reader = RequestReader(ended_stream([POST + rest]))
     with pytest.raises(InvalidMessage):
         _, body = await reader.next_message(None)
         await whole(body)
 
 
-def test_only_the_codec_imports_aiohttps_internals():
-    internals = re.compile(r"aiohttp\.(http|base_protocol|streams)")
-    sources = Path(hearthgate.__file__).parent.rglob("*.py")
-    assert [path.name for path in sources if internals.search(path.read_text())] == ["http1_codec.py"]
+def read_requests(*pieces):
+    """Read requests that arrive in these pieces. The list ends with None if one is refused."""
+
+    async def read_all():
+        reader, requests = RequestReader(ended_stream(pieces)), []
+        try:
+            while True:
+                head, body = await reader.next_message(None)
+                requests.append((head.method, head.target, list(head.headers.items()), await whole(body)))
+        except EOFError:
+            return requests
+        except InvalidMessage:
+            return [*requests, None]
+
+    return asyncio.run(read_all())
+
+
+def read_by_aiohttp(data):
+    async def read_all():
+        parser = HttpRequestParserPy(Mock(), asyncio.get_running_loop(), 2**16, auto_decompress=False)
+        messages, _, _ = parser.feed_data(data)
+        return [
+            (head.method, head.path, list(head.headers.items()), body.read_nowait())
+            for head, body in messages
+        ]
+
+    return asyncio.run(read_all())
+
+
+@given(st.lists(st.tuples(fields, framings), max_size=3), piece_sizes)
+def test_well_formed_requests_are_read_as_another_parser_reads_them(requests, piece_size):
+    data = b""
+    for others, (framing, body) in requests:
+        lines = "".join(f"{name}: {value} \r\n" for name, value in [("Host", "x"), *framing, *others])
+        data += f"\r\nPOST /caf\xe9?a HTTP/1.1\r\n{lines}\r\n".encode() + (body if framing else b"")
+    assert read_requests(*in_pieces(data, piece_size)) == read_by_aiohttp(data)
+
+
+def check_requests(data, piece_size):
+    """Requests read the same however they are split, and can be sent on with only one meaning."""
+    requests = list(filter(None, read_requests(data)))
+    assert list(filter(None, read_requests(*in_pieces(data, piece_size)))) == requests
+    for method, target, headers, body in requests:
+        assert not re.search(r"[\r\n\0]", "".join([method, target, *map("".join, headers)]))
+        lengths = [int(value) for name, value in headers if name.lower() == "content-length"]
+        assert lengths in ([], [len(body)])
+
+
+@settings(max_examples=300)
+@given(soup, piece_sizes)
+def test_a_sloppy_request_is_refused_or_has_one_framing(lines, piece_size):
+    check_requests(POST + lines + b"\r\n\r\n" + CHUNKED_HELLO, piece_size)
+
+
+@pytest.mark.parametrize(
+    ("line", "method"),
+    [
+        (b"get / HTTP/1.1", "GET"),
+        (b"patch http://x/ HTTP/1.0", "patch"),
+        (b"OPTIONS * HTTP/1.1", "OPTIONS"),
+        (b"GET * HTTP/1.1", None),
+        (b"GET x HTTP/1.1", None),
+        (b"GET http:///x HTTP/1.1", None),
+        (b"GET /a b HTTP/1.1", None),
+        (b"GET /\x01 HTTP/1.1", None),
+        (b"GET  / HTTP/1.1", None),
+        (b"GET / HTTP/1.10", None),
+        (b"CONNECT / HTTP/1.1", None),
+    ],
+)
+def test_a_request_line_has_a_method_a_fitting_target_and_a_version(line, method):
+    (request,) = read_requests(line + b"\r\nHost: x\r\n\r\n")
+    assert (request and request[0]) == method

@@ -11,8 +11,7 @@ from jh2.exceptions import ProtocolError
 from hearthgate.http.http1_codec import encode_head
 from hearthgate.http.http2_fields import decode_request, decode_response, encode_request
 from hearthgate.http.http2_session import DEFAULT_TABLE_BYTES, DEFAULT_WINDOW_BYTES, Http2Session
-from hearthgate.http.messages import Headers, Request
-from hearthgate.http.response_head import InvalidMessage
+from hearthgate.http.messages import Headers, InvalidMessage, Request
 
 STREAMS = (1, 3)
 REQUEST = [(b":method", b"GET"), (b":authority", b"a.test"), (b":scheme", b"https"), (b":path", b"/")]

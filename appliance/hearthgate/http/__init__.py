@@ -7,8 +7,10 @@
     stream         a connection as awaitable reads and writes
     relay          joins two streams
     http1          serves HTTP/1.0 and 1.1 to a device
-    http1_codec    reads and writes HTTP/1 for both sides; the only user of aiohttp's parser
-    response_head  parses an origin's HTTP/1 head as leniently as Chromium; `response_body` finds its end
+    http1_codec    reads and writes HTTP/1 messages on a stream, for both sides
+    request_head   parses a device's HTTP/1 head strictly
+    response_head  parses an origin's HTTP/1 head as leniently as Chromium
+    framing        finds where an HTTP/1 body ends
     http2          serves HTTP/2 to a device
     http2_client   speaks HTTP/2 to an origin
     http2_streams  what those two share: reading frames, and moving bodies under flow control

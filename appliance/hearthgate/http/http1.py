@@ -6,13 +6,22 @@ from http.client import responses
 
 from hearthgate.http.budget import StallKind
 from hearthgate.http.error_pages import failure_page
-from hearthgate.http.http1_codec import InvalidMessage, RequestHead, RequestReader, encode_head, write_message
-from hearthgate.http.messages import Handler, Request, RequestFailure, Response, end_to_end, has_no_body
+from hearthgate.http.http1_codec import RequestReader, encode_head, write_message
+from hearthgate.http.messages import (
+    Handler,
+    InvalidMessage,
+    Request,
+    RequestFailure,
+    Response,
+    end_to_end,
+    has_no_body,
+)
+from hearthgate.http.request_head import RequestHead
 from hearthgate.http.stream import Stream
+from hearthgate.policy.words import sentence
 
 IDLE_SECONDS = 120.0
 LINGER_SECONDS = 2.0
-MAX_DETAIL_LENGTH = 200
 
 
 async def serve_http1(stream: Stream, handle: Handler) -> None:
@@ -25,7 +34,7 @@ async def serve_http1(stream: Stream, handle: Handler) -> None:
         except (EOFError, TimeoutError):
             return
         except InvalidMessage as error:
-            failure = RequestFailure(400, "The request is not valid HTTP", str(error)[:MAX_DETAIL_LENGTH])
+            failure = RequestFailure(400, "The request is not valid HTTP", f"{sentence(str(error))}.")
             await Http1Downstream(stream, reader, None).send(failure_page(failure))
             break
         stream.when_quiet = StallKind.SILENT
@@ -87,7 +96,7 @@ class Http1Downstream:
             chunked = self._is_http11  # For HTTP/1.0, closing the connection ends the body.
         framing = "Transfer-Encoding: chunked\r\n" if chunked else ""
         # The rest of an unfinished upload would have to be read before the next request.
-        self.keep_alive = self.keep_alive and self._is_http11 and self._reader.finished
+        self.keep_alive = self.keep_alive and self._reader.finished
         if not self.keep_alive:
             framing += "Connection: close\r\n"
         head = _encode_response_head(response, framing)

@@ -14,8 +14,7 @@ from hearthgate.http.budget import Holder
 from hearthgate.http.http1 import IDLE_SECONDS
 from hearthgate.http.http2_fields import bytes_held, decode_request, encode_response
 from hearthgate.http.http2_streams import Http2Connection, Http2Stream
-from hearthgate.http.messages import Fields, Handler, RequestFailure, Response, has_no_body
-from hearthgate.http.response_head import InvalidMessage
+from hearthgate.http.messages import Fields, Handler, InvalidMessage, RequestFailure, Response, has_no_body
 from hearthgate.http.stream import Stream
 
 # Leaving a page resets a hundred streams. Thousands in a row are a rapid-reset flood (CVE-2023-44487).

@@ -14,8 +14,7 @@ from hearthgate.http.budget import Holder, Stall, StallKind
 from hearthgate.http.http2_fields import bytes_held, decode_response
 from hearthgate.http.http2_session import DEFAULT_WINDOW_BYTES, MAX_STREAMS
 from hearthgate.http.http2_streams import STREAM_BYTES, Http2Connection, Http2Stream, wake
-from hearthgate.http.messages import Fields, Response
-from hearthgate.http.response_head import InvalidMessage
+from hearthgate.http.messages import Fields, InvalidMessage, Response
 from hearthgate.http.stream import SILENCE_SECONDS, Stream
 
 # A window grows to this while its reader keeps up. It carries 100 Mbit/s from an origin 160 ms away.

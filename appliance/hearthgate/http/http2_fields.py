@@ -9,15 +9,16 @@ from itertools import chain
 
 from hearthgate.http.http1_codec import HEAD_COPIES
 from hearthgate.http.messages import (
+    CONTENT_LENGTH,
     MAX_HEADERS,
     TOKEN_CHARACTER,
     Fields,
     Headers,
+    InvalidMessage,
     Request,
     Response,
     end_to_end,
 )
-from hearthgate.http.response_head import InvalidMessage
 
 # What is charged for the objects of a header field.
 FIELD_BYTES = 256
@@ -25,7 +26,6 @@ FIELD_BYTES = 256
 _TOKEN = re.compile(TOKEN_CHARACTER + "+")
 _TARGET = re.compile(r"[/*][^\0- \x7f]*")
 _STATUS = re.compile(r"[1-9][0-9][0-9]")
-_LENGTH = re.compile(r"0{0,32}[0-9]{1,18}")
 _LINE_BREAKING = re.compile(r"[\0\r\n]")
 _CONTROL = re.compile(r"[\0-\x08\n-\x1f\x7f]")
 # A Cookie is split only where joining the parts again gives the same bytes (RFC 9113, 8.2.3).
@@ -49,14 +49,15 @@ def decode_request(fields: Fields) -> Request:
         raise InvalidMessage("its method or path is not valid")
     if method == "CONNECT":
         raise InvalidMessage("it asks for a tunnel or a WebSocket (RFC 8441), which was not offered")
-    if len(lengths) > 1 or not all(map(_LENGTH.fullmatch, lengths)):
+    if len(lengths) > 1 or not all(map(CONTENT_LENGTH.fullmatch, lengths)):
         raise InvalidMessage("its length is ambiguous")
     if "Cookie" in headers:
         headers["Cookie"] = "; ".join(headers.getall("Cookie"))
     if ":authority" in pseudo:
         headers.popall("Host", None)
         headers = Headers([("Host", pseudo[":authority"]), *headers.items()])
-    request = Request(method, target, end_to_end(headers), accepts_trailers=headers.get("TE") == "trailers")
+    accepts_trailers = headers.get("TE") == "trailers"
+    request = Request(method, target, end_to_end(headers), accepts_trailers=accepts_trailers)
     if pseudo.keys() == _REQUEST_PSEUDO_HEADERS:
         request.pseudo_order = tuple(pseudo)
     return request
@@ -71,7 +72,7 @@ def decode_response(fields: Fields) -> Response:
     if len(headers) > MAX_HEADERS:
         raise InvalidMessage(f"it has over {MAX_HEADERS} header fields")
     # Frames tell where the body ends, so browsers ignore a length that is no number, and so can the proxy.
-    lengths = set(map(int, filter(_LENGTH.fullmatch, headers.getall("Content-Length", ()))))
+    lengths = set(map(int, filter(CONTENT_LENGTH.fullmatch, headers.getall("Content-Length", ()))))
     if len(lengths) == 1:
         headers["Content-Length"] = str(lengths.pop())
     else:

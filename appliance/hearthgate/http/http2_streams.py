@@ -19,8 +19,7 @@ from jh2.exceptions import ProtocolError
 from hearthgate.http.budget import Holder, Stall, StallKind
 from hearthgate.http.http2_fields import bytes_held, decode_trailers
 from hearthgate.http.http2_session import Http2Session
-from hearthgate.http.messages import Body, Fields, Headers
-from hearthgate.http.response_head import InvalidMessage
+from hearthgate.http.messages import Body, Fields, Headers, InvalidMessage
 from hearthgate.http.stream import BUFFER_BYTES, SILENCE_SECONDS, SMALL_BUFFER_BYTES, Stream
 
 # What is charged for a connection's state, and for a stream's.

@@ -1,10 +1,11 @@
 """Requests and responses as they cross the proxy, whatever protocol brought them."""
 
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from multidict import CIMultiDict, MultiMapping
+from multidict import CIMultiDict, istr
 
 from hearthgate.http.budget import Holder
 from hearthgate.http.client_hello import ClientHello
@@ -29,19 +30,24 @@ MAX_HEAD_BYTES = 2**18
 MAX_HEADERS = 256
 
 TOKEN_CHARACTER = r"[-!#$%&'*+.^_`|~0-9A-Za-z]"  # RFC 9110, 5.6.2
+CONTENT_LENGTH = re.compile(r"0{0,32}[0-9]{1,18}")
 
 # These fields concern one connection (RFC 9110, 7.6.1). Trailer is a hint that only HTTP/1.1 needs.
 _HOP_BY_HOP = (
-    "Connection",
-    "Keep-Alive",
-    "Proxy-Connection",
-    "Proxy-Authorization",
-    "Proxy-Authenticate",
-    "Transfer-Encoding",
-    "TE",
-    "Trailer",
-    "Upgrade",
+    istr("Connection"),
+    istr("Keep-Alive"),
+    istr("Proxy-Connection"),
+    istr("Proxy-Authorization"),
+    istr("Proxy-Authenticate"),
+    istr("Transfer-Encoding"),
+    istr("TE"),
+    istr("Trailer"),
+    istr("Upgrade"),
 )
+
+
+class InvalidMessage(Exception):
+    """The peer sent something that is not HTTP, is over a limit, or ends too soon."""
 
 
 class RequestFailure(Exception):
@@ -178,15 +184,21 @@ Handler = Callable[[Request, Downstream], Awaitable[None]]
 """Answers one request."""
 
 
-def end_to_end(received: MultiMapping[str]) -> Headers:
-    """Return a copy without the hop-by-hop fields, including any that Connection names."""
-    headers = CIMultiDict(received)
-    for value in received.getall("Connection", ()):
-        for name in value.lower().replace(" ", "").split(","):
-            if name not in ("host", "content-length"):  # Dropping these would reroute or reframe the message.
-                headers.popall(name, None)
-    for name in _HOP_BY_HOP:
-        headers.popall(name, None)
+def list_items(headers: Headers, name: str) -> list[str]:
+    """Return the items of a field that is a list, in lower case."""
+    if name not in headers:
+        return []
+    items = ",".join(headers.getall(name)).lower()
+    return [item.strip(" \t") for item in items.split(",")] if "," in items else [items.strip(" \t")]
+
+
+def end_to_end(headers: Headers) -> Headers:
+    """Remove the hop-by-hop fields, including any that Connection names, and return the same headers."""
+    for name in list_items(headers, "Connection"):
+        if name not in ("host", "content-length"):  # Dropping these would reroute or reframe the message.
+            headers.popall(name, None)
+    for name in filter(headers.__contains__, _HOP_BY_HOP):
+        del headers[name]
     return headers
 
 

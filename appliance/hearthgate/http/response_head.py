@@ -6,11 +6,9 @@ cannot smuggle anything: the proxy writes each head afresh, from what is read he
 
 import re
 from dataclasses import dataclass
-from enum import Enum, auto
 
-from multidict import CIMultiDict, MultiMapping
-
-from hearthgate.http.messages import TOKEN_CHARACTER, Headers, has_no_body
+from hearthgate.http.framing import Framing
+from hearthgate.http.messages import TOKEN_CHARACTER, Headers, InvalidMessage, has_no_body, list_items
 
 MAX_JUNK_BYTES = 4
 """How much may come before the status line, apart from blank lines."""
@@ -24,26 +22,13 @@ _FIELD = re.compile(rf"\n({TOKEN_CHARACTER}+)[ \t]*:[ \t]*(.*[^ \t\n]|)")
 _LENGTH = re.compile(r"0*([0-9]{1,18})")
 
 
-class InvalidMessage(Exception):
-    """The peer sent something that is not HTTP/1.x, is over a limit, or ends too soon."""
-
-
-class Framing(Enum):
-    """What ends a body that has no length."""
-
-    CHUNKS = auto()
-    CLOSE = auto()
-    CHUNKS_OR_CLOSE = auto()
-    """HTTP/1.0 has no chunks, but some servers claim them. Some of those mean it, and others do not."""
-
-
 @dataclass(slots=True)
 class ResponseHead:
     """A status line and its headers. The hop-by-hop ones are still in, but no Content-Length that is void."""
 
     status: int
     reason: str
-    headers: MultiMapping[str]
+    headers: Headers
     upgrade: str | None
     """The protocol that the origin switches to."""
     keep_alive: bool
@@ -52,7 +37,7 @@ class ResponseHead:
     """The body's length, or what else ends it."""
 
 
-def find_status_line(start: bytes) -> int | None:
+def find_status_line(start: bytes | bytearray) -> int | None:
     """Return where the status line begins in a response's first bytes, if it does."""
     junk = _START.match(start)
     return junk.end() if junk else None
@@ -60,10 +45,10 @@ def find_status_line(start: bytes) -> int | None:
 
 def headless() -> ResponseHead:
     """Return the head that is implied by a response of HTTP/0.9, which is nothing but a body."""
-    return ResponseHead(200, "", CIMultiDict(), None, keep_alive=False, framing=Framing.CLOSE)
+    return ResponseHead(200, "", Headers(), None, keep_alive=False, framing=Framing.CLOSE)
 
 
-def parse_head(head: bytes, method: str) -> ResponseHead:
+def parse_response_head(head: bytes | bytearray, method: str) -> ResponseHead:
     """Parse a head from its status line on. Raises `InvalidMessage` only where Chromium gives up too."""
     if b"\0" in head:
         raise InvalidMessage("a header holds a zero byte")
@@ -76,8 +61,8 @@ def parse_head(head: bytes, method: str) -> ResponseHead:
     status = _status_of(code)
     if "\n " in text or "\n\t" in text:
         text = _FOLD.sub(" ", text)
-    headers = CIMultiDict(_FIELD.findall(text))
-    options = _items(headers, "Connection")
+    headers = Headers(_FIELD.findall(text))
+    options = list_items(headers, "Connection")
     keep_alive = "close" not in options and (is_http11 or "keep-alive" in options)
     has_codings = "Transfer-Encoding" in headers
     # A reply that could be read in two ways may have left some of itself on the connection.
@@ -109,11 +94,11 @@ def _status_of(digits: str) -> int:
 
 def _settle_framing(headers: Headers, is_http11: bool) -> int | Framing:
     """Return what ends the body. Leave one Content-Length in the headers if that does, and otherwise none."""
-    claims_chunks = "chunked" in _items(headers, "Transfer-Encoding")
+    claims_chunks = "chunked" in list_items(headers, "Transfer-Encoding")
     if claims_chunks and is_http11:
         headers.popall("Content-Length", None)
         return Framing.CHUNKS
-    lengths = set(_items(headers, "Content-Length"))
+    lengths = set(list_items(headers, "Content-Length"))
     if len(lengths) > 1:
         raise InvalidMessage("its length is ambiguous")
     if lengths and (length := _LENGTH.fullmatch(lengths.pop())):
@@ -121,10 +106,3 @@ def _settle_framing(headers: Headers, is_http11: bool) -> int | Framing:
         return int(length[1])
     headers.popall("Content-Length", None)
     return Framing.CHUNKS_OR_CLOSE if claims_chunks else Framing.CLOSE
-
-
-def _items(headers: Headers, name: str) -> list[str]:
-    """Return the items of a field that is a list, in lower case."""
-    if name not in headers:
-        return []
-    return [item.strip(" \t") for item in ",".join(headers.getall(name)).lower().split(",")]

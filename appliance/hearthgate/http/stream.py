@@ -165,6 +165,8 @@ class Stream(asyncio.BufferedProtocol):
         if chunk:
             self._chunks.appendleft(chunk)
             self._buffered += len(chunk)
+            if self._buffered >= SMALL_BUFFER_BYTES:
+                self._charge()
 
     def charge_parser(self, size: int) -> None:
         """Say how much the stream's reader holds of what it has read, such as an unfinished head."""

@@ -6,13 +6,12 @@ from collections.abc import AsyncIterator, Callable
 from hearthgate.http.budget import Lease, Stall
 from hearthgate.http.http1_codec import (
     HEAD_COPIES,
-    InvalidMessage,
-    ResponseHead,
     ResponseReader,
     encode_head,
     write_message,
 )
-from hearthgate.http.messages import Body, Request, Response, end_to_end
+from hearthgate.http.messages import Body, InvalidMessage, Request, Response, end_to_end
+from hearthgate.http.response_head import ResponseHead
 from hearthgate.http.stream import BUFFER_BYTES, SILENCE_SECONDS, SMALL_BUFFER_BYTES, Stream
 from hearthgate.proxy.upstream.round_trip import BROKEN, Inform, RoundTrip
 
@@ -49,21 +48,21 @@ class Http1RoundTrip(RoundTrip):
                     self._charge(_bytes_of(head))
                     await inform(Response(head.status, end_to_end(head.headers), reason=head.reason))
                 head, body = await reader.next_message(SILENCE_SECONDS)
-            response = Response(head.status, end_to_end(head.headers), body, head.reason)
         except BROKEN as error:
             raise self._failure(error, answered=reader.received_bytes > 0) from None
         if reader.received_bytes > SMALL_BUFFER_BYTES:
             self._head_bytes = HEAD_COPIES * _bytes_of(head)
             self._charge(min(reader.received_bytes, BUFFER_BYTES))
+        response = Response(head.status, end_to_end(head.headers), body, head.reason)
         if head.status == 101:
             if not (request.upgrade and head.upgrade):
                 raise self._failure(InvalidMessage("an upgrade that nobody asked for"))
             response.headers["Upgrade"] = head.upgrade
             response.switched = stream
         elif isinstance(body, bytes):
-            self._release(reader, head)
+            self._release(head)
         else:
-            response.body = self._stream_body(body, reader, head)
+            response.body = self._stream_body(body, head)
             if self._lease:  # The filters' memory is of no use while the origin is silent.
                 self._lease.holder.watches.add(self._stall)
                 self._is_watched = True
@@ -96,23 +95,21 @@ class Http1RoundTrip(RoundTrip):
         else:
             self._upload = None
 
-    async def _stream_body(
-        self, body: AsyncIterator[bytes], reader: ResponseReader, head: ResponseHead
-    ) -> AsyncIterator[bytes]:
+    async def _stream_body(self, body: AsyncIterator[bytes], head: ResponseHead) -> AsyncIterator[bytes]:
         try:
             async for chunk in body:
                 self._charge(len(chunk))
                 yield chunk
         except BROKEN as error:
             raise self._failure(error) from None
-        self._release(reader, head)
+        self._release(head)
 
     def _stall(self) -> Stall | None:
         return self._stream.stall() if self._stream else None
 
-    def _release(self, reader: ResponseReader, head: ResponseHead) -> None:
+    def _release(self, head: ResponseHead) -> None:
         """Give the connection back to the pool, if both messages ended cleanly and the origin allows it."""
-        if self._stream and head.keep_alive and not reader.has_more and not self._upload:
+        if self._stream and head.keep_alive and self._stream.is_quiet and not self._upload:
             self._keep(self._stream)
             self._stream = None
 

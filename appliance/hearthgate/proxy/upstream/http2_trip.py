@@ -10,8 +10,15 @@ from jh2.exceptions import ProtocolError
 from hearthgate.http.budget import Lease
 from hearthgate.http.http2_client import Http2Client, OriginStream, StreamReset
 from hearthgate.http.http2_fields import encode_request
-from hearthgate.http.messages import Body, Fields, Request, RequestFailure, Response, has_no_body
-from hearthgate.http.response_head import InvalidMessage
+from hearthgate.http.messages import (
+    Body,
+    Fields,
+    InvalidMessage,
+    Request,
+    RequestFailure,
+    Response,
+    has_no_body,
+)
 from hearthgate.proxy.upstream.round_trip import BROKEN, Inform, RoundTrip, Unanswered
 
 _FAULTS_OF_HTTP2 = (ErrorCodes.PROTOCOL_ERROR, ErrorCodes.COMPRESSION_ERROR, ErrorCodes.INADEQUATE_SECURITY)

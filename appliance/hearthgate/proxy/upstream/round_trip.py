@@ -5,8 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 
 from hearthgate.http.budget import Lease
-from hearthgate.http.messages import Request, RequestFailure, Response
-from hearthgate.http.response_head import InvalidMessage
+from hearthgate.http.messages import InvalidMessage, Request, RequestFailure, Response
 from hearthgate.http.stream import SMALL_BUFFER_BYTES
 
 # A chunk of a body is kept as it was read, as it was parsed and as it was filtered, until it has been sent.

@@ -1,8 +1,9 @@
-"""Finding where the body of an HTTP/1 response ends, as Chromium does."""
+"""Finding where the body of an HTTP/1 message ends: strictly in a request, as Chromium does in a response."""
 
 import re
+from enum import Enum, auto
 
-from hearthgate.http.response_head import Framing
+from hearthgate.http.messages import MAX_HEADERS
 
 MAX_CHUNK_LINE_BYTES = 2**14
 
@@ -12,12 +13,21 @@ _CUT_SHORT = "the body was cut short"
 _GZIP_LENGTH_BYTES = 4
 
 
+class Framing(Enum):
+    """What ends a body that has no length."""
+
+    CHUNKS = auto()
+    CLOSE = auto()
+    CHUNKS_OR_CLOSE = auto()
+    """HTTP/1.0 has no chunks, but some servers claim them. Some of those mean it, and others do not."""
+
+
 class BodyUntilClose:
     """A body that ends with its connection. The subclasses take bodies that end sooner."""
 
     is_whole = False
-    has_surplus = False
-    """Whether bytes have followed the body's end."""
+    surplus = b""
+    """What followed the body's end, in the bytes that brought it."""
     error: str | None = None
     """Why no more can be read, after what `feed` has returned."""
 
@@ -35,19 +45,15 @@ class SizedBody(BodyUntilClose):
     """A body whose length is known."""
 
     def __init__(self, length: int) -> None:
-        self._length = length
         self._left = length
-        self._last_bytes = b""
 
     def feed(self, data: bytes) -> bytes:
-        content = data[: self._left]
-        self._left -= len(content)
-        self.is_whole = not self._left
-        if self.is_whole:
-            self.has_surplus = len(data) > len(content)
-        else:
-            self._last_bytes = (self._last_bytes + data[-_GZIP_LENGTH_BYTES:])[-_GZIP_LENGTH_BYTES:]
-        return content
+        if len(data) < self._left:
+            self._left -= len(data)
+            return data
+        self.is_whole = True
+        self.surplus = data[self._left :]
+        return data[: self._left]
 
     def end(self) -> bytes:
         self.error = _CUT_SHORT
@@ -56,6 +62,15 @@ class SizedBody(BodyUntilClose):
 
 class SizedGzipBody(SizedBody):
     """Some servers compress a body after they have stated its length. Browsers take it if that is exact."""
+
+    def __init__(self, length: int) -> None:
+        super().__init__(length)
+        self._length = length
+        self._last_bytes = b""
+
+    def feed(self, data: bytes) -> bytes:
+        self._last_bytes = (self._last_bytes + data[-_GZIP_LENGTH_BYTES:])[-_GZIP_LENGTH_BYTES:]
+        return super().feed(data)
 
     def end(self) -> bytes:
         self.is_whole = int.from_bytes(self._last_bytes, "little") == self._length
@@ -88,14 +103,15 @@ class ChunkedBody(BodyUntilClose):
                 pieces.append(view[at : at + taken])
                 at += taken
             elif (end := data.find(b"\n", at, at + MAX_CHUNK_LINE_BYTES)) >= 0:
-                self._take_line(data[at:end].removesuffix(b"\r"))
+                self._take_line(data[at:end])
                 at = end + 1
             elif len(data) - at < MAX_CHUNK_LINE_BYTES:
                 self._line = data[at:]
                 break
             else:
                 self.error = "a line between its chunks is too long"
-        self.has_surplus = self.is_whole and at < len(data)
+        if self.is_whole:
+            self.surplus = data[at:]
         return b"".join(pieces)
 
     def end(self) -> bytes:
@@ -103,6 +119,7 @@ class ChunkedBody(BodyUntilClose):
         return b""
 
     def _take_line(self, line: bytes) -> None:
+        line = line.removesuffix(b"\r")
         if self._is_in_trailers:
             self.is_whole = not line
         elif self._is_after_content:
@@ -115,6 +132,21 @@ class ChunkedBody(BodyUntilClose):
             self._is_in_trailers = self._left == 0
         else:
             self.error = "a chunk has no size"
+
+
+class StrictlyChunkedBody(ChunkedBody):
+    """A request's body, in which every line must end with CRLF, and trailers must have an end."""
+
+    _trailers = 0
+
+    def _take_line(self, line: bytes) -> None:
+        self._trailers += self._is_in_trailers
+        if not line.endswith(b"\r") or line.count(b"\r") > 1:
+            self.error = "a line between its chunks has a bare CR or LF"
+        elif self._trailers > MAX_HEADERS:
+            self.error = "it has too many trailers"
+        else:
+            super()._take_line(line)
 
 
 class DoubtfullyChunkedBody(ChunkedBody):
@@ -145,7 +177,11 @@ class DoubtfullyChunkedBody(ChunkedBody):
         return self._start
 
 
-def body_for(framing: int | Framing, content_encoding: str) -> BodyUntilClose:
+def request_body(framing: int | Framing) -> BodyUntilClose:
+    return SizedBody(framing) if isinstance(framing, int) else StrictlyChunkedBody()
+
+
+def response_body(framing: int | Framing, content_encoding: str) -> BodyUntilClose:
     if isinstance(framing, int):
         return SizedGzipBody(framing) if "gzip" in content_encoding.lower() else SizedBody(framing)
     if framing is Framing.CHUNKS:
