@@ -1,13 +1,13 @@
 """Where adults' blocks, patterns and local names meet held devices, the log, backups and the firewall."""
 
 import asyncio
-import shlex
 import time
 from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 
+from hearthgate.dns.wire import NS
 from hearthgate.gateway import apply
 from hearthgate.maintenance.backup import make_backup, restore_backup
 from hearthgate.operations.adults import blocked_titles
@@ -20,34 +20,7 @@ from hearthgate.store.database import open_activity, open_settings
 from hearthgate.store.household.devices import observe_device
 from hearthgate.store.household.snapshot import load_policy
 from hearthgate.store.live import LiveHousehold
-from tests.support.box import invoke
-
-SAM, ALEX, STRANGER = "10.0.0.1", "10.0.0.2", "10.0.0.3"
-
-
-@pytest.fixture
-def run(tmp_path):
-    def run(command):
-        result = invoke(tmp_path, *shlex.split(command))
-        assert result.exit_code == 0, result.output
-        return result.output
-
-    run("profile add Sam --preset teen")
-    run("profile add Alex --preset adult")
-    run(f"device set {SAM} --profile Sam")
-    run(f"device set {ALEX} --profile Alex")
-    return run
-
-
-@pytest.fixture
-def db(run, tmp_path):
-    with closing(open_settings(tmp_path)) as db:
-        yield db
-
-
-def decide(db, address, host):
-    policy = load_policy(db)
-    return admit(policy, policy.devices[policy.device_ids[address]], host, time.time())
+from tests.policy.family import ALEX, SAM, STRANGER, decide
 
 
 def test_a_new_address_escapes_no_pattern_or_rewrite_of_a_childs(run, db):
@@ -126,3 +99,25 @@ def test_while_dns_is_down_an_upstream_at_home_is_preferred(run, db, tmp_path, m
     run("setting set upstream-dns 192.0.2.9 10.0.0.254")
     run("network set inline")
     assert "dnat ip to 10.0.0.254" in apply.make_plan(db, tmp_path).firewall
+
+
+@pytest.mark.parametrize("length", ["", "--for 5m"])
+def test_a_block_for_everyone_does_not_cut_short_the_houses(run, db, length):
+    run("rule add block ads.test --whole-house --for 1h")
+    run(f"rule add block ads.test {length}")
+    assert decide(db, ALEX, "ads.test").action is Action.REFUSE
+
+
+def test_a_block_for_everyone_does_not_revive_one_that_the_house_once_had(run, db):
+    run("rule add block news.test --whole-house")
+    run("rule add allow news.test")
+    run("rule add block news.test")
+    assert decide(db, SAM, "news.test").action is Action.REFUSE
+    assert decide(db, ALEX, "news.test").action is Action.PASS
+
+
+def test_the_root_zone_is_not_taken_for_the_homes_name(run, db):
+    run("pause Sam")
+    policy = load_policy(db)
+    device = policy.devices[policy.device_ids[SAM]]
+    assert admit(policy, device, "", time.time(), NS).action is Action.REFUSE

@@ -121,11 +121,13 @@ def _write(db: Database, rule: Rule, now: float, seconds: float | None) -> Rule:
     values = asdict(rule) | {"opposite": _OPPOSITE.get(rule.kind)}
     if rule.kind is RuleKind.BLOCK and rule.expires is None:
         end_yeses(db, rule.profile_id, rule.device_id, partial(_overrules, rule))
+    # A temporary block on the whole house runs its course beside a narrower one.
     replaced = db.execute(
         """DELETE FROM rules WHERE domain = :domain AND profile_id IS :profile_id
         AND device_id IS :device_id AND kind IN (:kind, :opposite)
         AND (:expires IS NULL OR expires IS NOT NULL) AND (granted OR NOT :granted)
-        RETURNING replaces_block OR (kind = 'block' AND expires IS NULL), for_adults""",
+        AND NOT (kind = 'block' AND :kind = 'block' AND expires IS NOT NULL AND for_adults > :for_adults)
+        RETURNING (replaces_block AND :kind = 'allow') OR (kind = 'block' AND expires IS NULL), for_adults""",
         values,
     ).fetchall()
     blocks = [was_for_adults for was_block, was_for_adults in replaced if was_block]
