@@ -88,7 +88,7 @@ def admit(
     """
     if host == BOX_DOMAIN:
         return _BOX_BY_DOMAIN
-    if record_type and host == policy.away.host:
+    if record_type and host == policy.away.host and host:
         return _THE_WAY_HOME
     profile = device.profile
     if (device.paused_until or profile.windows or profile.budgets) and host != CHECK_DOMAIN:
@@ -327,7 +327,7 @@ def _exemption(
         if known.is_platform or known.pictures:
             return None
     for exempt_list in policy.exempt_lists:
-        if exempt_list.id not in profile.lists_off and exempt_list.domains.covers(domains):
+        if exempt_list.domains.covers(domains) and exempt_list.id not in policy.loosening_lists_off(profile):
             return None if has_safe_server(domains[0]) else _exempt(Cause.LIST, exempt_list.title)
     return None
 

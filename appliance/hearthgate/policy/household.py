@@ -104,6 +104,10 @@ class Policy:
             profile.id, profile.name, filtered=False, lists_off=every_list
         )
 
+    def loosening_lists_off(self, profile: Profile) -> frozenset[int]:
+        """Return `lists_off` for the lists that loosen. A held device goes without any that a child does."""
+        return profile.lists_off.union(*(self.profiles[child].lists_off for child in profile.keeps_rules_of))
+
     def all_rules(self) -> list[Rule]:
         """Return every stored rule, whether or not it is in force."""
         return [rule for rules in self.rules.values() for rule in rules]

@@ -39,8 +39,7 @@ class Lookup(NamedTuple):
 
     def is_on_exception_list(self, policy: Policy, profile: Profile) -> bool:
         """Whether a list of exceptions names the host, with or without `@@`."""
-        # A held device goes without any such list that a child goes without.
-        off = profile.lists_off.union(*(policy.profiles[child].lists_off for child in profile.keeps_rules_of))
+        off = policy.loosening_lists_off(profile)
         return any(
             listed.domains.names(self.domains)
             or any(

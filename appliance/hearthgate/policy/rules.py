@@ -131,6 +131,9 @@ def counts_for(pattern: Pattern, device: Device | None, record_type: int | None,
         return pattern.clients is None
     if device.is_held and not opens:  # It may be any child's, under a new address.
         return True
+    if device.is_held and not pattern.target:
+        # It may have chosen its own name, and may be the very client that an allow leaves out.
+        return not pattern.clients.unwanted and pattern.covers_client([device.profile.name], device.addresses)
     return pattern.covers_client((device.name, device.profile.name), device.addresses)
 
 

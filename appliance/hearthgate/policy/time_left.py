@@ -73,8 +73,8 @@ def subjects_of(policy: Policy, host: str) -> set[Subject]:
 
 
 def is_metered(device: Device) -> bool:
-    """Adults' time is their own. So is that of a device which belongs to nobody, unless it is held."""
-    return device.is_held or (device.profile.filtered and device.has_owner)
+    """Adults' time is their own. So is an ownerless device's, unless it is held or has a budget."""
+    return device.is_held or bool(device.profile.budgets) or (device.profile.filtered and device.has_owner)
 
 
 def account_holder(device: Device) -> int:
