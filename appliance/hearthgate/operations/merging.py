@@ -13,7 +13,7 @@ from hearthgate.store.database import (
     write_transaction,
 )
 from hearthgate.store.device_history import merge_history
-from hearthgate.store.household.devices import find_device
+from hearthgate.store.household.devices import find_device, forget_device
 
 
 def merge_devices(db: Database, reference: str | int, into: str | int) -> None:
@@ -35,7 +35,7 @@ def merge_devices(db: Database, reference: str | int, into: str | int) -> None:
             WHERE id = ?1""",
             [target, source],
         )
-        db.table("devices").delete(source)
+        forget_device(db, source)
         try:
             with closing(open_activity(state_dir_of(db))) as log, write_transaction(log):
                 merge_history(log, source, target)

@@ -38,7 +38,8 @@ def document_id(*facts: object) -> str:
 
 def personal_id(device: Device, shared_id: str) -> str:
     """Return the id under which a document is let through for the owner of this device alone."""
-    return _PERSONAL_PREFIX + _digits((device.profile.history_key or device.id, shared_id))
+    owner = device.profile.history_key if device.has_owner else device.id
+    return _PERSONAL_PREFIX + _digits((owner, shared_id))
 
 
 def is_personal(some_id: str) -> bool:

@@ -23,6 +23,11 @@ from hearthgate.policy.private_names import HOME_ZONE
 from hearthgate.store.database import settings_change
 from hearthgate.store.household.away import load_away
 from hearthgate.store.household.local_names import load_local_names
+from hearthgate.store.household.passed_documents import (
+    remove_personal_passes,
+    remove_personal_requests,
+    rename_owner,
+)
 from hearthgate.store.household.profiles import add_profile, find_profile, find_scope, profile_exists
 from hearthgate.store.household.snapshot import load_policy
 
@@ -101,10 +106,12 @@ def update_device(db: Database, reference: str | int, values: Mapping[str, Any])
             _give_to(db, device_id, find_scope(db, values.pop("profile")))
         if values.get("mode"):
             values["waiting"] = False
+        old_name = _name_of(db, device_id)
         try:
             db.table("devices").update(device_id, values)
         except sqlite3.IntegrityError:
             raise UserError(f"Another device is already called {values['name']!r}.") from None
+        _rename_passes(db, device_id, old_name)
     return device_id
 
 
@@ -123,6 +130,7 @@ def name_from_lease(db: Database, ip: str, mac: str, name: str | None) -> None:
             name = f"{name[:_SHORTENED_NAME_LENGTH]} ({mac[-_MAC_ENDING_LENGTH:]})"
         query = "UPDATE OR IGNORE devices SET name = ?, named_itself = 1 WHERE id = ?"
         db.execute(query, [checked_name(name), device["id"]])
+        _rename_passes(db, device["id"], device["name"])
 
 
 def enrol_device(db: Database, device_id: int) -> None:
@@ -158,7 +166,27 @@ def hold_again(db: Database, profile_id: int) -> None:
 
 def forget_device(db: Database, reference: str | int) -> None:
     with settings_change(db):
-        db.table("devices").delete(find_device(db, reference))
+        device_id = find_device(db, reference)
+        _end_passes(db, device_id)
+        db.table("devices").delete(device_id)
+
+
+def _name_of(db: Database, device_id: int) -> str:
+    return str(db.table("devices").get(device_id)["name"])
+
+
+def _rename_passes(db: Database, device_id: int, old_name: str) -> None:
+    """A pass knows its owner by name. If a person has the device's name too, the pass is theirs."""
+    name = _name_of(db, device_id)
+    if name != old_name and not profile_exists(db, old_name):
+        rename_owner(db, old_name, name)
+
+
+def _end_passes(db: Database, device_id: int) -> None:
+    """End the passes that a device was given while it had no owner."""
+    name = _name_of(db, device_id)
+    if not profile_exists(db, name):
+        remove_personal_passes(db, name)
 
 
 def _is_spoken_for(db: Database, name: str) -> bool:
@@ -208,6 +236,8 @@ def _give_to(db: Database, device_id: int, profile_id: int | None) -> None:
         "paused_until": max(device["paused_until"], _pause_of(db, profile_id)),
     }
     db.table("devices").update(device_id, values)
+    _end_passes(db, device_id)
+    remove_personal_requests(db, device_id)
 
 
 def _pause_of(db: Database, profile_id: int | None) -> float:

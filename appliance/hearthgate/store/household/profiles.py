@@ -21,6 +21,7 @@ from hearthgate.store.database import settings_change
 from hearthgate.store.household.adult_blocks import BlockKind, follow_setting, set_adult_block
 from hearthgate.store.household.expiry import end_yeses
 from hearthgate.store.household.lists import adult_list_id
+from hearthgate.store.household.passed_documents import remove_personal_passes, rename_owner
 from hearthgate.store.household.site_categories import own_switches, store_switch
 
 # The `zone` column of a profile or a device holds a zone, or this.
@@ -93,18 +94,23 @@ def update_profile(db: Database, name: str, values: Mapping[str, Any]) -> None:
     if "name" in values:
         values = {**values, "name": checked_name(values["name"])}
     with settings_change(db):
+        profile = db.table("profiles").get(find_profile(db, name))
         try:
-            db.table("profiles").update(find_profile(db, name), dict(values))
+            db.table("profiles").update(profile["id"], dict(values))
         except sqlite3.IntegrityError:
             raise UserError(f"There is already a profile called {values['name']!r}.") from None
+        if "name" in values:
+            rename_owner(db, profile["name"], values["name"])
 
 
 def remove_profile(db: Database, name: str) -> None:
     with settings_change(db):
+        profile = db.table("profiles").get(find_profile(db, name))
         try:
-            db.table("profiles").delete(find_profile(db, name))
+            db.table("profiles").delete(profile["id"])
         except sqlite3.IntegrityError:
             raise UserError(f"{name} still has devices. Move them to another profile first.") from None
+        remove_personal_passes(db, profile["name"])
 
 
 def set_windows(db: Database, name: str, windows: Iterable[Window]) -> None:
