@@ -223,3 +223,12 @@ def test_bad_input_names_its_cause_and_changes_nothing(home, tmp_path, arguments
 def test_no_service_hides_a_category_of_the_same_name():
     for kind, names in ((SubjectKind.SERVICE, SERVICES), (SubjectKind.CATEGORY, SITE_CATEGORIES)):
         assert [name for name in names if find_subject(name) != Subject(kind, name)] == []
+
+
+def test_a_pause_takes_back_no_time_that_was_added(home):
+    home.run("profile budget Sam 1h")
+    home.use(60)
+    home.run("extra-time Sam 30m")
+    home.run("pause Sam")
+    home.run("resume Sam")
+    assert home.explain(PHONE, "news.test")["time_left"] == "30 minutes left today"

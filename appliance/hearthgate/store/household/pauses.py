@@ -67,14 +67,14 @@ def pause(db: Database, who: DeviceGroup, seconds: float | None = None) -> None:
 
 
 def resume(db: Database, who: DeviceGroup) -> None:
-    """End a pause. Extra time that had only the pause to lift goes with it."""
+    """End a pause. Extra time that had only the pause to lift goes with it. What a budget gained stays."""
     with settings_change(db):
         _update_devices(db, who, {"paused_until": 0})
         policy = load_policy(db)
         now = time.time()
         for device in (policy.devices[device_id] for device_id in who.device_ids):
             if not has_limit_between(policy, device, now, device.extra_time.until):
-                end_extra_time(db, DeviceGroup(device.name, [device.id]))
+                db.table("devices").update(device.id, {"extra_until": 0})
 
 
 def grant_extra_time(db: Database, who: DeviceGroup, seconds: float) -> bool:
