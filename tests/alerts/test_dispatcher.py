@@ -52,6 +52,15 @@ def test_a_request_names_no_site_and_quotes_no_note_by_default(watcher, hook):
     assert not any(word in message.body for word in ("games", "roblox", "pls"))
 
 
+def test_a_request_for_more_of_a_budget_is_not_called_one_for_a_site(watcher, hook):
+    watcher.send_to(hook.url)
+    invoke(watcher.state, "profile", "budget", "Sam", "0")
+    ask(watcher)
+    watcher.run()
+    (message,) = hook.messages
+    assert "Sam (Tablet) asks for more time." in message.body
+
+
 def test_a_note_stays_on_its_line_and_calls_on_nobody(watcher, hook):
     watcher.send_to(hook.ntfy_url)
     watcher.only(AlertKind.REQUESTS, name_sites=True)

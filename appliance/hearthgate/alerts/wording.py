@@ -33,6 +33,14 @@ _TITLES = KIND_TITLES | {
     AlertKind.DEVICES: "A new device is waiting",
     AlertKind.SUMMARY: "The week",
 }
+_VAGUELY = {
+    Wanted.TIME: "more time",
+    Wanted.BUDGET: "more time",
+    Wanted.SITE: "a blocked site or app",
+    Wanted.SERVICE: "a blocked site or app",
+    Wanted.HOMEWORK_BREAK: "a blocked site or app",
+    Wanted.DOCUMENT: "a blocked document",
+}
 RUN_KINDS = {
     SignKind.HIDDEN: AlertKind.BLOCKED,
     SignKind.ADULT_SITE: AlertKind.BLOCKED,
@@ -71,14 +79,13 @@ TEST_MESSAGE = Message(
 
 def request_alert(request: AccessRequest, now: float) -> Alert:
     who = _who(request.device)
-    vague = "more time" if request.wanted is Wanted.TIME else "a blocked site or app"
-    if request.wanted is Wanted.DOCUMENT:
-        vague = "a blocked document"
     note = f" The note says: “{_inert(request.note)}”" if request.note else ""
     with_sites = f"{who} asks for {_inert(asked_for(request))}.{note}"
     if is_helpline(request.host):
         with_sites = ""
-    return Alert(AlertKind.REQUESTS, now, f"{who} asks for {vague}.", with_sites, request.id)
+    return Alert(
+        AlertKind.REQUESTS, now, f"{who} asks for {_VAGUELY[request.wanted]}.", with_sites, request.id
+    )
 
 
 def device_alert(device: Device, now: float) -> Alert:
