@@ -8,10 +8,16 @@ import pytest
 
 from hearthgate.lists import refresher
 from hearthgate.lists.refresher import Refresher
+from hearthgate.lists.update import update_lists
 from hearthgate.policy.category_sources import PUBLIC_LISTS
 from hearthgate.policy.site_categories import categories_of
 from hearthgate.store.database import open_settings
-from hearthgate.store.household.lists import index_folder, request_refresh, set_category_source
+from hearthgate.store.household.lists import (
+    category_lists,
+    index_folder,
+    request_refresh,
+    set_category_source,
+)
 from tests.policy.test_site_categories import Home
 
 
@@ -101,3 +107,13 @@ def test_the_service_fetches_a_list_that_is_due_or_lost(home, plain_origin, monk
         asyncio.run(Refresher(home.state, offline=False).refresh_due())
         assert home.blocker("Sam", "strangers.test") == "category chat"
         shutil.rmtree(index_folder(home.state))
+
+
+def test_a_late_download_does_not_replace_a_list_that_was_chosen_meanwhile(home, tmp_path):
+    home.run("category set block gambling")
+    (tmp_path / "own.txt").write_text("bets.test\n")
+    with closing(open_settings(home.state)) as db:
+        being_fetched = category_lists(db)
+        home.run("category source gambling", tmp_path / "own.txt")
+        list(update_lists(db, home.state, being_fetched))
+    assert home.blocker("Sam", "bets.test") == "category gambling"

@@ -45,7 +45,7 @@ def update_lists(
 ) -> Iterator[Subscription]:
     """Load lists again, all at once so that none waits for another's server, and record each outcome.
 
-    Each list is yielded as it then stands, unless it has been removed meanwhile.
+    Each list is yielded as it then stands, unless it has been removed or given another source meanwhile.
     """
     with ThreadPoolExecutor(len(subscriptions) or 1) as threads:
         updates = {
@@ -54,11 +54,19 @@ def update_lists(
         }
         for update in as_completed(updates):
             subscription = updates[update]
+            if not _as_stored(db, subscription):
+                continue
             try:
                 lists.record_success(db, state_dir, subscription.key, update.result())
             except UserError as error:
                 lists.record_failure(db, subscription.key, str(error))
-            yield from (stored for stored in lists.lists_in_use(db) if stored.key == subscription.key)
+            if stored := _as_stored(db, subscription):
+                yield stored
+
+
+def _as_stored(db: Database, subscription: Subscription) -> Subscription | None:
+    wanted = subscription.key, subscription.source
+    return next((each for each in lists.lists_in_use(db) if (each.key, each.source) == wanted), None)
 
 
 def _from_first_good_mirror(subscription: Subscription, state_dir: Path) -> LoadedList:
