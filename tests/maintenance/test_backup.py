@@ -3,11 +3,15 @@ import os
 import stat
 from contextlib import closing
 
+import pytest
+
 from hearthgate.ca import CertificateAuthority
 from hearthgate.maintenance import backup
 from hearthgate.store.database import open_settings
+from hearthgate.store.household.access_requests import KEPT_SECONDS, add_access_request
+from hearthgate.store.household.snapshot import load_policy
 from hearthgate_models.files import atomic_write
-from hearthgate_models.library import current_model
+from hearthgate_models.library import CHOICE_FILE, current_model
 from tests.store.lines import add_lines
 from tests.support.box import invoke
 from tests.support.system import needs, small_disk
@@ -99,3 +103,24 @@ def test_a_chosen_model_comes_back_for_its_owner_alone(tmp_path):
     assert (current_model(tmp_path / "new") / "network").read_bytes() == b"weights"
     files = [path for path in (tmp_path / "new").rglob("*") if path.is_file()]
     assert {stat.S_IMODE(file.stat().st_mode) for file in files} == {0o600}
+
+
+@pytest.mark.parametrize("choice", ["gone", ""])
+def test_a_lost_model_does_not_keep_the_settings_from_being_saved(tmp_path, choice):
+    old = tmp_path / "old"
+    invoke(old, "profile", "add", "Sam")
+    (old / CHOICE_FILE).parent.mkdir(exist_ok=True)
+    (old / CHOICE_FILE).write_text(choice)
+    assert invoke(old, "backup", tmp_path / "backup", *PASSPHRASE).exit_code == 0
+    assert "Sam" in invoke(tmp_path / "new", "restore", tmp_path / "backup", *PASSPHRASE).stdout
+    assert not (tmp_path / "new" / CHOICE_FILE).exists()
+
+
+def test_upkeep_deletes_the_requests_that_are_no_longer_shown(tmp_path):
+    invoke(tmp_path, "device", "set", "10.0.0.1", "--name", "Tablet")
+    with closing(open_settings(tmp_path)) as db:
+        for host in ("old.test", "new.test"):
+            add_access_request(db, load_policy(db).devices[1], host, "a private note")
+        db.execute("UPDATE wishes SET time = time - ? WHERE host = 'old.test'", [KEPT_SECONDS + 1])
+        invoke(tmp_path, "upkeep")
+        assert db.execute("SELECT host FROM wishes").fetchall() == [("new.test",)]

@@ -48,7 +48,7 @@ from hearthgate.store.replacement import commit_replacement, draft_replacement, 
 from hearthgate_models.edgetpu.device import compiled_path, find_compiled
 from hearthgate_models.embedder import NETWORK, has_embedder
 from hearthgate_models.errors import ModelError
-from hearthgate_models.library import CHOICE_FILE, current_manifest
+from hearthgate_models.library import CHOICE_FILE, current_manifest, current_model
 
 HEADER = b"Hearthgate backup 1\n"
 MAX_BACKUP_BYTES = 128 * 2**20
@@ -138,12 +138,15 @@ def _pack(db: Database) -> bytes:
 
 
 def _chosen_model_files(state_dir: Path) -> list[Path]:
-    """Return the file that names the chosen model, and that model's files. The default model has none."""
+    """Return the file that names the chosen model, and that model's files. The default model has none.
+
+    Nor has one that is lost, so that the settings can still be saved. They come back with the default.
+    """
     choice = state_dir / CHOICE_FILE
-    if not choice.exists():
-        return []
-    model_folder = choice.with_name(choice.read_text().strip())
-    return [choice, *model_folder.iterdir()]
+    if choice.exists():
+        with suppress(ModelError, FileNotFoundError):
+            return [choice, *current_model(state_dir).iterdir()]
+    return []
 
 
 def _compiled_model(state_dir: Path) -> tuple[Path, Path] | None:

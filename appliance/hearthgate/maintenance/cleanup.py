@@ -5,6 +5,7 @@ import time
 from hearthgate.store.activity.queries import last_seen
 from hearthgate.store.activity.report_totals import Kept, prune_reports
 from hearthgate.store.database import Database, settings_change
+from hearthgate.store.household.access_requests import delete_old_requests
 from hearthgate.store.household.expiry import delete_expired
 from hearthgate.store.household.settings import load_settings
 from hearthgate.store.household.snapshot import load_policy
@@ -16,13 +17,14 @@ FORGET_SECONDS = 30 * 86400
 
 
 def clean_up(db: Database, activity: Database) -> int:
-    """Drop expired rules, abandoned devices and old activity. Return how many devices were forgotten."""
+    """Drop what has run out or grown old, and abandoned devices. Return how many devices were forgotten."""
     now = time.time()
     long_unseen = [
         (device_id,) for device_id, seen in last_seen(activity).items() if now - seen.time > FORGET_SECONDS
     ]
     with settings_change(db):
         delete_expired(db, now)
+        delete_old_requests(db, now)
         statement = """DELETE FROM devices WHERE id = ? AND waiting AND zone IS NULL
             AND id NOT IN (SELECT device_id FROM peers)"""
         cursor = db.conn.executemany(statement, long_unseen)

@@ -197,6 +197,11 @@ def decline_access_request(db: Database, request_id: int) -> AccessRequest:
         return _answer(db, request_id, Answer.NO)
 
 
+def delete_old_requests(db: Database, now: float) -> None:
+    with write_transaction(db):
+        db.execute("DELETE FROM wishes WHERE time < ?", [now - KEPT_SECONDS])
+
+
 class _Want(NamedTuple):
     wanted: Wanted
     reason: str
@@ -250,7 +255,7 @@ def _what_is_wanted(policy: Policy, device: Device, host: str, now: float) -> _W
 
 
 def _make_room(db: Database, device: Device, now: float) -> None:
-    db.execute("DELETE FROM wishes WHERE time < ?", [now - KEPT_SECONDS])
+    delete_old_requests(db, now)
     query = """SELECT total(device_id = :device AND time > :hour_ago),
         total(NOT answered AND coalesce(lapses > :now, 1)) FROM wishes"""
     values = {"device": device.id, "hour_ago": now - _HOUR_SECONDS, "now": now}
