@@ -8,7 +8,7 @@ from collections import defaultdict
 import numpy as np
 from PIL import Image, ImageOps
 
-from hearthgate.policy.video import frame_threshold
+from hearthgate.policy.frames import frame_threshold
 from hearthgate.policy.zones import Zone
 from hearthgate.scan.protocol import ScoreVideoUnit
 from hearthgate.scan.sandboxed.video import score_unit

@@ -14,7 +14,8 @@ import psutil
 import pypdfium2 as pdfium
 from PIL import Image
 
-from hearthgate.policy.documents import DocumentScan, judge_document
+from hearthgate.policy.document_scans import DocumentScan
+from hearthgate.policy.documents import judge_document
 from hearthgate.policy.pictures import ZoneChoice
 from hearthgate.policy.zones import Zone
 from hearthgate.scan.scanner import Scanner, digest_of

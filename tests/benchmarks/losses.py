@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from hearthgate.policy.video import frame_threshold, should_stop
+from hearthgate.policy.frames import frame_threshold, should_stop
 from hearthgate.policy.zones import Zone
 from hearthgate.scan.protocol import ScoreVideoUnit
 from hearthgate.scan.sandboxed.video import score_unit

@@ -6,7 +6,7 @@ from functools import partial
 import av
 from PIL import Image, ImageOps
 
-from hearthgate.policy.video import frame_threshold, should_stop
+from hearthgate.policy.frames import frame_threshold, should_stop
 from hearthgate.policy.zones import Zone
 from hearthgate.scan.protocol import ScoreVideoUnit
 from hearthgate.scan.sandboxed.video import score_unit

@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 from PIL import Image
 
-from hearthgate.policy.video import StopNotice
+from hearthgate.policy.stop_notices import StopNotice
 from tests.support.browser import chromium, needs_chromium
 from tests.support.clips import FRAGMENTED, clip, story, stream
 from tests.support.notices import SEEN_SIZE, name_of

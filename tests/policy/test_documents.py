@@ -3,7 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from hearthgate.policy.documents import DocumentPicture, DocumentScan, Package, judge_document
+from hearthgate.policy.document_scans import DocumentPicture, DocumentScan, Package
+from hearthgate.policy.documents import judge_document
 from hearthgate.policy.pictures import ZoneChoice
 from hearthgate.policy.scans import CategoryMatch, Scored
 from hearthgate.policy.zones import Zone

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hearthgate.policy.frames import should_stop
 from hearthgate.policy.scans import SAMPLE_SECONDS, Sample
-from hearthgate.policy.video import should_stop
 
 UNSAFE, CLEAN, THRESHOLD = 0.97, 0.1, 0.95
 

@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
-from hearthgate.policy.documents import Fault, Package, judge_document
+from hearthgate.policy.document_scans import Fault, Package
+from hearthgate.policy.documents import judge_document
 from hearthgate.policy.pictures import ZoneChoice
 from hearthgate.policy.zones import Zone
 from hearthgate.scan import documents

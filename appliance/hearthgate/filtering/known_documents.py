@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from cachetools import TTLCache
 
-from hearthgate.policy.documents import DocumentScan
+from hearthgate.policy.document_scans import DocumentScan
 
 # pdf.js asks for ranges in blocks of this size.
 BLOCK_BYTES = 2**16

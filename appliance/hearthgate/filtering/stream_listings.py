@@ -14,7 +14,8 @@ from cachetools import LRUCache
 
 from hearthgate.content.manifests import NUMBER, Resource, Span
 from hearthgate.http.messages import Headers, Response
-from hearthgate.policy.video import VIDEO_ID_PREFIX, StopNotice
+from hearthgate.policy.stop_notices import StopNotice
+from hearthgate.policy.video import VIDEO_ID_PREFIX
 
 MAX_LISTING_BYTES = 32 * 2**20
 LISTING_OVERHEAD_BYTES = 700

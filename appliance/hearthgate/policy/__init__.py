@@ -66,7 +66,10 @@ What is decided:
     custom_categories  How do the categories that a parent taught change its score?
     document_refusals  Is this document refused unread?
     document_passes    How far does a yes to one document reach?
+    frames             Are these frames of a video unsafe?
     video              Is this video stopped?
+    stop_notices       what its viewer is then told
+    document_scans     `DocumentScan`, what is found in a document, before anything is decided
     documents          Do the pictures in this document refuse it?
     zones              Does this device move to another zone?
     site_scores        Is this site clean, doubtful or adult?

@@ -2,7 +2,7 @@
 
 from hearthgate.policy.admission import admit
 from hearthgate.policy.decisions import Action, Cause, Decision
-from hearthgate.policy.documents import Fault, Unread
+from hearthgate.policy.document_scans import Fault, Unread
 from hearthgate.policy.household import Policy
 from hearthgate.policy.people import Device, Documents
 

@@ -5,15 +5,15 @@ share of unsafe pictures to refuse one, or a single picture that leaves no doubt
 """
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, replace
-from enum import StrEnum
+from dataclasses import replace
 from typing import NamedTuple
 
 from hearthgate.policy.custom_categories import apply_allow_categories, apply_block_categories
 from hearthgate.policy.decisions import Action, Decision
+from hearthgate.policy.document_scans import DocumentPicture, DocumentScan
+from hearthgate.policy.frames import frame_threshold
 from hearthgate.policy.pictures import ZoneChoice
 from hearthgate.policy.scans import Calibration, Scored
-from hearthgate.policy.video import frame_threshold
 from hearthgate.policy.zones import Zone
 
 # A picture is unsafe from the score at which a video's frame is. A document is refused when this share of
@@ -21,65 +21,6 @@ from hearthgate.policy.zones import Zone
 UNSAFE_SHARE = 0.2
 SEVERAL = 3
 UNSAFE_SHARE_OF_FEW = 0.5
-
-
-class Fault(StrEnum):
-    """Why some or all of a document was not read."""
-
-    ENCRYPTED = "encrypted"
-    """It needs a password. A PDF that only restricts printing or copying does not."""
-    DAMAGED = "damaged"
-    OVER_LIMIT = "over-limit"
-    """It, or something in it, is larger than the box can hold."""
-    BOMB = "bomb"
-    """It unpacks, nests or repeats beyond reason."""
-    SCANNER_FAILED = "scanner-failed"
-    """The fault is the box's, so another try may succeed."""
-
-
-class Unread(NamedTuple):
-    """A fault, and its cause as a clause, such as "it needs a password"."""
-
-    fault: Fault
-    why: str
-
-
-class Package(StrEnum):
-    """A kind of archive that is installed or run, and not looked at."""
-
-    ANDROID = "Android app"
-    APPLE = "Apple app"
-    WINDOWS = "Windows app"
-    JAVA = "Java program"
-    PYTHON = "Python package"
-    EXTENSION = "extension"
-    GAME = "game pack"
-
-
-class DocumentPicture(NamedTuple):
-    """One scored picture of a document."""
-
-    id: str
-    """Its id as a picture, under which `RecentPictures` has its thumbnail if some zone would block it."""
-    place: str
-    """Such as "page 3" or "maths.pdf, page 3". A member's name is the document's own text."""
-    is_full_size: bool
-    scan: Scored
-
-
-@dataclass(frozen=True, slots=True)
-class DocumentScan:
-    """What was found in a document. It is the same for every device.
-
-    It may have both pictures and a fault, so that one locked or broken member cannot hide the others.
-    """
-
-    pictures: Sequence[DocumentPicture] = ()
-    unread: Unread | None = None
-    package: Package | None = None
-    """What its members say that it is. Anyone can add such members, so its pictures are still judged."""
-    is_complete: bool = True
-    """False if the budget left some pages or pictures out."""
 
 
 class DocumentJudgement(NamedTuple):

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from hearthgate.policy.documents import DocumentPicture, DocumentScan, Fault, Unread
+from hearthgate.policy.document_scans import DocumentPicture, DocumentScan, Fault, Unread
 from hearthgate.policy.scans import Scan, Scored, Unscanned
 from hearthgate.scan.document_limits import (
     MAX_MEMORY_BYTES,

@@ -10,9 +10,9 @@ from math import inf
 
 import msgspec
 
-from hearthgate.policy.documents import Package, Unread
+from hearthgate.policy.document_scans import Package, Unread
 from hearthgate.policy.scans import Sample, Scored, Tiny, Unscanned
-from hearthgate.policy.video import StopNotice
+from hearthgate.policy.stop_notices import StopNotice
 
 FRAME_HEAD = struct.Struct("!II")
 

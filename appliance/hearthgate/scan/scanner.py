@@ -9,7 +9,8 @@ from weakref import WeakValueDictionary
 from cachetools import LRUCache
 
 from hearthgate.errors import UserError
-from hearthgate.policy.documents import DocumentScan, Fault, Unread, lowest_unsafe_score
+from hearthgate.policy.document_scans import DocumentScan, Fault, Unread
+from hearthgate.policy.documents import lowest_unsafe_score
 from hearthgate.policy.scans import Scan, Scored, Unscanned
 from hearthgate.policy.zones import Zone
 from hearthgate.scan.coral.supervisor import Coral

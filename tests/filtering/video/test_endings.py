@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from hearthgate.filtering.video.endings import bytes_of
 from hearthgate.filtering.video_sessions import Ending
-from hearthgate.policy.video import StopNotice
+from hearthgate.policy.stop_notices import StopNotice
 from tests.filtering.video.test_filter import received
 from tests.support.clips import FRAGMENTED, clip, story
 from tests.support.notices import pictures_in

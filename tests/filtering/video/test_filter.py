@@ -11,7 +11,7 @@ import pytest
 from hearthgate.content.notices import CLIPS
 from hearthgate.filtering.video.filter import PLACEHOLDER
 from hearthgate.filtering.video_sessions import stream_name
-from hearthgate.policy.video import StopNotice
+from hearthgate.policy.stop_notices import StopNotice
 from tests.models.pictures import clouds
 from tests.support.box import eventually
 from tests.support.carriers import data_url

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from hearthgate.policy.interception_failures import InterceptionFailure
-from hearthgate.policy.video import StopNotice
+from hearthgate.policy.stop_notices import StopNotice
 from tests.support.client import Client
 from tests.support.clips import clip, story, stream
 from tests.support.notices import pictures_in

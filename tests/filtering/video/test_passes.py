@@ -4,7 +4,7 @@ import http.client
 
 import pytest
 
-from hearthgate.policy.video import StopNotice
+from hearthgate.policy.stop_notices import StopNotice
 from tests.support.box import invoke
 from tests.support.client import Client
 from tests.support.clips import clip, story, stream

@@ -12,7 +12,7 @@ import pyseccomp
 import pytest
 
 from hearthgate.filtering.video.filter import PLACEHOLDER
-from hearthgate.policy.video import StopNotice
+from hearthgate.policy.stop_notices import StopNotice
 from hearthgate.scan.current import CurrentScanner
 from hearthgate.scan.sandboxed import system_calls
 from hearthgate.scan.scanner import digest_of

@@ -7,7 +7,7 @@ segments. `python -m tests.support.notices` makes them again.
 
 from importlib.resources import files
 
-from hearthgate.policy.video import StopNotice
+from hearthgate.policy.stop_notices import StopNotice
 
 CLIPS = {notice: files(__name__).joinpath(f"{notice}.mp4").read_bytes() for notice in StopNotice}
 STILLS = {notice: files(__name__).joinpath(f"{notice}.mkv").read_bytes() for notice in StopNotice}

@@ -18,7 +18,7 @@ from hearthgate.filtering.known_documents import BLOCK_BYTES, KnownDocument, has
 from hearthgate.filtering.refetch import unconditional
 from hearthgate.http.bodies import with_new_body
 from hearthgate.http.messages import Body, DocumentRefusal, Headers, Response
-from hearthgate.policy.documents import Fault
+from hearthgate.policy.document_scans import Fault
 from hearthgate.scan.document_limits import MAX_DOCUMENT_BYTES
 from hearthgate.scan.scanner import digest_of
 

@@ -12,7 +12,8 @@ from hearthgate.http.messages import DocumentRefusal
 from hearthgate.policy.decisions import Action, Decision
 from hearthgate.policy.document_passes import document_id, is_personal, personal_id
 from hearthgate.policy.document_refusals import ALL_BLOCKED, LARGE_ARCHIVE, PASSED_BY_PARENT, judge_unread
-from hearthgate.policy.documents import DocumentJudgement, DocumentScan, Fault, Unread, judge_document
+from hearthgate.policy.document_scans import DocumentScan, Fault, Unread
+from hearthgate.policy.documents import DocumentJudgement, judge_document
 from hearthgate.policy.domains import host_of
 from hearthgate.policy.people import Documents
 from hearthgate.policy.pictures import PictureSource, choose_zone

@@ -26,7 +26,7 @@ from hearthgate.content.pieces import PIECE_BYTES, Hold, sliced
 from hearthgate.filtering.video.stops import VideoStopped
 from hearthgate.filtering.video.walk import MAX_FETCHED_BOXES, VideoWalk
 from hearthgate.filtering.video_sessions import Ending, VideoSessions
-from hearthgate.policy.video import StopNotice
+from hearthgate.policy.stop_notices import StopNotice
 from hearthgate.scan.protocol import MakeNotice, PatchFrames
 from hearthgate.scan.video import ScannerFailure, UnreadableVideo
 

@@ -27,15 +27,14 @@ from hearthgate.filtering.video_sessions import VideoFile, Viewer, bytes_in_memo
 from hearthgate.http.bodies import with_new_body
 from hearthgate.http.messages import Response
 from hearthgate.policy.domains import host_of
+from hearthgate.policy.frames import frame_threshold, is_safe_everywhere
 from hearthgate.policy.people import Video
 from hearthgate.policy.pictures import ZoneChoice, choose_zone
 from hearthgate.policy.scans import Sample
+from hearthgate.policy.stop_notices import StopNotice
 from hearthgate.policy.video import (
     PASSED_BY_PARENT,
-    StopNotice,
-    frame_threshold,
     is_passed,
-    is_safe_everywhere,
     judge_opening,
     stop_by_frames,
     stop_by_setting,

@@ -26,7 +26,7 @@ from hearthgate.filtering.video.keys import KEY_BYTES, is_same_origin
 from hearthgate.filtering.video.stops import VideoStopped, stop_unreadable
 from hearthgate.http.bodies import with_new_body
 from hearthgate.http.messages import Response
-from hearthgate.policy.video import StopNotice
+from hearthgate.policy.stop_notices import StopNotice
 
 MAX_MANIFEST_BYTES = 4 * 2**20
 # A manifest's text takes up to about this many times its size while it is read.

@@ -19,7 +19,8 @@ from hearthgate.filtering.video.keys import decrypt_segment, encrypt, has_conten
 from hearthgate.filtering.video.stops import VideoStopped, in_place_of, is_passed_stream, stop_unreadable
 from hearthgate.http.bodies import with_new_body
 from hearthgate.http.messages import Headers, Response
-from hearthgate.policy.video import StopNotice, stop_unscanned
+from hearthgate.policy.stop_notices import StopNotice
+from hearthgate.policy.video import stop_unscanned
 from hearthgate.scan.protocol import MakeNotice
 from hearthgate.scan.video import ScannerFailure, UnreadableVideo, VideoReader
 

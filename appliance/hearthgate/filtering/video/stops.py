@@ -8,7 +8,7 @@ from hearthgate.filtering.context import FilterContext, FilteredRequest
 from hearthgate.http.messages import Headers, RequestFailure, Response
 from hearthgate.policy import video
 from hearthgate.policy.decisions import Cause, Decision
-from hearthgate.policy.video import StopNotice
+from hearthgate.policy.stop_notices import StopNotice
 
 
 class VideoStopped(RequestFailure):

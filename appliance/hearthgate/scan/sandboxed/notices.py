@@ -16,7 +16,7 @@ import av
 from av.container import InputContainer, OutputContainer
 
 from hearthgate.content.notices import CLIPS, STILLS
-from hearthgate.policy.video import StopNotice
+from hearthgate.policy.stop_notices import StopNotice
 from hearthgate.scan.protocol import MakeNotice, PatchFrames
 
 FRAMES_PER_SECOND = 4

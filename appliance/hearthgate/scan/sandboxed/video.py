@@ -17,8 +17,8 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 from PIL import Image
 
+from hearthgate.policy.frames import is_safe_everywhere
 from hearthgate.policy.scans import SAMPLE_SECONDS, Sample
-from hearthgate.policy.video import is_safe_everywhere
 from hearthgate.scan.protocol import (
     FramePatches,
     IndexVideo,

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import pairwise
 from typing import IO
 
-from hearthgate.policy.documents import Fault
+from hearthgate.policy.document_scans import Fault
 from hearthgate.scan.document_limits import MAX_MEMBERS
 from hearthgate.scan.sandboxed.documents.survey import Part, Survey, UnreadError
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hearthgate.policy.documents import Package
+from hearthgate.policy.document_scans import Package
 from hearthgate.scan.sandboxed.documents.survey import Part
 
 _OPENING_BYTES = 16

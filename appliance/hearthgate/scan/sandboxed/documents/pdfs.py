@@ -17,7 +17,7 @@ import pypdfium2.raw as raw
 from PIL import Image, ImageChops, ImageFilter
 
 from hearthgate.content.documents import DOCUMENT_SNIFF_BYTES
-from hearthgate.policy.documents import Fault
+from hearthgate.policy.document_scans import Fault
 from hearthgate.scan.document_limits import MAX_MEMBERS, MAX_PAGES, MAX_PDF_MEGAPIXELS
 from hearthgate.scan.sandboxed.documents.boxes import Box, joined, union
 from hearthgate.scan.sandboxed.documents.sampling import Candidate, is_full_size

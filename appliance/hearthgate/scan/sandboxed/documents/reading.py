@@ -10,7 +10,7 @@ from PIL import Image
 from hearthgate.content.data_urls import DataUrl, DataUrlError, DataUrlFinder
 from hearthgate.content.documents import DOCUMENT_SNIFF_BYTES, Shape, shape_of
 from hearthgate.content.sniff import Content, sniff
-from hearthgate.policy.documents import Fault, Unread
+from hearthgate.policy.document_scans import Fault, Unread
 from hearthgate.scan.document_limits import (
     MAX_DEPTH,
     MAX_DOCUMENT_BYTES,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import IO, NamedTuple, TypeVar
 
-from hearthgate.policy.documents import Fault, Package, Unread
+from hearthgate.policy.document_scans import Fault, Package, Unread
 from hearthgate.scan.document_limits import (
     MAX_BYTES_AT_ANY_RATIO,
     MAX_HELD_BYTES,
