@@ -4,10 +4,10 @@ A package imports only those on the lines below its own:
 
     cli                                   the `hearthgate` command
     service                               builds the long-lived objects, and wires them together
-    maintenance, demo                     health, backups and clean-up; the demo gallery
+    checks, maintenance, moving_in, demo  self-checks; health and backups; imports; the demo gallery
     proxy, dns, gateway, lists, learning  connections; the DNS filter; the firewall; blocklists; training
     alerts                                messages to parents, on the same level as those
-    filtering                             what happens to a response: pictures, text and video
+    filtering                             what happens to a response: pictures, text, video, documents
     http, scan, operations                HTTP on the wire; the workers; steps that the CLI and site share
     store, control, content, ca           SQLite; the control sockets; formats inside a body; the CA
     system, updates                       sockets, interfaces, neighbours and systemd; changing version

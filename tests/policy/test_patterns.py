@@ -18,9 +18,10 @@ from hearthgate.policy.patterns import AAAA, A, PatternError, parse_pattern
 from hearthgate.policy.people import Device
 from hearthgate.policy.pihole_regexes import from_pihole
 from hearthgate.policy.rules import Rule, RuleKind
-from hearthgate.store.database import open_settings, revision, settings_change
+from hearthgate.policy.written_rules import read_written
+from hearthgate.store.database import open_settings
 from hearthgate.store.household import rules
-from hearthgate.store.household.rules import add_written_rule, store_rule
+from hearthgate.store.household.rules import store_rule
 from hearthgate.store.household.snapshot import load_policy
 from tests.support.box import invoke
 
@@ -39,6 +40,10 @@ def matches(line, host):
 
 def decide(db, host, record_type=None, device=TABLET):
     return admit(load_policy(db), device, host, time.time(), record_type)
+
+
+def add_written_rule(db, line, is_regex=False):
+    store_rule(db, Rule(0, *read_written(line, None, is_regex=is_regex)))
 
 
 def is_blocked(db, *question):
@@ -142,14 +147,6 @@ def test_what_pihole_alone_can_do_is_refused(db):
     for regex in ("^a;invert", "(ads){~1}"):
         with pytest.raises(UserError, match="not supported"):
             add_written_rule(db, regex, is_regex=True)
-
-
-def test_adding_a_line_again_changes_nothing(db):
-    lines = ["||a.test^", "@@/^b/", "||c.test^$dnsrewrite=10.0.0.1", "||d.test^$badfilter"]
-    with settings_change(db):
-        first = [add_written_rule(db, line) for line in lines]
-    before = revision(db)
-    assert [add_written_rule(db, line) for line in lines] == first and revision(db) == before
 
 
 @pytest.mark.parametrize("room", [{"patterns": 2}, {"size": 50}])

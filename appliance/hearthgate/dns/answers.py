@@ -16,6 +16,7 @@ from hearthgate.dns.cache import Answer, Template
 from hearthgate.dns.relevance import relevant_records
 from hearthgate.dns.replies import Reply
 from hearthgate.dns.wire import (
+    ANSWER_AND_AUTHORITY_COUNTS,
     AUTHENTIC,
     CHECKING_DISABLED,
     DNSSEC_OK,
@@ -31,7 +32,6 @@ MAX_NEGATIVE_TTL = 3600
 _SERVICE_TYPES = (RdataType.SVCB, RdataType.HTTPS)
 # The log quotes records of these types. Others are long, or are free text.
 _QUOTED_TYPES = frozenset(map(RdataType.make, ("A", "AAAA", "CNAME", "MX", "NS", "PTR", "SRV")))
-_ANSWER_AND_AUTHORITY_COUNTS = slice(6, 10)
 
 
 def make_query(domain: bytes | str, kind: int, options: int) -> dns.message.Message:
@@ -139,7 +139,7 @@ def _template(
         pieces = wire[question_end:].split(marker.to_bytes(4))
         if len(pieces) == 1 + sum(map(len, rrsets)):
             # These are made plain integers, since dnspython's enumerations would slow every cached query.
-            return Template(int(rcode), wire[_ANSWER_AND_AUTHORITY_COUNTS], pieces, int(flags))
+            return Template(int(rcode), wire[ANSWER_AND_AUTHORITY_COUNTS], pieces, int(flags))
 
 
 def _without_bypasses(rrset: RRset) -> RRset:

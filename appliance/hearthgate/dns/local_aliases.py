@@ -9,9 +9,15 @@ import dns.rrset
 from dns.rdatatype import RdataType
 
 from hearthgate.dns.local import LOCAL_TTL
-from hearthgate.dns.wire import HEADER_BYTES, MAX_TCP_BYTES, Query, Records, read_query, reply_to
-
-_ANSWER_AND_AUTHORITY_COUNTS = slice(6, 10)
+from hearthgate.dns.wire import (
+    ANSWER_AND_AUTHORITY_COUNTS,
+    HEADER_BYTES,
+    MAX_TCP_BYTES,
+    Query,
+    Records,
+    read_query,
+    reply_to,
+)
 
 
 def behind_aliases(query: Query, aliases: Sequence[str], records: Records) -> Records:
@@ -34,4 +40,4 @@ def behind_aliases(query: Query, aliases: Sequence[str], records: Records) -> Re
     message.authority = found.authority
     wire = message.to_wire(max_size=MAX_TCP_BYTES, prefer_truncation=True, want_shuffle=False)
     # Nobody has signed the aliases, so the answer is not authentic.
-    return records._replace(counts=wire[_ANSWER_AND_AUTHORITY_COUNTS], body=wire[query.end :], flags=0)
+    return records._replace(counts=wire[ANSWER_AND_AUTHORITY_COUNTS], body=wire[query.end :], flags=0)

@@ -50,6 +50,7 @@ _LAST_ROOT_LABEL_AT = HEADER_BYTES + 254  # a domain takes at most 255 bytes
 # records.
 _pack_header = struct.Struct("!2sBBH4sH").pack
 _QUESTION_COUNT = slice(4, 6)
+ANSWER_AND_AUTHORITY_COUNTS = slice(6, 10)
 _ADDITIONAL_COUNT_AT = 11  # its low byte
 _FIRST_FLAGS_AT = 2
 _IS_REPLY = 0x80

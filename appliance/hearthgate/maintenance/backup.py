@@ -22,9 +22,8 @@ from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 from hearthgate.ca import CertificateAuthority
 from hearthgate.errors import UserError
 from hearthgate.operations.away import codes_after_restore
-from hearthgate.policy.domains import canonical_mac
 from hearthgate.policy.household import Policy
-from hearthgate.policy.people import NEW_DEVICES_PROFILE, Device
+from hearthgate.policy.people import NEW_DEVICES_PROFILE
 from hearthgate.policy.words import counted, listed
 from hearthgate.store.connection import DamageError, as_damage
 from hearthgate.store.database import (
@@ -245,27 +244,15 @@ def _new_device_ids(before: Policy, after: Policy) -> dict[int, int]:
     """Return the id to which each device's lines must move, by its old id, leaving out those that stay."""
     new_ids = {}
     for old_id, device in before.devices.items():
-        new_id = _same_device_id(after, device)
-        if new_id is None:
+        # The newest addresses are last, and are tried first.
+        same = after.same_device(device.addresses[::-1])
+        if same is None:
             # The backup lacks this device. Its lines can stay, unless its id belongs to another device there.
             if old_id in after.devices:
                 new_ids[old_id] = _NO_DEVICE
-        elif new_id != old_id:
-            new_ids[old_id] = new_id
+        elif same.id != old_id:
+            new_ids[old_id] = same.id
     return new_ids
-
-
-def _same_device_id(policy: Policy, device: Device) -> int | None:
-    """Return the id that another policy has for a device, going by its addresses.
-
-    A shared MAC settles it. A shared IP address counts only if one of the two has no MAC.
-    """
-    for address in reversed(device.addresses):  # the MACs are last, and so are tried first
-        if address in policy.device_ids:
-            other = policy.devices[policy.device_ids[address]]
-            if canonical_mac(address) or not (device.has_mac and other.has_mac):
-                return other.id
-    return None
 
 
 def _unseal(backup: bytes, passphrase: str) -> bytes:

@@ -56,7 +56,7 @@ def without_empty_profiles(plan: Plan, before: Policy, report: Report) -> Plan:
     in_use = {IMPORTED_DEFAULT, *(device.profile.imported_as for device in before.devices.values())}
     kept = []
     for planned in plan.profiles:
-        known = (_known_device(before, client) for client in planned.clients)
+        known = (before.same_device(client.addresses) for client in planned.clients)
         settled = [device for device in known if device and not device.waiting]
         if planned.key in in_use or not settled or len(settled) < len(planned.clients):
             kept.append(planned)
@@ -124,23 +124,12 @@ def add_devices(
                 if not seen.isdisjoint(client.addresses):
                     raise UserError("An earlier client in the file has the same address.")
                 seen.update(client.addresses)
-                device = _known_device(before, client)
+                device = before.same_device(client.addresses)
                 if device is None or device.waiting:
                     _add_device(db, client, device, profile, namer)
                     report.take(Part.DEVICE, f"{what}, for {profile.name}")
                 elif device.profile.id != profile.id:
                     raise UserError("The box knows this device already. It keeps its owner and its settings.")
-
-
-def _known_device(policy: Policy, client: Client) -> Device | None:
-    """A MAC settles it. An IP address counts only if the client or the device has no MAC."""
-    has_mac = any(map(canonical_mac, client.addresses))
-    for address in sorted(client.addresses, key=lambda address: not canonical_mac(address)):
-        if address in policy.device_ids:
-            device = policy.devices[policy.device_ids[address]]
-            if canonical_mac(address) or not (has_mac and device.has_mac):
-                return device
-    return None
 
 
 def _add_device(db: Database, client: Client, device: Device | None, profile: Profile, namer: _Namer) -> None:

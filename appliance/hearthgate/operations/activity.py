@@ -14,7 +14,7 @@ from hearthgate.operations.activity_words import (
     why_of,
 )
 from hearthgate.policy.admission import admit
-from hearthgate.policy.decisions import Action, Cause
+from hearthgate.policy.decisions import LEADS_TO, Action, Cause
 from hearthgate.policy.domains import BOX_DOMAIN, CHECK_DOMAIN, DOMAIN, canonical_ip, with_superdomains
 from hearthgate.policy.household import Policy
 from hearthgate.policy.loosenings import rule_scope
@@ -118,7 +118,7 @@ def since_then(policy: Policy, entry: Entry, now: float) -> SinceThen:
     if not was_blocked:
         return SinceThen(offer=block)
     # A refusal can also be for a host's CNAME or its page's label, of which the policy alone knows nothing.
-    is_by_alias = line["reason"].startswith("it leads to ")
+    is_by_alias = line["reason"].startswith(LEADS_TO)
     if is_by_alias or cause is Cause.SELF_LABEL:
         return SinceThen(offer=RuleKind.ALLOW)
     if cause in _BY_HOST:

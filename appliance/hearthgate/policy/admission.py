@@ -186,7 +186,7 @@ def admit_aliases(
                 policy, replace(device, profile=_without_categories(device.profile)), alias, now
             )
         if decision.action is Action.REFUSE:
-            return decision._replace(reason=f"it leads to {alias}: {decision.reason}")
+            return decision.through_alias(alias)
     return None
 
 
@@ -247,7 +247,7 @@ def _rewritten(
     judged = device.unconfined() if canonical_ip(target) else device
     there = admit(policy, judged, target, now, record_type, is_alias=True)
     if there.action is Action.REFUSE:
-        return there._replace(reason=f"it leads to {target}: {there.reason}")
+        return there.through_alias(target)
     rewritten = _with_cause(decision, Cause.RULE, rule.summary)
     return rewritten._replace(server=there.server or target, allowed=there.allowed)
 

@@ -163,9 +163,7 @@ def blocking_of(decision: Decision, *, is_page: bool) -> Blocking | None:
     else:
         asker = Asker.UNKNOWN
     # A reason can start by naming a CNAME, of which there is no end.
-    reason = decision.reason
-    if reason.startswith("it leads to "):
-        reason = reason.partition(": ")[2]
+    reason = decision.reason_without_alias
     # Each site is listed, so the rules need not be told apart.
     return Blocking(asker, cause.value if cause is Cause.RULE else decision.label, reason)
 

@@ -3,6 +3,9 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+LEADS_TO = "it leads to "
+"""How the reason starts when a host is refused for where it leads. The log stores it."""
+
 
 class Action(StrEnum):
     """What the box does with a lookup, a connection, a request, a picture, a video or a document."""
@@ -74,7 +77,7 @@ class Decision(NamedTuple):
     """A clause for people to read, such as "it is bedtime"."""
     cause: Cause = Cause.DEFAULT
     detail: str = ""
-    """Which rule, list, service, category or site it was, for people to read."""
+    """Which rule, list, service, category or site it was."""
     server: str | None = None
     """A host to use in place of the one asked for, such as a SafeSearch server."""
     by_name: bool = False
@@ -92,3 +95,11 @@ class Decision(NamedTuple):
     def label(self) -> str:
         """The setting that decided, as the log and `explain` show it. It is empty for the default."""
         return self.cause.label(self.detail)
+
+    def through_alias(self, alias: str) -> "Decision":
+        """Return an alias's refusal as that of a host which leads to it."""
+        return self._replace(reason=f"{LEADS_TO}{alias}: {self.reason}")
+
+    @property
+    def reason_without_alias(self) -> str:
+        return self.reason.partition(": ")[2] if self.reason.startswith(LEADS_TO) else self.reason

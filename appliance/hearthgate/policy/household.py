@@ -9,6 +9,7 @@ from hearthgate.policy.away import Away
 from hearthgate.policy.dhcp import DhcpChoices
 from hearthgate.policy.document_passes import PassedDocument
 from hearthgate.policy.domain_lists import DomainList, DomainSet, Listing
+from hearthgate.policy.domains import canonical_mac
 from hearthgate.policy.grants import NO_GRANT, Grant
 from hearthgate.policy.local_names import LocalNames
 from hearthgate.policy.network import NetworkState
@@ -91,6 +92,19 @@ class Policy:
 
     def profile_or_everyone(self, profile_id: int | None) -> Profile:
         return self.profiles[profile_id] if profile_id else self.no_profile
+
+    def same_device(self, addresses: Sequence[str]) -> Device | None:
+        """Return the device that another record, such as a backup's or an import's, knows by these addresses.
+
+        A shared MAC settles it. A shared IP address counts only if one of the two has no MAC.
+        """
+        macs = list(filter(canonical_mac, addresses))
+        for address in (*macs, *addresses):
+            if address in self.device_ids:
+                device = self.devices[self.device_ids[address]]
+                if address in macs or not (macs and device.has_mac):
+                    return device
+        return None
 
     def blocks_of(self, profile_id: int | None) -> Profile:
         """Return the settings that say what is blocked for a person, or for everyone who is filtered."""

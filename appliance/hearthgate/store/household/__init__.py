@@ -7,6 +7,7 @@
     site_categories  which kinds of site are blocked, and for whom
     devices          devices and their addresses
     rules            rules about domains
+    openings         what stays open, and what is chosen in allow-only mode
     passed_documents the refused documents that a parent has let through
     passed_videos    the stopped videos that a parent has let through
     pauses           pauses and extra time
@@ -14,12 +15,13 @@
     time_budgets     daily budgets, and the ledger of their use
     expiry           deletes the rules, pauses and grants that have run out
     access_requests  what children have asked a parent for
-    lists            subscriptions to blocklists and to lists of exempt hosts, and the categories' lists
+    lists            subscriptions to lists of every kind, and the categories' lists
     domain_index     the file that holds one list's domains
     network          the topology, and the rollback of a choice that nobody confirms
     dhcp             the range of addresses that the box lends, and the fixed ones
     away             the keys of devices that connect from away, and how they find the box
     local_names      the parents' records and forwards
+    upstreams        checks a DNS server before it is stored
     alerts           where alerts go, and which are sent
     credentials      the set-up code, the password, sessions and API tokens
 

@@ -22,12 +22,11 @@ from sqlite_utils import Database
 
 from hearthgate.errors import UserError
 from hearthgate.policy.domains import checked_name
+from hearthgate.policy.grants import CLOCK_SLACK_SECONDS
 from hearthgate.store.database import write_transaction
 
 MIN_PASSWORD_LENGTH = 10
 SESSION_SECONDS = 12 * 3600
-# A session survives the clock being set back by this much.
-_CLOCK_SLACK_SECONDS = 60
 MIN_CODE_LENGTH = 8
 # This many browsers are kept familiar, and as many devices.
 MAX_FAMILIAR = 20
@@ -106,7 +105,7 @@ def start_session(db: Database) -> str:
 
 def is_session(db: Database, token: str) -> bool:
     """Whether a session is live. One that ends too far ahead is not, since a wrong clock dated it."""
-    longest = SESSION_SECONDS + _CLOCK_SLACK_SECONDS
+    longest = SESSION_SECONDS + CLOCK_SLACK_SECONDS
     query = "SELECT 1 FROM sessions WHERE digest = ? AND expires - ? BETWEEN 0 AND ?"
     return bool(db.execute(query, [_digest(token), time.time(), longest]).fetchone())
 

@@ -259,7 +259,9 @@ def _attach(db: Database, device_id: int, address: str) -> None:
 def _add(db: Database, address: str) -> int:
     """Add a device that is named after an address, and return its id."""
     if db.table("devices").count >= MAX_DEVICES:
-        raise UserError(f"There are {MAX_DEVICES} devices already. Remove some with `device forget`.")
+        raise UserError(
+            f"There are {MAX_DEVICES} devices already. Remove some with `hearthgate device forget`."
+        )
     # Names are unique, and an earlier holder of the address may still be named after it.
     db.execute("UPDATE devices SET name = 'device ' || id WHERE name = ?", [address])
     return int(db.execute("INSERT INTO devices (name) VALUES (?) RETURNING id", [address]).fetchone()[0])

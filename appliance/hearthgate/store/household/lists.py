@@ -213,7 +213,7 @@ def find_list_in_use(db: Database, reference: str) -> Subscription:
 
 
 def missing_defaults(db: Database) -> list[DefaultList]:
-    """Return the default lists that have been removed, or changed to the other kind."""
+    """Return the default lists that have been removed, or changed to another kind."""
     present = set(db.execute("SELECT source, kind FROM lists").fetchall())
     return [default for default in DEFAULT_LISTS if (default.source, default.kind) not in present]
 

@@ -15,7 +15,7 @@ from hearthgate.policy.patterns import PatternError
 from hearthgate.policy.people import Device, Mode
 from hearthgate.policy.rules import Rule, RuleKind
 from hearthgate.policy.typed_sites import host_meant
-from hearthgate.policy.written_rules import is_typed_pattern, read_typed, read_written, understand_rule
+from hearthgate.policy.written_rules import is_typed_pattern, read_typed, understand_rule
 from hearthgate.policy.zones import Zone
 from hearthgate.store.database import settings_change
 from hearthgate.store.household.adult_blocks import is_adult
@@ -40,28 +40,6 @@ def add_rule(
     with settings_change(db):
         rule = Rule(0, kind, typed.domain, find_scope(db, profile), zone, for_adults=whole_house)
         return store_rule(db, rule, seconds)
-
-
-def add_written_rule(
-    db: Database,
-    line: str,
-    profile: str | None = None,
-    *,
-    kind: RuleKind | None = None,
-    is_regex: bool = False,
-    whole_house: bool = False,
-) -> Rule:
-    """Add a rule from a line of AdGuard's syntax, or with `is_regex` from one of Pi-hole's expressions.
-
-    With no `kind`, it blocks unless the line starts with `@@`. If the rule is there already, nothing
-    changes. A line that cannot be used raises `UserError` before anything is written.
-    """
-    kind, domain = read_written(line, kind, is_regex=is_regex)
-    rule = Rule(0, kind, domain, find_scope(db, profile), for_adults=whole_house)
-    query = """SELECT * FROM rules WHERE kind = :kind AND domain = :domain AND profile_id IS :profile_id
-        AND device_id IS NULL AND expires IS NULL AND NOT granted AND for_adults >= :for_adults"""
-    stored = [rule_from_row(row) for row in db.query(query, asdict(rule))]
-    return stored[0] if stored else store_rule(db, rule)
 
 
 def rule_for_device(kind: RuleKind, domain: str, device: Device, *, granted: bool = False) -> Rule:

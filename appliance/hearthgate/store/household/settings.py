@@ -2,7 +2,7 @@
 
 The `settings` table has a JSON value for each name. Besides the fields of `Settings`, it holds some of
 the box's own state: the id and the report of the last restore, and what `network.py`,
-`calling_gateways.py`, `away.py` and `alerts.py` write.
+`calling_gateways.py`, `away.py`, `adult_blocks.py` and `alerts.py` write.
 """
 
 import json

@@ -186,7 +186,9 @@ def _profile(
 
 def _when_unfiltered(db: Database, profile_id: int | None, name: str) -> Profile | None:
     """Return what is blocked for an adult, or with no id for the whole house. None means nothing."""
-    categories, services, lists = (adult_blocks(db, profile_id, kind) for kind in BlockKind)
+    categories = adult_blocks(db, profile_id, BlockKind.CATEGORY)
+    services = adult_blocks(db, profile_id, BlockKind.SERVICE)
+    lists = adult_blocks(db, profile_id, BlockKind.LIST)
     query = "SELECT 1 FROM rules WHERE for_adults AND coalesce(profile_id = ?, 1)"
     has_rules = db.execute(query, [profile_id or 0]).fetchone()
     if not (has_rules or any(any(blocks.values()) for blocks in (categories, services, lists))):
