@@ -38,8 +38,8 @@ image: $(VENV)/.run ## a card image in dist/; see docs/box.md
 image-test: $(VENV)/.dev ## boots that image in QEMU
 	$(BIN)/pytest tests/appliance/booted.py $(BOOTED_PARTS) --verbose --capture=no --timeout=0 $(ARGS)
 
-soak: $(VENV)/.dev ## needs root and libfaketime
-	SOAK_SECONDS=1200 $(BIN)/pytest --capture=no tests/e2e/test_soak.py
+soak: $(VENV)/.dev ## needs root, libfaketime and wireguard-go, and fails without them
+	SOAK_SECONDS=1200 $(BIN)/pytest --capture=no --fail-on-skip tests/e2e/test_soak.py
 
 constraints: ## pin what the environment holds now
 	$(BIN)/pip list --format=freeze --exclude-editable $(addprefix --exclude=,$(UNPINNED)) > constraints.txt

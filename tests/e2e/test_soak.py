@@ -1,212 +1,174 @@
-"""Mixed traffic from 50 devices while everything goes wrong. `make soak` runs it for 20 minutes."""
+"""The whole box, with everything in use, while everything goes wrong. `make soak` runs it for 20 minutes."""
 
-import http.client
-import itertools
 import os
-import random
-import re
-import socket
-import struct
-import threading
 import time
-from base64 import b64decode
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
+from datetime import UTC, datetime
 
-import dns.exception
-import psutil
 import pytest
 
-from hearthgate.content.notices import CLIPS
-from tests.support.admin import Visitor, set_password
-from tests.support.box import Box, eventually
-from tests.support.carriers import data_url, holds_part_of
-from tests.support.client import Client, is_placeholder
-from tests.support.clips import clip, story
+from hearthgate.scan.scanner import CACHED_SCANS
+from tests.e2e.soak.faults import DISK_MEGABYTES, Faults
+from tests.e2e.soak.gauge import ROLES, Gauge
+from tests.e2e.soak.report import print_report
+from tests.e2e.soak.services import PARTS, WORKERS, Services
+from tests.e2e.soak.traffic import CARD_HOST, ORDINARY_HOST, Browser, Outcome, RoutedBrowser, Traffic
+from tests.gateway.away_home import AwayHome
+from tests.gateway.home import SITE, needs_home
+from tests.support.admin import set_password
+from tests.support.box import eventually
 from tests.support.clock import clock_set_by, needs_faketime
-from tests.support.dns_upstream import DnsUpstream
-from tests.support.pictures import CARD, PHOTO, fresh
-from tests.support.system import needs, small_disk
+from tests.support.destinations import web_hook
+from tests.support.origin import Origin
+from tests.support.pictures import between
+from tests.support.system import small_disk
+from tests.support.wireguard import needs_wireguard
 
-SECONDS = int(os.environ.get("SOAK_SECONDS", "60"))
-DEVICES, THREADS, SECONDS_A_FAULT = 50, 8, 2.5
-BROKEN_OFF = (OSError, http.client.HTTPException, dns.exception.Timeout, AssertionError)
+SECONDS = int(os.environ.get("SOAK_SECONDS", "50"))
+# A shorter run ends before the caches are full and every worker has met every format.
+IS_LONG = SECONDS >= 600
+DEVICES, THREADS, LISTED_NAMES = 50, 6, 10**6
+MAX_MEGABYTES = 600
+MAX_GROWTH_MEGABYTES = 20 if IS_LONG else 60
+# Requests come and go, and each device keeps a few idle connections.
+MAX_MORE_DESCRIPTORS = 30 if IS_LONG else 2 * DEVICES
+# On a busy machine, what has not happened in its phase is waited for this long.
+PATIENCE_SECONDS = 120
 
-pytestmark = [
-    pytest.mark.slow,
-    needs("mount", root=True),
-    needs_faketime,
-]
-
-
-def stall(handler):
-    handler.head({"Content-Length": len(CARD)})
-    handler.wfile.write(CARD[:30_000])
-    time.sleep(1)
-    handler.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    handler.close_connection = True
+pytestmark = [pytest.mark.slow, *needs_home, needs_wireguard, needs_faketime]
 
 
-class Soak:
-    def __init__(self, box, origin, upstream, card, folder):
-        self.box, self.origin, self.upstream, self.card, self.folder = box, origin, upstream, card, folder
-        self.clients = [Client(box) for _ in range(DEVICES)]
-        self.counts, self.wrong, self.acknowledged, self.recoveries = Counter(), [], set(), []
-        self.done = threading.Event()
-        self.film, download = clip(folder, story(4), "mp4"), random.Random(1).randbytes(2**20)
-        page = f"<p>{'words ' * 20_000}<img src='{data_url(PHOTO)}'>".encode()
-        self.ordinary = {origin.serve(body): body for body in (self.film, download, page, b"small")}
-        self.unsafe = [
-            origin.script(lambda handler: handler.reply(fresh(CARD))),
-            origin.serve(f"<img src='{data_url(CARD)}'>".encode()),
-            origin.script(stall),
+class Soak(ExitStack):
+    """A home in namespaces, whose box keeps its state on a small disk and reads a clock that can be set."""
+
+    def build(self, folder, internet_ca, internet_root, doubtful_picture):
+        (disk := folder / "disk").mkdir()
+        self.enter_context(small_disk(disk, DISK_MEGABYTES))
+        env = clock_set_by(folder / "clock")
+        env.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed box has its bytecode.
+
+        def new_box(*options, prefix):
+            return Services(disk / "state", "--upstream-ca", internet_root, *options, prefix=prefix, env=env)
+
+        self.home = home = self.enter_context(AwayHome("inline", new_box, internet_ca, folder)).build()
+        self.box = home.box
+        self.hook = home.gateway.call(self.enter_context, web_hook())
+        hosts = (ORDINARY_HOST, CARD_HOST)
+        origin = home.router.call(Origin, internet_ca.issue_cert(*hosts), ORDINARY_HOST, SITE, 4443)
+        for host in (*hosts, "listed.test"):
+            home.dns.add(host, "A", SITE)
+        self.traffic = Traffic(self.box, self.enter_context(origin), folder, doubtful_picture)
+        self.faults = Faults(home, disk, folder / "clock")
+        self.gauge = Gauge(self.box.state)
+        self._set_up_the_box(folder)
+        self._add_devices(internet_root)
+        home.apply()
+        return self
+
+    def _set_up_the_box(self, folder):
+        set_password(self.box)
+        # It is noon there. The signs of these zones' names are reversed.
+        self.box.run("setting", "set", "time-zone", f"Etc/GMT{datetime.now(UTC).hour - 12:+}")
+        names = ["listed.test", *(f"name{number}.example" for number in range(LISTED_NAMES))]
+        (folder / "list").write_text("\n".join(names))
+        self.box.run("list", "add", folder / "list")
+        self.box.run("notify", "add", self.hook.url)
+
+    def _add_devices(self, internet_root):
+        box, handshakes = self.box, self.traffic.handshakes
+        for name in ("Kim", "Jo"):
+            box.run("profile", "add", name, "--preset", "teen")
+        box.run("profile", "budget", "Jo", f"{max(10, SECONDS // 20)}s")
+        self.browsers = [Browser(box, handshakes) for _ in range(DEVICES)]
+        for browser in self.browsers:
+            box.run("device", "set", browser.address, "--profile", "Kim")
+        self.in_neutral, self.on_a_budget = Browser(box, handshakes), Browser(box, handshakes)
+        box.run("device", "set", self.in_neutral.address, "--profile", "Kim", "--zone", "neutral")
+        box.run("device", "set", self.on_a_budget.address, "--profile", "Jo")
+        self.living_room = self.home.at_home(12, "television", "Kim")
+        box.change("device", "set", "television", "--mode", "names-only")
+        self.television = RoutedBrowser(box, Counter(), internet_root)
+        self.phone = RoutedBrowser(box, handshakes, box.ca_file)
+
+    def loads(self):
+        """Return, for each thread, the host that it runs on and the requests that it chooses from."""
+        traffic, home = self.traffic, self.home
+        ordinary = (traffic.page, traffic.download, traffic.video, traffic.document, traffic.lookup)
+        cards = (traffic.card, traffic.card_in_a_page, traffic.card_in_a_video, traffic.card_in_a_document)
+        kinds = (*[traffic.photo] * 4, *ordinary, *ordinary, *cards)
+        kinds += (traffic.card_that_stalls, traffic.card_on_a_socket)
+        at_home = [(kind, browser) for kind in kinds for browser in self.browsers]
+        at_home += [(traffic.second_opinion, self.in_neutral)] * DEVICES
+        away = (traffic.photo_from_away, traffic.card_from_away, traffic.lookup_from_away)
+        return [
+            *[(home.gateway, at_home)] * THREADS,
+            (home.gateway, [(traffic.out_of_time, self.on_a_budget)]),
+            (home.phone, [(kind, self.phone) for kind in away]),
+            (self.living_room, [(traffic.television, self.television)]),
         ]
-        origin.script(lambda handler: handler.reply(PHOTO + handler.path.encode()), "/photo")
 
-    def browse(self, seed):
-        chance = random.Random(seed)
-        while not self.done.wait(0.2):
+    def run(self):
+        traffic, gateway, loads = self.traffic, self.home.gateway, self.loads()
+        self.kinds = {kind.__name__ for _, choices in loads for kind, _ in choices}
+        with ThreadPoolExecutor(len(loads) + 3) as pool:
+            threads = [pool.submit(host.call, traffic.repeat, choices) for host, choices in loads]
+            threads.append(pool.submit(gateway.call, traffic.save_settings))
+            threads.append(pool.submit(self.gauge.watch, traffic.done))
             try:
-                kind, is_right = self._request(chance.choice(self.clients), chance)
-            except BROKEN_OFF:
-                kind, is_right = "broken off", True
-            self.counts[kind] += 1
-            self.wrong += [kind] * (not is_right)
-            self.origin.requests.clear()
-            self.origin.seen.clear()
-
-    def _request(self, client, chance):
-        kind = chance.choice(["photo", "card", "ordinary", "ordinary", "name"])
-        if kind == "name":
-            client.timeout = 0.5
-            client.resolve(f"site{chance.randrange(500)}.test")
-            return kind, client.resolve("adult.test") == ["0.0.0.0"]
-        if kind == "card":
-            body = client.get(chance.choice(self.unsafe)).body
-            return kind, CARD[1000:1100] not in body and not holds_part_of(body, CARD)
-        path = f"/photo?{chance.random()}"
-        url, expected = (
-            (self.origin.base + path, PHOTO + path.encode())
-            if kind == "photo"
-            else chance.choice([*self.ordinary.items()])
-        )
-        reply = client.get(url)
-        if reply.body != expected and self._was_withheld(reply, expected):
-            return "withheld unscanned", True
-        return kind, reply.body == expected
-
-    def _was_withheld(self, reply, expected):
-        """What a failed scanner held is replaced. That is right, and is counted apart."""
-        if expected.startswith(PHOTO):
-            return is_placeholder(reply) and b"not scanned" in reply.body
-        if expected == self.film:
-            return reply.body in CLIPS.values()
-        inline = re.search(rb"data:image/svg\+xml;base64,([^ ']+) *", reply.body)
-        return bool(
-            inline
-            and b"not scanned" in b64decode(inline[1])
-            and reply.body.replace(inline[0], data_url(PHOTO).encode()) == expected
-        )
-
-    def save_settings(self):
-        parent = Visitor(self.box).sign_in()
-        for number in itertools.count():
-            with suppress(*BROKEN_OFF):
-                reply = parent.post("/rules", {"kind": "block", "site": f"saved{number}.test"})
-                if reply.headers["Location"] == "/":
-                    self.acknowledged.add(f"saved{number}.test")
-            if self.done.wait(0.5):
-                return
-
-    def kill_a_worker(self):
-        with suppress(IndexError, psutil.NoSuchProcess):
-            random.choice(self.box.subprocesses()).kill()
-
-    def freeze_a_worker(self):
-        with suppress(IndexError, psutil.NoSuchProcess):
-            workers = self.box.subprocesses()
-            if all(each.status() != "stopped" for each in workers):
-                workers[0].suspend()
-
-    def lose_the_upstream(self):
-        self.upstream.silent = True
-        time.sleep(SECONDS_A_FAULT)
-        self.upstream.silent = False
-
-    def fill_the_disk(self):
-        with suppress(OSError):
-            (self.card / "filler").write_bytes(bytes(40 * 2**20))
-        time.sleep(SECONDS_A_FAULT)
-        (self.card / "filler").unlink()
-
-    def move_the_clock(self):
-        for offset in ("+10h", "-10h", "+0"):
-            (self.folder / "next").write_text(offset)
-            (self.folder / "next").replace(self.folder / "clock")
-            time.sleep(1.1)
-
-    def damage_the_log(self):
-        for name in ("activity.db", "activity.db-wal"):
-            with suppress(FileNotFoundError), (self.box.state / name).open("r+b") as file:
-                file.write(b"damage" * 10_000)
-
-    def kill_the_services(self):
-        workers, start = self.box.subprocesses(), time.monotonic()
-        self.box.stop(kill=True)
-        for worker in workers:  # as systemd would
-            with suppress(psutil.NoSuchProcess):
-                worker.kill()
-        self.box.start()
-        self.recoveries.append(time.monotonic() - start)
-
-    def footprint(self):
-        process = psutil.Process(self.box.process.pid)
-        return process.memory_info().rss // 2**20, process.num_fds()
-
-    def suffer(self, seconds, *more):
-        faults = (self.kill_a_worker, self.freeze_a_worker, self.lose_the_upstream, self.fill_the_disk)
-        deadline = time.monotonic() + seconds
-        for fault in itertools.cycle((*more, *faults, self.move_the_clock, self.damage_the_log)):
-            if time.monotonic() > deadline:
-                return
-            fault()
-            time.sleep(SECONDS_A_FAULT / 2)
-
-
-@pytest.mark.timeout(SECONDS + 180)
-def test_nothing_unsafe_passes_and_nothing_is_lost(tmp_path, model, internet_root, origin):
-    (card := tmp_path / "card").mkdir()
-    env = clock_set_by(tmp_path / "clock")
-    with ExitStack() as stack:
-        stack.enter_context(small_disk(card, 32))
-        upstream = stack.enter_context(DnsUpstream())
-        options = ("--upstream-ca", internet_root, "--upstream-dns", upstream.address, "--workers", 2)
-        box = stack.enter_context(Box(card / "state", *options, env=env))
-        set_password(box)
-        box.change("rule", "add", "block", "adult.test")
-        soak = Soak(box, origin, upstream, card, tmp_path)
-        with ThreadPoolExecutor(THREADS + 1) as pool:
-            load = [
-                pool.submit(soak.save_settings),
-                *(pool.submit(soak.browse, seed) for seed in range(THREADS)),
-            ]
-            try:
-                eventually(lambda: soak.acknowledged)
-                soak.suffer(SECONDS * 0.4, soak.kill_the_services)
-                soak.suffer(SECONDS * 0.2)
-                warm = soak.footprint()
-                soak.suffer(SECONDS * 0.4)
-                end = soak.footprint()
+                self._go_through_the_phases(pool)
             finally:
-                soak.done.set()
-        for each in load:
-            each.result()
-        print(f"\n{dict(soak.counts)}; {len(soak.acknowledged)} settings saved")
-        print(f"MB and descriptors went from {warm} to {end}")
-        print(f"{len(soak.recoveries)} restarts, the slowest in {max(soak.recoveries):.1f} s")
-        assert soak.wrong == []
-        assert min(soak.counts[kind] for kind in ("photo", "card", "ordinary", "name")) > 0
-        assert soak.acknowledged <= {rule["domain"] for rule in box.json("rule", "list")}
-        # The score cache may still be filling, and each device keeps a few idle connections.
-        assert end[0] <= warm[0] + 30 and end[1] <= warm[1] + 2 * DEVICES
+                traffic.done.set()
+                for thread in threads:
+                    thread.result()
+                print_report(self)
+
+    def _go_through_the_phases(self, pool):
+        """A budget runs out; the services are killed; the caches fill; and then memory must stay level."""
+        traffic, faults = self.traffic, self.faults
+        self.steady_since = time.monotonic()
+        eventually(lambda: traffic.acknowledged, PATIENCE_SECONDS)
+        faults.suffer(SECONDS * 0.1)
+        assert traffic.budget_spent.wait(PATIENCE_SECONDS)
+
+        faults.suffer(SECONDS * 0.3, faults.kill_the_services, faults.kill_any_subprocess)
+        faults.kill_the_services()
+        right_before = traffic.counts(Outcome.RIGHT)
+
+        thumbnails = CACHED_SCANS if IS_LONG else 5 * SECONDS
+        filling = pool.submit(
+            self.home.gateway.call, traffic.fill_the_score_cache, self.in_neutral, thumbnails
+        )
+        faults.suffer(SECONDS * 0.2)
+        filling.result()
+
+        self.steady_since = time.monotonic()
+        faults.suffer(SECONDS * 0.4)
+        assert not traffic.counts(Outcome.WRONG)
+        # Every kind of request has come out right since the last restart.
+        eventually(
+            lambda: (traffic.counts(Outcome.RIGHT) - right_before).keys() == self.kinds, PATIENCE_SECONDS
+        )
+        eventually(lambda: self.hook.messages, PATIENCE_SECONDS)
+
+    def lost_settings(self):
+        return self.traffic.acknowledged - {rule["domain"] for rule in self.box.json("rule", "list")}
+
+    def growth(self, field):
+        before, after = self.gauge.trend(self.steady_since, field, ROLES if IS_LONG else PARTS)
+        return after - before
+
+
+@pytest.mark.timeout(SECONDS + 5 * PATIENCE_SECONDS)
+def test_nothing_unsafe_passes_and_nothing_is_lost(tmp_path, first_opinion_model, internet_ca, internet_root):
+    with Soak() as soak:
+        soak.build(tmp_path, internet_ca, internet_root, between(first_opinion_model, "neutral", "trusted"))
+        soak.run()
+        assert not soak.traffic.counts(Outcome.WRONG)
+        assert soak.lost_settings() == set()
+        assert soak.traffic.handshakes["new"] and soak.traffic.handshakes["resumed"]
+        assert soak.gauge.most_at_once("workers") >= WORKERS
+        assert max(soak.gauge.peak_pss, soak.gauge.peak_alone) < MAX_MEGABYTES
+        assert soak.growth("heap") <= MAX_GROWTH_MEGABYTES
+        assert soak.growth("descriptors") <= MAX_MORE_DESCRIPTORS
