@@ -1,6 +1,10 @@
 """The HTTP/2 code that both sides share, without a socket."""
 
+import itertools
+
 import pytest
+from h2.config import H2Configuration
+from h2.connection import H2Connection
 from hpack import Encoder
 from hyperframe.frame import DataFrame, HeadersFrame, PingFrame, SettingsFrame
 from hypothesis import given
@@ -10,7 +14,13 @@ from jh2.exceptions import ProtocolError
 
 from hearthgate.http.http1_codec import encode_head
 from hearthgate.http.http2_fields import decode_request, decode_response, encode_request
-from hearthgate.http.http2_session import DEFAULT_TABLE_BYTES, DEFAULT_WINDOW_BYTES, Http2Session
+from hearthgate.http.http2_session import (
+    DEFAULT_TABLE_BYTES,
+    DEFAULT_WINDOW_BYTES,
+    MAX_STREAMS,
+    STREAMS_PER_SWEEP,
+    Http2Session,
+)
 from hearthgate.http.messages import Headers, InvalidMessage, Request
 
 STREAMS = (1, 3)
@@ -23,7 +33,7 @@ def answered_session(settings=None):
     session.start()
     frames = [SettingsFrame(0, settings or {})]
     for number in STREAMS:
-        session.send_headers(number, REQUEST, end_stream=True)
+        session.send_fields(session.open_stream(), REQUEST, is_last=True)
         frames.append(HeadersFrame(number, HEAD, flags=["END_HEADERS"]))
     list(session.receive(b"".join(frame.serialize() for frame in frames)))
     return session
@@ -86,6 +96,50 @@ def test_a_peers_settings_cannot_make_the_session_hold_or_send_more():
     session = answered_session({SettingsFrame.HEADER_TABLE_SIZE: 2**30})
     assert session.encoder.header_table_size == DEFAULT_TABLE_BYTES
     assert session.streams[1].outbound_flow_control_window == DEFAULT_WINDOW_BYTES
+
+
+@pytest.mark.parametrize("size", [0, 1, 2**14, 2**14 + 1, 50_000])
+def test_heads_and_bodies_of_any_size_are_read_by_another_library(size):
+    session, peer = Http2Session(client_side=True), H2Connection(H2Configuration(client_side=False))
+    session.start()
+    fields, body = [*REQUEST, (b"x-long", b"~" * size)], bytes(size)
+    number = session.open_stream()
+    session.send_fields(number, fields)
+    session.ping(b"in order")
+    session.send_piece(number, body, is_last=True)
+    assert session.local_flow_control_window(number) == DEFAULT_WINDOW_BYTES - size
+    _, _, head, ping, *data, end = peer.receive_data(b"".join(session.take_unsent()))
+    assert (head.headers, ping.ping_data) == (fields, b"in order")
+    assert b"".join(event.data for event in data) == body and end is data[-1].stream_ended
+    assert session.unsent_bytes == 0
+    with pytest.raises(ProtocolError):
+        session.send_piece(number, b"after the end", is_last=False)
+
+
+def test_closed_streams_are_dropped_and_open_ones_are_counted_exactly():
+    session, encoder = Http2Session(client_side=False), Encoder()
+    session.start()
+    list(session.receive(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"))
+    numbers = itertools.count(1, 2)
+
+    def request():
+        frame = HeadersFrame(next(numbers), encoder.encode(REQUEST), flags=["END_HEADERS", "END_STREAM"])
+        list(session.receive(frame.serialize()))
+        return frame.stream_id
+
+    for still_open in range(MAX_STREAMS):
+        for _ in range(3):
+            session.send_fields(request(), [(b":status", b"204")], is_last=True)
+        assert len(session.streams) <= still_open + STREAMS_PER_SWEEP
+        request()
+    with pytest.raises(ProtocolError):
+        request()
+
+
+@pytest.mark.parametrize("names", [(b"a", b":status"), (b":status", b":status"), (b":status", b"a", b":b")])
+def test_a_late_or_repeated_pseudo_header_is_refused(names):
+    with pytest.raises(InvalidMessage, match="late or repeated"):
+        decode_response([(name, b"200") for name in names])
 
 
 awkward = st.text("a:\r\n\0 \t\x01é", max_size=5).map(str.encode)

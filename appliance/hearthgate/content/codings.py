@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import Protocol
 
 from brotlicffi._brotlicffi import ffi
@@ -249,6 +250,7 @@ _UNREADABLE = {"dcb", "dcz", "sdch"}
 _READABLE = {*_LAYERS, "identity"}
 
 
+@lru_cache(maxsize=8)  # A home's browsers send only a few values between them.
 def readable_offers(accept_encoding: str) -> str:
     """An Accept-Encoding value without the codings that could not be undone."""
     offers = accept_encoding.split(",")
@@ -263,17 +265,15 @@ class Decoder:
     """
 
     def __init__(self, content_encoding: str) -> None:
-        names = [name.strip(" \t") for name in content_encoding.lower().split(",")]
-        known = [name for name in names if name in _LAYERS]
-        if _UNREADABLE.intersection(names) or len(known) > MAX_LAYERS:
-            raise CodingError(f"the content coding {content_encoding!r} cannot be read")
-        self._layers = [_LAYERS[name]() for name in reversed(known)]
-        self.doubtful_codings = ", ".join(known) if len(known) < len(names) else ""
+        self._layers: list[_Layer] = []
+        self.doubtful_codings = ""
         """The known codings in a list that also has unknown ones.
 
         Chromium undoes none of such a list, and other browsers undo what they know. So the first bytes
         decide, and `is_identity` becomes true if they show that the body is not compressed.
         """
+        if content_encoding:
+            self._add_layers(content_encoding)
         self._is_undecided = bool(self.doubtful_codings)
         self._allowance = FREE_OUTPUT_BYTES
         self.memory_bytes = 0
@@ -289,10 +289,19 @@ class Decoder:
             self._is_undecided = False
             if data[0] not in (_GZIP_MAGIC[0], _ZSTD_MAGIC[0]):
                 self._layers = []
-        return self._decode(data)
+        return self._decode(data) if self._layers else iter((data,))
+
+    def _add_layers(self, content_encoding: str) -> None:
+        names = [name.strip(" \t") for name in content_encoding.lower().split(",")]
+        known = [name for name in names if name in _LAYERS]
+        if _UNREADABLE.intersection(names) or len(known) > MAX_LAYERS:
+            raise CodingError(f"the content coding {content_encoding!r} cannot be read")
+        self._layers = [_LAYERS[name]() for name in reversed(known)]
+        if len(known) < len(names):
+            self.doubtful_codings = ", ".join(known)
 
     def _decode(self, data: bytes) -> Iterator[bytes]:
-        if self._layers and self._needs_more_memory():
+        if self._needs_more_memory():
             yield b""
         self._allowance += MAX_RATIO * len(data)
         pieces: Iterable[bytes] = (data,)

@@ -170,7 +170,8 @@ class DataUrlFinder:
 
 def may_hold_data_url(text: bytes) -> bool:
     """A quick look at a whole text. If it says no, `DataUrlFinder` would find nothing."""
-    return bool(_SCHEME.search(text) and _HEAD.search(text.lower()))
+    scheme = _SCHEME.search(text)
+    return bool(scheme and _HEAD.search(text[scheme.start() :].lower()))
 
 
 def _is_worth_holding(head: bytes, glance: bytes, is_base64: bool) -> bool:

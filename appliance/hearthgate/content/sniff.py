@@ -80,6 +80,8 @@ _TEXT_TYPE = re.compile(r"text/|javascript|ecmascript|json|[/+]xml")
 
 def too_short_to_tell(start: bytes) -> bool:
     """True while more bytes could still turn these into the signature of a picture or a video."""
+    if not start:
+        return True
     if start[:3] in (b"G@", b"G@\0", b"G@\x11"):  # a transport stream opens with one of two tables
         return len(start) < TS_PACKET_BYTES
     if _PICTURE.match(start):

@@ -130,8 +130,9 @@ class ResponseFilter:
 
     def _watched(self, response: Response, body: SniffedBody) -> Response:
         """No stream waits for enough bytes to rule out a document, so those are watched as they pass."""
-        is_settled = body.is_grpc or (len(body.start) >= DOCUMENT_SNIFF_BYTES and not shape_of(body.start))
-        if not (is_settled or isinstance(response.body, bytes)):
+        if isinstance(response.body, bytes) or body.is_grpc:
+            return response
+        if len(body.start) < DOCUMENT_SNIFF_BYTES or shape_of(body.start):
             response.body = watch_for_document(self._context, self._filtered, response.headers, response.body)
         return response
 

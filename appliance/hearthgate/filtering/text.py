@@ -4,6 +4,7 @@ import time
 from collections.abc import AsyncIterator
 from functools import partial
 
+from hearthgate.content.data_urls import may_hold_data_url
 from hearthgate.content.inline import InlineRewriter, wide_codec
 from hearthgate.content.multipart import parts
 from hearthgate.content.page_text import SAMPLE_BYTES
@@ -107,7 +108,7 @@ class TextFilter:
 
     async def _filter_whole(self, response: Response, text: bytes) -> Response:
         findings = self._filtered.findings
-        rewritten = await self._rewriter().rewrite_whole(text)
+        rewritten = await self._rewriter().rewrite_whole(text) if may_hold_data_url(text) else text
         findings.seen_whole = True
         if findings.unsafe_somewhere:
             forbid_caching(response.headers)

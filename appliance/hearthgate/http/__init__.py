@@ -6,6 +6,7 @@
     tls            TLS as bytes in and bytes out, for `stream`
     stream         a connection as awaitable reads and writes
     relay          joins two streams
+    waiter         a wait with a timeout, for a stream's reader or writer
     http1          serves HTTP/1.0 and 1.1 to a device
     http1_codec    reads and writes HTTP/1 messages on a stream, for both sides
     request_head   parses a device's HTTP/1 head strictly

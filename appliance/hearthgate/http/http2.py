@@ -128,7 +128,7 @@ class Http2Downstream(Http2Stream):
 
     async def inform(self, response: Response) -> None:
         await self._connection.wait_for_turn()
-        self._session.send_headers(self.id, encode_response(response))
+        self._session.send_fields(self.id, encode_response(response), is_interim=True)
         self._connection.flush()
 
     async def send(self, response: Response) -> None:
@@ -139,7 +139,7 @@ class Http2Downstream(Http2Stream):
             response.headers["Content-Length"] = str(len(body))
         await self._connection.wait_for_turn()
         is_all = body == b"" and not response.trailers
-        self._session.send_headers(self.id, encode_response(response), end_stream=is_all)
+        self._session.send_fields(self.id, encode_response(response), is_last=is_all)
         try:
             await self.send_body(body, response.trailers)
         except RequestFailure:

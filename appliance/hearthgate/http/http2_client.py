@@ -13,7 +13,7 @@ from jh2.exceptions import ProtocolError
 from hearthgate.http.budget import Holder, Stall, StallKind
 from hearthgate.http.http2_fields import bytes_held, decode_response
 from hearthgate.http.http2_session import DEFAULT_WINDOW_BYTES, MAX_STREAMS
-from hearthgate.http.http2_streams import STREAM_BYTES, Http2Connection, Http2Stream, wake
+from hearthgate.http.http2_streams import STREAM_BYTES, Http2Connection, Http2Stream
 from hearthgate.http.messages import Fields, InvalidMessage, Response
 from hearthgate.http.stream import SILENCE_SECONDS, Stream
 
@@ -77,9 +77,9 @@ class Http2Client(Http2Connection["OriginStream"]):
 
     def open_stream(self, fields: Fields, holder: Holder, *, has_body: bool) -> "OriginStream":
         """Send a request's head. The stream must be closed."""
-        stream = OriginStream(self, self.session.get_next_available_stream_id(), holder)
+        stream = OriginStream(self, self.session.open_stream(), holder)
         self.add(stream)
-        self.session.send_headers(stream.id, fields, end_stream=not has_body)
+        self.session.send_fields(stream.id, fields, is_last=not has_body)
         with suppress(OSError):  # The reading task tells every stream when the connection has gone.
             self.flush_soon()
         return stream
@@ -174,7 +174,7 @@ class OriginStream(Http2Stream):
     def receive_head(self, fields: Fields, *, is_final: bool) -> None:
         if (is_final or len(self._heads) < MAX_INTERIM) and self._hold(fields):
             self._heads.append((fields, is_final))
-            wake(self._arrival)
+            self._reader.wake()
 
     async def next_head(self) -> Response:
         """Return the next response, interim or final, without its body.
@@ -228,21 +228,16 @@ class OriginStream(Http2Stream):
             wanted = min(wanted, max(DEFAULT_WINDOW_BYTES, self._promised - self._received))
         return wanted
 
-    async def _wait_for_arrival(self) -> None:
-        """Raises `TimeoutError` once nothing has moved either way for `SILENCE_SECONDS`."""
-        if (
-            isinstance(self._error, StreamReset)
-            and self._error.code == ErrorCodes.NO_ERROR
-            and self._received == self._promised
-        ):
-            self.has_ended = (
-                True  # Some origins end a whole response with this reset, and browsers accept it.
-            )
+    async def _wait_for_arrival(self, timeout: float | None = SILENCE_SECONDS) -> None:
+        """Raises `TimeoutError` once nothing has moved either way for this long."""
+        is_reset_cleanly = isinstance(self._error, StreamReset) and self._error.code == ErrorCodes.NO_ERROR
+        if is_reset_cleanly and self._received == self._promised:
+            # Some origins end a whole response with this reset, and browsers accept it.
+            self.has_ended = True
             return
         self._silent_since = time.monotonic()
         try:
-            async with asyncio.timeout(SILENCE_SECONDS):
-                await super()._wait_for_arrival()
+            await super()._wait_for_arrival(timeout)
         except TimeoutError:
             if self._error or self._last_sent < self._silent_since:
                 raise

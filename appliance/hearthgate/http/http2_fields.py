@@ -4,8 +4,9 @@ A message may go on over HTTP/1.1, so nothing is let in that could mean somethin
 """
 
 import re
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, repeat
 
 from hearthgate.http.http1_codec import HEAD_COPIES
 from hearthgate.http.messages import (
@@ -26,7 +27,6 @@ FIELD_BYTES = 256
 _TOKEN = re.compile(TOKEN_CHARACTER + "+")
 _TARGET = re.compile(r"[/*][^\0- \x7f]*")
 _STATUS = re.compile(r"[1-9][0-9][0-9]")
-_LINE_BREAKING = re.compile(r"[\0\r\n]")
 _CONTROL = re.compile(r"[\0-\x08\n-\x1f\x7f]")
 # A Cookie is split only where joining the parts again gives the same bytes (RFC 9113, 8.2.3).
 _BETWEEN_COOKIES = re.compile(r"(?<=\S); (?=\S)")
@@ -104,7 +104,7 @@ def encode_request(request: Request, host: str) -> Fields:
             pairs.append((lower, value))
     if request.accepts_trailers:
         pairs.append(("te", "trailers"))
-    return [(name.encode(), value.strip(" \t").encode("utf-8", "surrogateescape")) for name, value in pairs]
+    return _as_bytes(pairs)
 
 
 def encode_response(response: Response) -> Fields:
@@ -112,33 +112,47 @@ def encode_response(response: Response) -> Fields:
 
 
 def _encode(headers: Headers) -> Fields:
-    fields = []
+    is_plain = "".join(headers.values()).isprintable()
+    return _as_bytes(headers.items() if is_plain else _without_controls(headers))
+
+
+def _without_controls(headers: Headers) -> Iterator[tuple[str, str]]:
+    """HTTP/1.1 can carry a control character, but over HTTP/2 one makes a browser drop the response."""
     for name, value in headers.items():
-        # HTTP/1.1 can carry a control character, but over HTTP/2 one makes a browser drop the response.
-        if not value.isprintable():
-            value, escapes = _CONTROL.subn(lambda found: f"%{ord(found[0]):02X}", value)
-            if escapes and name.lower() == "set-cookie":
-                continue  # Browsers ignore such a cookie, and must not be given another in its place.
-        fields.append((name.lower().encode(), value.strip(" \t").encode("utf-8", "surrogateescape")))
-    return fields
+        escaped, escapes = _CONTROL.subn(lambda found: f"%{ord(found[0]):02X}", value)
+        # Browsers ignore such a cookie, and must not be given another in its place.
+        if not (escapes and name.lower() == "set-cookie"):
+            yield name, escaped
+
+
+def _as_bytes(pairs: Iterable[tuple[str, str]]) -> Fields:
+    return [
+        (name.lower().encode(), value.strip(" \t").encode("utf-8", "surrogateescape"))
+        for name, value in pairs
+    ]
 
 
 def _decode(fields: Fields) -> tuple[dict[str, str], Headers]:
-    """Return the pseudo-headers, and the other fields as they would be written over HTTP/1.1."""
-    pseudo: dict[str, str] = {}
-    headers = Headers()
-    for raw_name, raw_value in fields:
-        value = raw_value.strip(b" \t").decode("utf-8", "surrogateescape")
-        if not value.isprintable() and _LINE_BREAKING.search(value):
-            raise InvalidMessage("a header holds a line break")
-        name = _usual_name(raw_name) if len(raw_name) <= _LONGEST_USUAL_NAME else _http1_name(raw_name)
-        if name[0] != ":":
-            headers.add(name, value)
-        elif headers or name in pseudo:
-            raise InvalidMessage("a pseudo-header is late or repeated")
-        else:
-            pseudo[name] = value
-    return pseudo, headers
+    """Return the pseudo-headers, and the other fields as they would be written over HTTP/1.1.
+
+    Each step takes all the fields at once, which is much cheaper than a loop over them.
+    """
+    if not fields:
+        return {}, Headers()
+    raw_names, raw_values = zip(*fields, strict=True)
+    text = b"\n".join(raw_values).decode("utf-8", "surrogateescape")
+    values = text.split("\n")
+    if len(values) > len(fields) or "\r" in text or "\0" in text:
+        raise InvalidMessage("a header holds a line break")
+    are_usual = max(map(len, raw_names)) <= _LONGEST_USUAL_NAME
+    names = list(map(_usual_name if are_usual else _http1_name, raw_names))
+    pairs = list(zip(names, map(str.strip, values, repeat(" \t")), strict=True))
+    # Only a pseudo-header has a colon in its name.
+    pseudo_count = "".join(names).count(":")
+    pseudo = dict(pairs[:pseudo_count])
+    if "".join(pseudo).count(":") != pseudo_count:
+        raise InvalidMessage("a pseudo-header is late or repeated")
+    return pseudo, Headers(pairs[pseudo_count:])
 
 
 def _http1_name(raw: bytes) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NoReturn
 
 from jh2.config import H2Configuration
-from jh2.connection import H2Connection
+from jh2.connection import AllowedStreamIDs, ConnectionInputs, H2Connection
 from jh2.errors import ErrorCodes
 from jh2.events import ConnectionTerminated, Event
 from jh2.exceptions import ProtocolError
@@ -24,9 +24,9 @@ from jh2.hyperframe.frame import (
     SettingsFrame,
 )
 from jh2.settings import SettingCodes, Settings
-from jh2.stream import H2Stream, StreamClosedBy
+from jh2.stream import H2Stream, StreamClosedBy, StreamInputs
 
-from hearthgate.http.messages import MAX_HEAD_BYTES
+from hearthgate.http.messages import MAX_HEAD_BYTES, Fields
 
 MAX_STREAMS = 128
 UPLOAD_WINDOW_BYTES = 2**17
@@ -34,6 +34,8 @@ DEFAULT_WINDOW_BYTES = 2**16 - 1  # RFC 9113, 6.5.2
 DEFAULT_TABLE_BYTES = 4096
 # Only the streams' windows wait for a reader. The connection's is kept open, so that none holds up another.
 CONNECTION_WINDOW_BYTES = 2**24
+# The streams that have closed are dropped each time that this many more have opened.
+STREAMS_PER_SWEEP = 16
 
 _PREFACE_BYTES = 24  # RFC 9113, 3.4
 _FRAME_HEADER = struct.Struct(">IBI")  # The length shares a word with the type. Flags and the stream follow.
@@ -45,7 +47,9 @@ _HEADER_FRAMES = (HeadersFrame.type, ContinuationFrame.type, PushPromiseFrame.ty
 class Http2Session(H2Connection):  # type: ignore[misc]
     """An `H2Connection` that holds little, and in which a fault of one message spares the other streams.
 
-    Every workaround for jh2 is in this class. Bytes go in through `receive`, and not `receive_data`.
+    Every workaround for jh2 is in this class. Bytes go in through `receive`, and come out through
+    `take_unsent`. `send_fields` and `send_piece` drive jh2's state machines, but write their own frames:
+    jh2's objects for each frame and each field would cost more than all the rest of sending.
     """
 
     MAX_CLOSED_STREAMS = 0  # jh2 would remember 65,536 of them, in 6 MB. See `_stream_closed_by`.
@@ -77,6 +81,10 @@ class Http2Session(H2Connection):  # type: ignore[misc]
         self._preface_left = 0 if client_side else _PREFACE_BYTES
         self._partial_frame = b""
         self._header_block_bytes = 0
+        # These go out before whatever jh2 has queued since.
+        self._unsent: list[bytes | memoryview] = []
+        self._unsent_bytes = 0
+        self._next_sweep = STREAMS_PER_SWEEP
 
     @property
     def unparsed_bytes(self) -> int:
@@ -85,7 +93,7 @@ class Http2Session(H2Connection):  # type: ignore[misc]
 
     @property
     def unsent_bytes(self) -> int:
-        return len(self._data_to_send)
+        return self._unsent_bytes + len(self._data_to_send)
 
     def start(self) -> None:
         self.initiate_connection()
@@ -133,15 +141,53 @@ class Http2Session(H2Connection):  # type: ignore[misc]
         self._partial_frame = bytes(view[start:])
         self._open_connection_window()
 
+    def open_stream(self) -> int:
+        """Return the id of a new stream to an origin. The caller keeps to the origin's limit on streams."""
+        self._open_streams(remainder=1)
+        stream_id: int = self.get_next_available_stream_id()
+        self._begin_new_stream(stream_id, AllowedStreamIDs.ODD)
+        return stream_id
+
+    def send_fields(
+        self, stream_id: int, fields: Fields, *, is_last: bool = False, is_interim: bool = False
+    ) -> None:
+        """Queue a head or trailers. Raises `ProtocolError` if the stream cannot take them."""
+        step = StreamInputs.SEND_INFORMATIONAL_HEADERS if is_interim else StreamInputs.SEND_HEADERS
+        self._advance(stream_id, ConnectionInputs.SEND_HEADERS, step, is_last=is_last)
+        # The third item would keep a field out of HPACK's table.
+        block = self.encoder.encode([(name, value, False) for name, value in fields])
+        kind = HeadersFrame.type
+        flags = _END_STREAM if is_last else 0
+        *others, last = self._payloads(block)
+        for payload in others:
+            self._queue_frame(kind, flags, stream_id, payload)
+            kind = ContinuationFrame.type
+            flags = 0
+        self._queue_frame(kind, flags | _END_HEADERS, stream_id, last)
+
+    def send_piece(self, stream_id: int, piece: bytes | memoryview, *, is_last: bool) -> None:
+        """Queue a piece of a body that fits `local_flow_control_window`. Raises `ProtocolError`."""
+        stream = self._advance(stream_id, ConnectionInputs.SEND_DATA, StreamInputs.SEND_DATA, is_last=is_last)
+        stream.outbound_flow_control_window -= len(piece)
+        self.outbound_flow_control_window -= len(piece)
+        *others, last = self._payloads(piece)
+        for payload in others:
+            self._queue_frame(DataFrame.type, 0, stream_id, payload)
+        self._queue_frame(DataFrame.type, _END_STREAM if is_last else 0, stream_id, last)
+
+    def take_unsent(self) -> list[bytes | memoryview]:
+        """Return the parts of all that is queued, in order."""
+        parts = self._unsent
+        if self._data_to_send:
+            parts.append(self.data_to_send())
+        self._unsent = []
+        self._unsent_bytes = 0
+        return parts
+
     def fail(self, code: ErrorCodes, reason: str) -> NoReturn:
         """Queue a GOAWAY, and raise `ProtocolError`."""
         self.close_connection(code)
         raise ProtocolError(reason)
-
-    def end_stream(self, stream_id: int) -> None:
-        """Raises `ProtocolError` for a stream that has gone, where jh2 would raise `KeyError`."""
-        self.local_flow_control_window(stream_id)
-        super().end_stream(stream_id)
 
     def drop_buffers(self) -> None:
         """Free what a closed connection has buffered.
@@ -150,7 +196,7 @@ class Http2Session(H2Connection):  # type: ignore[misc]
         """
         self.incoming_buffer = FrameBuffer()
         self._partial_frame = b""
-        self.clear_outbound_data_buffer()
+        self.take_unsent()
         self.streams.clear()
 
     def _open_connection_window(self) -> None:
@@ -163,7 +209,43 @@ class Http2Session(H2Connection):  # type: ignore[misc]
         if self._header_block_bytes > 2 * MAX_HEAD_BYTES:
             self.fail(ErrorCodes.ENHANCE_YOUR_CALM, "a header block has no end")
 
+    def _payloads(self, data: bytes | memoryview) -> list[bytes | memoryview]:
+        """Divide data between as few frames as the peer allows, which is at least one."""
+        size = self.max_outbound_frame_size
+        if len(data) <= size:
+            return [data]
+        return [data[start : start + size] for start in range(0, len(data), size)]
+
+    def _queue_frame(self, kind: int, flags: int, stream_id: int, payload: bytes | memoryview) -> None:
+        head = _FRAME_HEADER.pack(len(payload) << 8 | kind, flags, stream_id)
+        if self._data_to_send:
+            head = self.data_to_send() + head
+        self._unsent += head, payload
+        self._unsent_bytes += len(head) + len(payload)
+
     # The methods that follow call or override private ones of jh2's.
+
+    def _advance(
+        self, stream_id: int, connection_step: ConnectionInputs, step: StreamInputs, *, is_last: bool
+    ) -> H2Stream:
+        """Tell the state machines what is about to be sent. They raise `ProtocolError` if it may not be."""
+        stream = self._get_stream_by_id(stream_id)
+        self.state_machine.process_input(connection_step)
+        stream.state_machine.process_input(step)
+        if is_last:
+            stream.state_machine.process_input(StreamInputs.SEND_END_STREAM)
+        return stream
+
+    def _open_streams(self, remainder: int) -> int:
+        """Return at least the number of open streams, and that very number when it is near the limit.
+
+        For each new stream, jh2 would go through all the others, to count the open and drop the closed.
+        """
+        if len(self.streams) < min(self._next_sweep, MAX_STREAMS):
+            return len(self.streams)
+        count: int = super()._open_streams(remainder)
+        self._next_sweep = count + STREAMS_PER_SWEEP
+        return count
 
     def _receive_run(self, stream_id: int, run: list[memoryview], *, is_last: bool) -> list[Event]:
         """Empty a run of payloads into jh2, as one DATA frame."""

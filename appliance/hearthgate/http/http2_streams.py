@@ -21,6 +21,7 @@ from hearthgate.http.http2_fields import bytes_held, decode_trailers
 from hearthgate.http.http2_session import Http2Session
 from hearthgate.http.messages import Body, Fields, Headers, InvalidMessage
 from hearthgate.http.stream import BUFFER_BYTES, SILENCE_SECONDS, SMALL_BUFFER_BYTES, Stream
+from hearthgate.http.waiter import Waiter
 
 # What is charged for a connection's state, and for a stream's.
 SESSION_BYTES = 48 * 2**10
@@ -56,8 +57,8 @@ class Http2Connection(ABC, Generic[StreamT]):
 
     def flush(self) -> None:
         """Write the frames that the session has queued. Raises `OSError` once the connection has closed."""
-        if data := self.session.data_to_send():
-            self.stream.write(data)
+        if parts := self.session.take_unsent():
+            self.stream.write(*parts)
 
     def flush_soon(self) -> None:
         """Like `flush`, but let a few bytes wait for whatever else this turn of the event loop queues.
@@ -68,7 +69,7 @@ class Http2Connection(ABC, Generic[StreamT]):
             self.flush()
         elif not self._will_flush:
             self._will_flush = True
-            asyncio.get_running_loop().call_soon(self._flush_late)
+            self.stream.loop.call_soon(self._flush_late)
 
     def reset(self, stream_id: int, code: ErrorCodes) -> None:
         """Reset a stream, unless it or the connection has gone."""
@@ -152,8 +153,8 @@ class Http2Stream:
         # The window is how far the peer may get ahead of the reader. Credit is its unused part.
         self._window: int = self._session.local_settings.initial_window_size
         self._credit = self._window
-        self._arrival: asyncio.Future[None] | None = None
-        self._window_opening: asyncio.Future[None] | None = None
+        self._reader = Waiter(connection.stream.loop)
+        self._sender = Waiter(connection.stream.loop)
         self._blocked_since: float | None = None
         self._last_sent = 0.0
 
@@ -166,7 +167,7 @@ class Http2Stream:
         elif data:
             self._chunks.append(data)
         self._charge()
-        wake(self._arrival)
+        self._reader.wake()
 
     def receive_trailers(self, fields: Fields) -> None:
         if self._hold(fields):
@@ -177,18 +178,20 @@ class Http2Stream:
 
     def receive_end(self) -> None:
         self.has_ended = self._error is None
-        wake(self._arrival)
+        self._reader.wake()
 
     def fail(self, error: Exception) -> None:
         """Have reading raise this, after what has come. It does not spoil a message that has ended."""
         self._error = self._error or error
-        wake(self._arrival)
+        self._reader.wake()
 
     def wake_sender(self) -> None:
-        wake(self._window_opening)
+        self._sender.wake()
 
     def release(self) -> None:
         self._lease.release()
+        self._reader.stop_timer()
+        self._sender.stop_timer()
         self._chunks.clear()
 
     def body(self, headers: Headers) -> Body:
@@ -210,9 +213,9 @@ class Http2Stream:
             async for chunk in body:
                 await self._send_data(chunk, is_last=False)
         if trailers:
-            self._session.send_headers(self.id, trailers, end_stream=True)
+            self._session.send_fields(self.id, trailers, is_last=True)
         elif not isinstance(body, bytes):
-            self._session.end_stream(self.id)
+            self._session.send_piece(self.id, b"", is_last=True)
         self._connection.flush_soon()
 
     def stall(self) -> Stall | None:
@@ -279,11 +282,10 @@ class Http2Stream:
     def _next_window(self) -> int:
         return self._window
 
-    async def _wait_for_arrival(self) -> None:
+    async def _wait_for_arrival(self, timeout: float | None = None) -> None:
         if self._error:
             raise copy(self._error)  # The original would make a cycle with its traceback.
-        self._arrival = asyncio.get_running_loop().create_future()
-        await self._arrival
+        await self._reader.wait(timeout)
 
     async def _send_data(self, data: bytes, *, is_last: bool) -> None:
         session = self._session
@@ -297,22 +299,13 @@ class Http2Stream:
                 continue
             self._blocked_since = None
             self._last_sent = time.monotonic()
-            end_of_turn = sent + turn
-            while sent < end_of_turn:
-                frame = data[sent : min(end_of_turn, sent + session.max_outbound_frame_size)]
-                sent += len(frame)
-                session.send_data(self.id, frame, end_stream=is_last and sent == len(data))
+            piece = memoryview(data)[sent : sent + turn]
+            sent += turn
+            session.send_piece(self.id, piece, is_last=is_last and sent == len(data))
             self._connection.flush_soon()
 
     async def _wait_for_window(self) -> None:
         if self._blocked_since is None:
             self._blocked_since = time.monotonic()
         self._connection.flush_soon()
-        self._window_opening = asyncio.get_running_loop().create_future()
-        async with asyncio.timeout(SILENCE_SECONDS):
-            await self._window_opening
-
-
-def wake(waiter: asyncio.Future[None] | None) -> None:
-    if waiter and not waiter.done():
-        waiter.set_result(None)
+        await self._sender.wait(SILENCE_SECONDS)

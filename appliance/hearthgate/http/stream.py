@@ -7,11 +7,11 @@ import time
 from collections import deque
 from collections.abc import Callable
 from copy import copy
-from math import inf
 from typing import cast
 
 from hearthgate.http.budget import Account, Holder, Stall, StallKind
 from hearthgate.http.tls import TlsSession
+from hearthgate.http.waiter import Waiter
 from hearthgate.system.sockets import seconds_since_sending
 
 # This much is read or written at a time. Reading pauses while as much is waiting to be read from the stream.
@@ -50,7 +50,7 @@ class Stream(asyncio.BufferedProtocol):
         self.holder = Holder(account, self._shed, self.stall)
         self.when_quiet: StallKind | None = StallKind.SILENT
         """What it means if nothing arrives. None if the stream's user watches for stalls itself."""
-        self._loop = asyncio.get_running_loop()
+        self.loop = asyncio.get_running_loop()
         self._share = account.traffic
         self._own_bytes = TLS_STREAM_BYTES if tls else PLAIN_STREAM_BYTES
         self._parser_bytes = 0
@@ -68,11 +68,7 @@ class Stream(asyncio.BufferedProtocol):
         self._reading_paused = False
         self._ended = False
         self._error: Exception | None = None
-        self._readable: asyncio.Future[None] | None = None
-        # One timer serves many reads, which is cheaper than one for each. It moves on if it rings early.
-        self._deadline = inf
-        self._timer_due = inf
-        self._read_timer: asyncio.TimerHandle | None = None
+        self._reader = Waiter(self.loop)
         self._writable = asyncio.Event()
         self._writable.set()
         self.sent_bytes = 0
@@ -108,8 +104,8 @@ class Stream(asyncio.BufferedProtocol):
         """Take over a connected socket, and complete any TLS handshake. Raises `OSError`."""
         try:
             if self.tls:
-                self._handshake = self._loop.create_future()
-            await self._loop.create_connection(lambda: self, sock=sock)
+                self._handshake = self.loop.create_future()
+            await self.loop.create_connection(lambda: self, sock=sock)
             if self._is_closed:
                 raise ConnectionAbortedError("the connection was shed")
             if self._handshake:
@@ -126,11 +122,7 @@ class Stream(asyncio.BufferedProtocol):
     async def read(self, timeout: float | None = SILENCE_SECONDS) -> bytes:
         """Return the next bytes, or none at the end. Raises `TimeoutError`, or what broke the connection."""
         if self.is_quiet:
-            self._readable = self._loop.create_future()
-            self._deadline = inf if timeout is None else self._loop.time() + timeout
-            if self._deadline < self._timer_due:
-                self._set_timer()
-            await self._readable
+            await self._reader.wait(timeout)
         if not self._chunks:
             if self._error:
                 raise copy(self._error)  # The original would make a cycle with its traceback.
@@ -204,7 +196,7 @@ class Stream(asyncio.BufferedProtocol):
             return
         self._is_closed = True
         self.when_quiet = StallKind.IDLE
-        self._abort_timer = self._loop.call_later(SILENCE_SECONDS, self.abort)
+        self._abort_timer = self.loop.call_later(SILENCE_SECONDS, self.abort)
         if self.tls and not self.transport.is_closing():
             self.tls.end()
             self._send_tls_messages(self.tls)
@@ -228,8 +220,7 @@ class Stream(asyncio.BufferedProtocol):
         """Tell whether the connection waits for its peer."""
         if self.is_blocked:
             return Stall(StallKind.UNREAD, self.last_sent())
-        is_reading = self._readable is not None and not self._readable.done()
-        if self.when_quiet is StallKind.IDLE or (self.when_quiet and is_reading):
+        if self.when_quiet is StallKind.IDLE or (self.when_quiet and self._reader.is_waiting):
             return Stall(self.when_quiet, max(self._last_heard, self.last_sent()))
         return None
 
@@ -268,12 +259,12 @@ class Stream(asyncio.BufferedProtocol):
             self._pause_reading()
         if self._buffered >= SMALL_BUFFER_BYTES:
             self._charge()
-        self._wake_reader()
+        self._reader.wake()
 
     def eof_received(self) -> bool:
         """Return whether to keep the connection open for writing."""
         self._ended = True
-        self._wake_reader()
+        self._reader.wake()
         gave_up = self.on_hangup and time.monotonic() - self._last_heard > HALF_CLOSE_SECONDS
         if self.tls and (self._is_shaking_hands or self._is_closed or not self.tls.ssl.server_side):
             return False
@@ -286,10 +277,10 @@ class Stream(asyncio.BufferedProtocol):
         self._is_connected = False
         if self._handshake and not self._handshake.done():
             self._handshake.set_exception(error or ConnectionResetError())
-        for timer in (self._abort_timer, self._read_timer):
-            if timer:
-                timer.cancel()
-        self._wake_reader()
+        if self._abort_timer:
+            self._abort_timer.cancel()
+        self._reader.stop_timer()
+        self._reader.wake()
         self.resume_writing()
         # Bytes that are yet to be read stay charged until the stream's user closes it.
         if self._is_closed or not self._chunks:
@@ -370,22 +361,3 @@ class Stream(asyncio.BufferedProtocol):
             self.transport.resume_reading()
         self._reading_paused = False
         self._charge()
-
-    def _wake_reader(self) -> None:
-        if self._readable and not self._readable.done():
-            self._readable.set_result(None)
-
-    def _set_timer(self) -> None:
-        if self._read_timer:
-            self._read_timer.cancel()
-        self._timer_due = self._deadline
-        self._read_timer = self._loop.call_at(self._deadline, self._time_out)
-
-    def _time_out(self) -> None:
-        is_late = self._deadline <= self._timer_due
-        self._timer_due = inf
-        if self._readable and not self._readable.done():
-            if is_late:
-                self._readable.set_exception(TimeoutError())
-            elif self._deadline < inf:
-                self._set_timer()

@@ -16,6 +16,7 @@ IMPORTED_DEFAULT = "default"
 """The `imported_as` of the profile for the clients that had no settings of their own."""
 SELF_CHECK_ID = -(2**31)
 """The id of the device and the profile in `self_check`. No stored one has it."""
+MAX_KEPT_COPIES = 256
 
 
 class Mode(StrEnum):
@@ -121,12 +122,6 @@ class Profile:
         return Mode.PICTURES if self.filtered else Mode.UNFILTERED
 
 
-@lru_cache(maxsize=64)
-def _without_allow_only(profile: Profile) -> Profile:
-    """One copy is kept, since schedules are cached by profile."""
-    return replace(profile, allow_only=False)
-
-
 @dataclass(frozen=True, slots=True)
 class Device:
     """One phone, computer or television, with the settings that it inherits from its profile filled in."""
@@ -175,10 +170,11 @@ class Device:
 
     def without_time_limits(self) -> "Device":
         """Return the device as it would be with no pause, schedule or budget."""
-        return replace(self, profile=replace(self.profile, windows=(), budgets=()), paused_until=0)
+        has_limits = self.paused_until or self.profile.windows or self.profile.budgets
+        return _without_time_limits(self) if has_limits else self
 
     def without_allow_only(self) -> "Device":
-        return replace(self, profile=_without_allow_only(self.profile)) if self.profile.allow_only else self
+        return _without_allow_only(self) if self.profile.allow_only else self
 
     def unconfined(self) -> "Device":
         """Return the device as it would be if nothing but blocks kept it from a site."""
@@ -199,3 +195,16 @@ class Device:
         if self.fixed_zone:
             return "set by a parent"
         return automatic.why if self.zone(automatic) is automatic.zone else "held by its floor"
+
+
+# These copies are kept, since one may be needed for every request, and schedules are cached by profile.
+
+
+@lru_cache(maxsize=MAX_KEPT_COPIES)
+def _without_time_limits(device: Device) -> Device:
+    return replace(device, profile=replace(device.profile, windows=(), budgets=()), paused_until=0)
+
+
+@lru_cache(maxsize=MAX_KEPT_COPIES)
+def _without_allow_only(device: Device) -> Device:
+    return replace(device, profile=replace(device.profile, allow_only=False))

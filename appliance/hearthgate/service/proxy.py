@@ -33,7 +33,7 @@ from hearthgate.service.shared import Service
 from hearthgate.service.upkeep import HOUSEKEEPING_SECONDS, POLL_SECONDS
 from hearthgate.store.activity.kinds import ActivityKind
 from hearthgate.store.learning.trainings import LiveCategories
-from hearthgate.system.allocator import Allocator
+from hearthgate.system.allocator import Allocator, collect_garbage_less_often
 from hearthgate.system.clock import ClockWitness
 from hearthgate.system.lan import is_loopback
 from hearthgate.system.sockets import accept_forever
@@ -57,6 +57,7 @@ async def start_proxy(service: Service) -> None:
     check_origin = await asyncio.start_server(picture_check.serve_origin, "127.0.0.1", 0)
     service.callback(check_origin.close)
     admin = AdminSite(config.listen, service.admin_ports, check_origin.sockets[0].getsockname()[1])
+    collect_garbage_less_often()
     budget = MemoryBudget()
     service.every(POLL_SECONDS, Allocator(lambda: budget.used).trim)
     dialer = Dialer(service.local.addresses, household, admin, budget)

@@ -1,6 +1,7 @@
-"""Keeping the C library from holding on to memory that has been freed."""
+"""Keeping the C library from holding on to freed memory, and Python from looking for garbage too often."""
 
 import ctypes
+import gc
 import platform
 from collections.abc import Callable
 
@@ -9,10 +10,17 @@ from collections.abc import Callable
 OWN_PAGES_FROM_BYTES = 2**20
 # The holes in the heap are given back each time that what is in use has fallen by this much.
 TRIM_AFTER_BYTES = 16 * 2**20
+# The requests under way hold more objects than Python's own first threshold, so each would be searched again
+# and again. The older generations are searched about as often as by default.
+COLLECTOR_THRESHOLDS = (7000, 2, 2)
 
 # These are from glibc's malloc.h.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
+
+
+def collect_garbage_less_often() -> None:
+    gc.set_threshold(*COLLECTOR_THRESHOLDS)
 
 
 class Allocator:

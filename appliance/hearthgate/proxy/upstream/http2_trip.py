@@ -108,6 +108,5 @@ async def _send_body(stream: OriginStream, body: Body, trailers: Fields) -> None
     except ProtocolError:
         pass  # An origin may answer and then reset the stream, and that answer stands (RFC 9113, 8.1).
     except BROKEN as error:
-        stream.abandon(
-            error.with_traceback(None)
-        )  # The origin must not take a part of the body for the whole.
+        # The origin must not take a part of the body for the whole.
+        stream.abandon(error.with_traceback(None))
