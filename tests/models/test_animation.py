@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageChops, ImageOps
 
-from hearthgate_models.decode import decode
+from hearthgate_models.decode import animation, decode
 from hearthgate_models.decode.animation import MAX_CHOSEN_FRAMES
 from hearthgate_models.errors import PictureError
 from hearthgate_models.scoring import discount
@@ -85,3 +85,11 @@ def test_the_frames_before_a_cut_are_scored(classifier, file_format):
 def test_too_many_pixels_in_all_frames_together():
     with pytest.raises(PictureError, match="over 600 megapixels of frames"):
         decode(gif_of((4000, 4000), [gif_frame(Image.new("L", (1, 1)))] * 40), TARGET)
+
+
+@pytest.mark.parametrize("file_format", FORMATS)
+def test_an_animation_that_is_too_long_to_hold_gives_the_same_views(file_format, monkeypatch):
+    data = animate([*PAN[:7], CARD, *PAN[7:14]], file_format)
+    held = decode(data, TARGET)
+    monkeypatch.setattr(animation, "MAX_HELD_MEGAPIXELS", 0)
+    assert decode(data, TARGET) == held

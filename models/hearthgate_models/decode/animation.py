@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from hearthgate_models.decode.limits import check_frames, is_too_small
+from hearthgate_models.decode.limits import MEGAPIXEL, area, check_frames, is_too_small
 from hearthgate_models.decode.patch import Patch
 from hearthgate_models.decode.pixels import level_differences, normalise
 
@@ -24,6 +24,8 @@ CUT_TIMES_USUAL = 2
 MAX_IGNORED_MS = 10
 DEFAULT_MS = 100
 LOOP_FOR_EVER = 0
+# An animation with no more pixels than this, in all its frames, is held whole. A pixel takes four bytes.
+MAX_HELD_MEGAPIXELS = 12
 
 # A player runs an animation from the start. Each composited frame is valid until the next is asked for.
 Player = Callable[[], Iterator[Image.Image]]
@@ -37,17 +39,23 @@ class Frame:
     share: float = 1  # how much of the file this frame and the frames most like it stand for
 
 
-def choose_frames(play: Player) -> Iterator[Frame]:
+def choose_frames(play: Player, stated_count: int = 0) -> Iterator[Frame]:
     """Yield the frames to score. Raises `PictureError` if the animation is over the limits.
 
-    The animation is played twice, to choose and then to collect, so that memory holds one frame at a time.
+    A short animation is held while its frames are chosen. A long one is played a second time to collect
+    them, so that memory holds one frame at a time.
     """
+    held: list[Image.Image] | None = []
     indices = []
     glances = []
     durations = []
     endless = False
     for index, image in enumerate(play()):
         check_frames(index + 1, image.size)
+        if max(stated_count, index + 1) * area(image.size) > MAX_HELD_MEGAPIXELS * MEGAPIXEL:
+            held = None
+        elif held is not None:
+            held.append(image.copy())
         if is_too_small(image.size):
             continue
         indices.append(index)
@@ -62,7 +70,7 @@ def choose_frames(play: Player) -> Iterator[Frame]:
         durations[-1] = sum(durations)  # The last frame stays on screen.
     chosen = _choose(np.array(glances), np.array(durations))
     shares = {indices[position]: share for position, share in chosen.items()}
-    for index, image in enumerate(itertools.islice(play(), max(shares) + 1)):
+    for index, image in enumerate(itertools.islice(held or play(), max(shares) + 1)):
         if index in shares:
             yield Frame(image, shares[index])
 

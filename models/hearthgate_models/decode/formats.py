@@ -79,7 +79,7 @@ def open_frames(data: bytes) -> tuple[Image.Image, Iterator[Frame]]:
         count = _frame_count(image)
         if count > 1:
             check_frames(count, image.size)
-            return image, choose_frames(lambda: _play(data))
+            return image, choose_frames(lambda: _play(data), count)
     if image.format == "TIFF":
         image.load()  # Pillow turns a TIFF upright as it loads, which may change its size.
     return image, iter([Frame(image)])

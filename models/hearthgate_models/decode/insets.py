@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hearthgate_models.decode.limits import area
-from hearthgate_models.decode.lines import EDGE_REACH, Lines, rows_and_columns, steps_between
+from hearthgate_models.decode.lines import EDGE_REACH, Lines, lines_of, steps_between
 from hearthgate_models.decode.patch import Patch
 
 # At an edge, the step beats the steps to either side by this many levels.
@@ -46,7 +46,7 @@ def find_inset(columns: Lines, min_side: int, max_area: float) -> Patch | None:
 
 def _between(columns: Lines, left: int, right: int, min_side: int) -> list[Patch]:
     """Return each rectangle that two level edges make with these two upright ones."""
-    rows, _ = rows_and_columns(columns.part(left, right))
+    rows = lines_of(columns.part(left, right), are_rows=True)
     row_shares = _edges(rows.steps).mean(axis=0)
     level_edges = _peaks(row_shares, MIN_SIDE_SHARE, MAX_ROWS)
     if len(level_edges) < 2:

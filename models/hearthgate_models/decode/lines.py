@@ -53,17 +53,25 @@ class Lines(NamedTuple):
 def rows_and_columns(patch: Patch) -> tuple[Lines, Lines]:
     width, height = patch.size
     # This runs for every photo, so its rows and columns are laid side by side and measured in one go.
-    lines = Image.new(patch.image.mode, (height + width, LINE_SAMPLES), None)
-    lines.paste(_upright(patch, True, LINE_SAMPLES))
-    lines.paste(_upright(patch, False, LINE_SAMPLES), (height, 0))
-    lines = on_white(lines)
-    brightness = np.frombuffer(lines.convert("L").tobytes(), np.uint8).reshape(LINE_SAMPLES, -1)
-    ranges = brightness.max(axis=0) - brightness.min(axis=0)
-    steps = steps_between(_levels(lines), EDGE_REACH)
+    samples = Image.new(patch.image.mode, (height + width, LINE_SAMPLES), None)
+    samples.paste(_upright(patch, True, LINE_SAMPLES))
+    samples.paste(_upright(patch, False, LINE_SAMPLES), (height, 0))
+    ranges, steps = _ranges_and_steps(samples)
     return (
         Lines(patch, True, ranges[:height], steps[:, : height - EDGE_REACH]),
         Lines(patch, False, ranges[height:], steps[:, height:]),
     )
+
+
+def lines_of(patch: Patch, *, are_rows: bool) -> Lines:
+    """Return the rows of a patch alone, or its columns."""
+    return Lines(patch, are_rows, *_ranges_and_steps(_upright(patch, are_rows, LINE_SAMPLES)))
+
+
+def _ranges_and_steps(samples: Image.Image) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+    samples = on_white(samples)
+    brightness = np.frombuffer(samples.convert("L").tobytes(), np.uint8).reshape(LINE_SAMPLES, -1)
+    return brightness.max(axis=0) - brightness.min(axis=0), steps_between(_levels(samples), EDGE_REACH)
 
 
 def steps_between(levels: NDArray[np.uint8], reach: int) -> NDArray[np.uint8]:

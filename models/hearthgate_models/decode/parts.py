@@ -11,7 +11,7 @@ from hearthgate_models.decode.gutters import between_gutters
 from hearthgate_models.decode.insets import MARGIN, find_inset
 from hearthgate_models.decode.lettering import is_lettering, is_small_print
 from hearthgate_models.decode.limits import area
-from hearthgate_models.decode.lines import Lines, rows_and_columns
+from hearthgate_models.decode.lines import Lines, lines_of, rows_and_columns
 from hearthgate_models.decode.patch import Patch
 from hearthgate_models.decode.seams import find_seams
 
@@ -112,7 +112,7 @@ def _insets(panel: Patch, columns: Lines, min_side: int) -> list[Patch]:
         return []
     with_margin = panel.grown(2 * MARGIN)
     if with_margin != panel:
-        _, columns = rows_and_columns(with_margin)
+        columns = lines_of(with_margin, are_rows=False)
     least = max(min_side, min(panel.size) // MAX_INSETS_ACROSS)
     inset = find_inset(columns, least, max_area)
     return [trim(inset)] if inset else []
