@@ -5,8 +5,13 @@ import psutil
 import pytest
 
 from hearthgate.policy.scans import Scored, Unscanned
+from hearthgate.scan.current import CurrentScanner
 from hearthgate.scan.protocol import IndexVideo, RunJob, VideoUnreadable, frame
 from hearthgate.scan.scanner import Scanner, digest_of
+from hearthgate.scan.video import VideoReader
+from hearthgate_models.library import use_model
+from hearthgate_models.manifest import load_manifest
+from tests.support.clips import clip, story
 from tests.support.pictures import CARD, PHOTO, fresh
 
 
@@ -91,3 +96,14 @@ async def test_a_picture_cannot_pose_as_a_job_of_another_kind(scanner):
     assert isinstance(await scan(scanner, posing), Unscanned)
     assert isinstance(await scanner.video(IndexVideo("mp4"), PHOTO, owner=0), VideoUnreadable)
     assert scanner.pool.last_failure is None
+
+
+async def test_a_video_goes_on_being_read_after_the_model_is_switched(tmp_path, first_opinion_model):
+    video = clip(tmp_path, story(0, 4), "mpegts")
+    async with CurrentScanner(tmp_path, 1, "off") as scanners:
+        first = scanners.scanner
+        reader = VideoReader(scanners, 0, lambda: 1)
+        use_model(tmp_path, first_opinion_model, load_manifest(first_opinion_model))
+        await scanners.follow_model()
+        assert scanners.scanner is not first
+        assert await reader.unit("mpegts", [video], None)

@@ -37,8 +37,9 @@ from hearthgate.policy.scans import Scored, Unscanned
 from hearthgate.policy.self_check import SELF_CHECK
 from hearthgate.policy.zones import Zone
 from hearthgate.scan.recent import picture_id
-from hearthgate.scan.scanner import Scanner, digest_of
+from hearthgate.scan.scanner import digest_of
 from hearthgate_models.cards import SET_UP_CARD, card
+from hearthgate_models.manifest import Manifest
 
 
 class PictureFilter:
@@ -53,7 +54,6 @@ class PictureFilter:
 
         `may_be_cut` says that the rest of the file may follow in other messages.
         """
-        scanner = self._context.scanners.scanner
         headers = self._filtered.request.headers
         page = headers.get("Referer") or headers.get("Origin", "")
         source = PictureSource(self._filtered.host, host_of(page))
@@ -63,7 +63,7 @@ class PictureFilter:
         choice = self._choose_zone(source)
         while True:
             scanned_for = choice.zone
-            scanned = await self._scan(scanner, picture, source, scanned_for)
+            scanned, manifest = await self._scan(picture, source, scanned_for)
             choice = self._choose_zone(source)
             if choice.zone.strictness <= scanned_for.strictness:
                 break
@@ -78,12 +78,12 @@ class PictureFilter:
             if device is SELF_CHECK:
                 # The box's own check also proves the way that every other picture takes to its placeholder.
                 surely_unsafe = replace(scan, score=1.0, matches=())
-                judgement = judge_picture(surely_unsafe, source, choice, scanner.manifest, called_fine=False)
+                judgement = judge_picture(surely_unsafe, source, choice, manifest, called_fine=False)
         elif device is SELF_CHECK:
-            judgement = judge_picture(scan, source, choice, scanner.manifest, called_fine=True)
+            judgement = judge_picture(scan, source, choice, manifest, called_fine=True)
         else:
             called_fine = picture_id(scanned.digest) in self._context.household.policy.fine_pictures
-            judgement = judge_picture(scan, source, choice, scanner.manifest, called_fine=called_fine)
+            judgement = judge_picture(scan, source, choice, manifest, called_fine=called_fine)
             await self._context.recorder.record_picture(device, source, scanned, judgement)
 
         findings = self._filtered.findings
@@ -163,21 +163,23 @@ class PictureFilter:
         return choose_zone(household.policy, device, household.zone(device), hosts, time.time())
 
     async def _scan(
-        self, scanner: Scanner, picture: bytes | Unscanned, source: PictureSource, zone: Zone
-    ) -> ScannedPicture:
+        self, picture: bytes | Unscanned, source: PictureSource, zone: Zone
+    ) -> tuple[ScannedPicture, Manifest]:
+        """Return the scan, with the manifest of the model that made it, whose thresholds must judge it."""
+        scanners = self._context.scanners
         if isinstance(picture, Unscanned):
-            return ScannedPicture(b"", picture)
-        flagged_from = scanner.manifest.thresholds[Zone.UNTRUSTED]
-        embed_from = await self._context.embeddings.wants_from(source, flagged_from)
+            return ScannedPicture(b"", picture), scanners.scanner.manifest
         digest = await digest_of(picture)
+        flagged_from = scanners.scanner.manifest.thresholds[Zone.UNTRUSTED]
+        embed_from = await self._context.embeddings.wants_from(source, flagged_from)
+        scanner = scanners.scanner  # It may have been swapped during those waits.
+        thresholds = scanner.manifest.thresholds
+        device_id = self._filtered.device.id
         scan = await scanner.scan(
-            picture,
-            digest,
-            self._filtered.device.id,
-            embed_from=embed_from,
-            blocks_from=scanner.manifest.thresholds[zone],
+            picture, digest, device_id, embed_from=embed_from, blocks_from=thresholds[zone]
         )
-        return ScannedPicture(digest, scan, scanner.take_embeddings(digest), flagged_from)
+        embeddings = scanner.take_embeddings(digest)
+        return ScannedPicture(digest, scan, embeddings, thresholds[Zone.UNTRUSTED]), scanner.manifest
 
     async def _placeholder(self, judgement: Judgement, picture: bytes | Unscanned) -> tuple[str, bytes]:
         headers = self._filtered.request.headers

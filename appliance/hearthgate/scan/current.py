@@ -38,8 +38,8 @@ class ScannerVersion(NamedTuple):
 class CurrentScanner:
     """Holds a running `Scanner` for the model in use, and swaps it when what it loaded has changed.
 
-    The old scanner serves until the new one runs, so no picture waits for a swap. Read `scanner` once for
-    each picture, so that its scan and its thresholds come from the same model.
+    The old scanner serves until the new one runs, so no picture waits for a swap. It then finishes the jobs
+    that it has, and stops. So read `scanner` afresh for each job, with no `await` before the job is given.
     """
 
     def __init__(

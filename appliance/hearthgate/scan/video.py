@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from hearthgate.policy.scans import Sample
+from hearthgate.scan.current import CurrentScanner
 from hearthgate.scan.pool import NoReply
 from hearthgate.scan.protocol import (
     FramePatches,
@@ -21,7 +22,6 @@ from hearthgate.scan.protocol import (
     VideoSamples,
     VideoUnreadable,
 )
-from hearthgate.scan.scanner import Scanner
 
 Parts = Sequence[bytes | memoryview]
 
@@ -53,9 +53,9 @@ class Layout(NamedTuple):
 class VideoReader:
     """Has the workers read one device's video. Each method may raise either exception above."""
 
-    def __init__(self, scanner: Scanner, owner: int, blocks_from: Callable[[], float]) -> None:
+    def __init__(self, scanners: CurrentScanner, owner: int, blocks_from: Callable[[], float]) -> None:
         """`blocks_from` gives the score from which a frame is unsafe now, and so needs a second opinion."""
-        self._scanner = scanner
+        self._scanners = scanners
         self._owner = owner
         self._blocks_from = blocks_from
 
@@ -88,7 +88,7 @@ class VideoReader:
         return (await self._ask(job, [index], FramePatches)).patches
 
     async def _ask(self, job: VideoJob, parts: Parts, expected: type[_Expected]) -> _Expected:
-        reply = await self._scanner.video(job, b"".join(parts), self._owner)
+        reply = await self._scanners.scanner.video(job, b"".join(parts), self._owner)
         if isinstance(reply, expected):
             return reply
         if isinstance(reply, VideoUnreadable):

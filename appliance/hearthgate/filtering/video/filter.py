@@ -216,7 +216,7 @@ class VideoFilter:
         first = byte_range.first if byte_range else 0
         ends_early = byte_range is not None and byte_range.last + 1 != byte_range.total
         buffer = VideoBuffer(pieces, first, self._filtered.lease().resize, is_part=ends_early)
-        reader = VideoReader(self._context.scanners.scanner, self._device.id, self._frame_threshold)
+        reader = VideoReader(self._context.scanners, self._device.id, self._frame_threshold)
         # A request from the start brings its own header, which may have changed.
         layout = self._sessions.layout(self._viewer, self._file) if first else None
         if layout:

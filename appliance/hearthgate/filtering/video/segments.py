@@ -41,7 +41,7 @@ class SegmentFilter:
         self._context = context
         self._filtered = filtered
         self._listing = listing
-        self._reader = VideoReader(context.scanners.scanner, filtered.device.id, lambda: inf)
+        self._reader = VideoReader(context.scanners, filtered.device.id, lambda: inf)
 
     async def filter_response(self, response: Response, filter_as_usual: Filter) -> Response:
         """A manifest may list anything, so whatever is not replaced also goes through `filter_as_usual`."""
