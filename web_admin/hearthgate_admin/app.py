@@ -31,6 +31,7 @@ from hearthgate.policy.domains import (
 )
 from hearthgate.store.database import SettingsLost, SettingsUnavailable, open_settings
 from hearthgate.store.household import credentials
+from hearthgate.store.household.snapshot import reusing_policy
 from hearthgate.store.live import LiveHousehold
 from hearthgate.system.lan import is_loopback
 from hearthgate_admin import views  # noqa: F401 (importing the views declares their routes)
@@ -226,7 +227,8 @@ class AdminApp:
         self, route: Route, context: RequestContext
     ) -> Redirect | Download | Deferred | web.Response:
         """Run a view, and render its result if that is a `Page`."""
-        result = self._run_once(route, context)
+        with reusing_policy(self._db):
+            result = self._run_once(route, context)
         if not isinstance(result, Page):
             return result
         shared: dict[str, Any] = {"url": context.url}

@@ -78,7 +78,8 @@ def log(
         raise click.UsageError("Choose --csv or --json.")
     db = settings()
     device_id = find_device(db, reference) if reference else None
-    time_zone = load_policy(db).time_zone
+    policy = load_policy(db)
+    time_zone = policy.time_zone
     stretch = stretch_meant(day, time_of_day or "", time.time(), time_zone)
     span = stretch.span if stretch else None
     search = queries.ActivitySearch(text_meant(text), device_id, blocked, span, type_meant(query_type))
@@ -95,7 +96,7 @@ def log(
     else:
         is_filtered = search != queries.ActivitySearch()
         _print_tables(batches, COLUMNS, "Nothing matches." if is_filtered else "Nothing has been logged yet.")
-        for note in not_logged(load_policy(db), device_id):
+        for note in not_logged(policy, device_id):
             click.echo(note.text, err=True)
 
 

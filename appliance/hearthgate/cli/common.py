@@ -94,8 +94,10 @@ def print_outcome(outcome: "Outcome") -> None:
 def telling_loosenings(db: "Database") -> Iterator[None]:
     """Make a change, and then say on standard error what it has loosened. A command never stops to ask."""
     from hearthgate.policy.loosenings import loosenings
-    from hearthgate.store.household.snapshot import load_policy
+    from hearthgate.store.household.snapshot import load_policy, reusing_policy
 
+    # This lasts until the command ends, since the outcome reads the policy too.
+    click.get_current_context().with_resource(reusing_policy(db))
     before = load_policy(db)
     yield
     for line in loosenings(before, load_policy(db), time.time()):

@@ -1,6 +1,7 @@
 """One run of `hearthgate serve`, from its locks to the signal that ends it."""
 
 import asyncio
+import gc
 import resource
 import signal
 from collections.abc import Callable
@@ -43,6 +44,8 @@ async def _start(part: str, service: Service) -> None:
         case "admin":
             from hearthgate.service.admin import start_admin
 
+            # Reading a policy sets off collections, each of which would otherwise walk all the modules.
+            gc.freeze()
             await start_admin(service)
         case "dns":
             from hearthgate.service.dns import start_dns

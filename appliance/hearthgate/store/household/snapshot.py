@@ -1,7 +1,9 @@
 """Reading the settings into a `Policy`."""
 
+import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import time
 from itertools import product
@@ -70,57 +72,83 @@ Row = Mapping[str, Any]
 _NEWCOMER_ROW = defaultdict[str, Any](int, id=0, name="a new device", waiting=True)
 
 
+# For each connection inside `reusing_policy`: the version of the file that it last read, and what it found.
+_last_read: dict[Database, tuple[object, Policy] | None] = {}
+
+
 def load_policy(db: Database) -> Policy:
     """Read the settings in one transaction, so that the snapshot holds all of a change or none of it."""
+    may_be_undone = db.conn.in_transaction
     with db.atomic():
-        settings = load_settings(db)
-        network = load_network(db)
-        profiles = _profiles(db)
-        addresses = _grouped(db.query("SELECT * FROM addresses ORDER BY is_mac, rowid"), "device_id")
-        rows = list(db.query("SELECT * FROM devices"))
-        devices = {row["id"]: _device(row, profiles[row["profile_id"]], addresses[row["id"]]) for row in rows}
-        hold = Hold(profiles.values(), devices.values())
-        first = first_settings(settings, network, profiles.values(), devices.values())
-        for row in rows:
-            # A device that came during set-up waits with no profile.
-            if row["waiting"] and row["profile_id"] is not None:
-                devices[row["id"]] = _held_device(
-                    row, profiles[row["profile_id"]], addresses[row["id"]], hold
-                )
-        subscriptions = lists_in_use(db)
-        lists, category_lists = _lists(db, subscriptions)
-        rules = _rules(db)
-        return Policy(
-            revision=revision(db),
-            settings=settings,
-            restore_id=load_restore_id(db),
-            alerts=load_alert_settings(db),
-            network=network,
-            dhcp=load_dhcp(db),
-            away=load_away(db),
-            local=load_local_names(db),
-            time_zone=ZoneInfo(settings.time_zone) if settings.time_zone else None,
-            profiles={profile.id: profile for profile in profiles.values() if profile.id},
-            no_profile=profiles[None],
-            devices=devices,
-            newcomer=_newcomer(db, first, profiles, hold),
-            device_ids={row["address"]: row["device_id"] for rows in addresses.values() for row in rows},
-            rules=rules,
-            patterns=_patterns(rules, subscriptions),
-            stay_open_rules=tuple(rule for group in rules.values() for rule in group if rule.kind.stays_open),
-            adult_blocks_off=load_switched_off(db),
-            ledger=load_ledger(db),
-            sites={site: SiteVerdict(*until) for site, *until in db.execute("SELECT * FROM site_verdicts")},
-            fine_pictures=frozenset(row[0] for row in db.execute("SELECT id FROM fine_pictures")),
-            passed_videos=load_passed_videos(db),
-            passed_documents=load_passed_documents(db),
-            calling_gateways=load_calling_gateways(db),
-            blocklists=tuple(lists[ListKind.BLOCK]),
-            exception_lists=tuple(lists[ListKind.EXCEPTIONS]),
-            exempt_lists=tuple(lists[ListKind.NEVER_INTERCEPT]),
-            category_lists=category_lists,
-            adult_list_id=adult_list_id(db),
-        )
+        # SQLite counts other connections' commits in the pragma, and this one's writes in `total_changes`.
+        version = (db.conn, db.conn.total_changes, db.execute("PRAGMA data_version").fetchone())
+        last = _last_read.get(db)
+        policy = last[1] if last and last[0] == version else _read_policy(db)
+    if db in _last_read and not may_be_undone:
+        _last_read[db] = (version, policy)
+    return policy
+
+
+@contextmanager
+def reusing_policy(db: Database) -> Iterator[None]:
+    """Have `load_policy` read the settings again only if some connection has written to them.
+
+    This is for one request or command. It must not last, since a list's file can go without any write.
+    """
+    _last_read[db] = None
+    try:
+        yield
+    finally:
+        _last_read.pop(db, None)
+
+
+def _read_policy(db: Database) -> Policy:
+    settings = load_settings(db)
+    network = load_network(db)
+    profiles = _profiles(db)
+    addresses = _grouped(db.query("SELECT * FROM addresses ORDER BY is_mac, rowid"), "device_id")
+    rows = list(db.query("SELECT * FROM devices"))
+    devices = {row["id"]: _device(row, profiles[row["profile_id"]], addresses[row["id"]]) for row in rows}
+    hold = Hold(profiles.values(), devices.values())
+    first = first_settings(settings, network, profiles.values(), devices.values())
+    for row in rows:
+        # A device that came during set-up waits with no profile.
+        if row["waiting"] and row["profile_id"] is not None:
+            devices[row["id"]] = _held_device(row, profiles[row["profile_id"]], addresses[row["id"]], hold)
+    subscriptions = lists_in_use(db)
+    lists, category_lists = _lists(db, subscriptions)
+    rules = _rules(db)
+    return Policy(
+        revision=revision(db),
+        settings=settings,
+        restore_id=load_restore_id(db),
+        alerts=load_alert_settings(db),
+        network=network,
+        dhcp=load_dhcp(db),
+        away=load_away(db),
+        local=load_local_names(db),
+        time_zone=ZoneInfo(settings.time_zone) if settings.time_zone else None,
+        profiles={profile.id: profile for profile in profiles.values() if profile.id},
+        no_profile=profiles[None],
+        devices=devices,
+        newcomer=_newcomer(db, first, profiles, hold),
+        device_ids={row["address"]: row["device_id"] for rows in addresses.values() for row in rows},
+        rules=rules,
+        patterns=_patterns(rules, subscriptions),
+        stay_open_rules=tuple(rule for group in rules.values() for rule in group if rule.kind.stays_open),
+        adult_blocks_off=load_switched_off(db),
+        ledger=load_ledger(db),
+        sites={site: SiteVerdict(*until) for site, *until in db.execute("SELECT * FROM site_verdicts")},
+        fine_pictures=frozenset(row[0] for row in db.execute("SELECT id FROM fine_pictures")),
+        passed_videos=load_passed_videos(db),
+        passed_documents=load_passed_documents(db),
+        calling_gateways=load_calling_gateways(db),
+        blocklists=tuple(lists[ListKind.BLOCK]),
+        exception_lists=tuple(lists[ListKind.EXCEPTIONS]),
+        exempt_lists=tuple(lists[ListKind.NEVER_INTERCEPT]),
+        category_lists=category_lists,
+        adult_list_id=adult_list_id(db),
+    )
 
 
 def _grouped(rows: Iterable[Row], column: str) -> defaultdict[Any, list[Row]]:
@@ -273,9 +301,10 @@ def _window(row: Row) -> Window:
 
 def _rules(db: Database) -> dict[str, tuple[Rule, ...]]:
     """Return each domain's rules, in the order that `Policy.rules` describes."""
-    ordered = db.query(
+    ordered = db.execute(
         "SELECT * FROM rules ORDER BY device_id IS NULL, profile_id IS NULL, NOT granted, expires IS NULL"
     )
+    ordered.row_factory = sqlite3.Row  # There can be thousands, and `query` would make a dict of each.
     return {domain: tuple(map(rule_from_row, rows)) for domain, rows in _grouped(ordered, "domain").items()}
 
 
