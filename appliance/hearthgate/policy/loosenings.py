@@ -173,6 +173,9 @@ def _looser_device(before: Policy, old: Device, new: Device) -> Iterator[str]:
             yield from _lifted_adult_blocks(before, old, new)
         return
     # What a device merely inherits is said once, of its profile.
+    only_inherits = with_overrides(old) is old.profile and with_overrides(new) is new.profile
+    if only_inherits and not has_moved and new.mode is old.mode:
+        return
     inherited = set() if has_moved else set(_looser_settings(before, old.profile, new.profile))
     if new.mode is not old.mode and new.mode in MODES_IN_WORDS:
         if (words := mode_in_words(new.mode, new.profile)) not in inherited:
@@ -227,6 +230,19 @@ def _looser_settings(policy: Policy, old: Profile, new: Profile) -> Iterator[str
         return
     if has_looser_zone(old, new):
         yield f"{zone_in_words(new)}, which hides fewer"
+    if old.windows != new.windows:
+        yield from _lost_hours(old, new)
+    if old.allow_only and new.allow_only and (added := new.chosen_services - old.chosen_services):
+        yield f"all of {_services(added)} opens"
+    yield from _looser_budgets(old, new)
+    yield from _lifted_blocks(old, new)
+    yield from _looser_lists(policy, old, new)
+    for name, strictest in strictest_settings([new, old]).items():
+        if name not in _COMPARED_APART and strictest != getattr(new, name):
+            yield _looser_setting(name, old, new)
+
+
+def _lost_hours(old: Profile, new: Profile) -> Iterator[str]:
     for period in Period:
         hours = weekly_minutes(new.windows, period)
         if lost := weekly_minutes(old.windows, period) - hours:
@@ -236,14 +252,6 @@ def _looser_settings(policy: Policy, old: Profile, new: Profile) -> Iterator[str
                 if hours
                 else f"there is no {name}"
             )
-    if old.allow_only and new.allow_only and (added := new.chosen_services - old.chosen_services):
-        yield f"all of {_services(added)} opens"
-    yield from _looser_budgets(old, new)
-    yield from _lifted_blocks(old, new)
-    yield from _looser_lists(policy, old, new)
-    for name, strictest in strictest_settings([new, old]).items():
-        if name not in _COMPARED_APART and strictest != getattr(new, name):
-            yield _looser_setting(name, old, new)
 
 
 def _looser_budgets(old: Profile, new: Profile) -> Iterator[str]:
