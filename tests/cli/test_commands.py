@@ -53,7 +53,9 @@ def test_choices_that_are_spelt_out_agree_with_their_types(path, parameter, word
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, hearthgate.cli; print({'numpy', 'PIL', 'aiohttp', 'sqlite_utils'} & set(sys.modules))"
+    code = """import sys, hearthgate.cli
+dict(hearthgate.cli.main.commands)
+print({'numpy', 'PIL', 'aiohttp', 'sqlite_utils'} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
@@ -61,7 +63,7 @@ def test_help_imports_nothing_heavy():
 def test_a_listing_imports_nothing_that_it_does_not_use(tmp_path, command):
     code = """import sys, hearthgate.cli
 hearthgate.cli.main(standalone_mode=False)
-print({'numpy', 'asyncio', 'importlib.metadata'} & set(sys.modules))"""
+print({'numpy', 'asyncio', 'importlib.metadata', 'hearthgate.cli.update'} & set(sys.modules))"""
     arguments = [sys.executable, "-c", code, "--state-dir", tmp_path, *command.split()]
     assert subprocess.check_output(arguments, text=True).endswith("set()\n")
 

@@ -228,6 +228,6 @@ def test_the_image_restarts_only_at_three_in_the_households_night(tmp_path, monk
         def now(cls, zone):
             return datetime(2027, 1, 4, 18 - hours_ahead, 20, tzinfo=UTC).astimezone(zone)
 
-    monkeypatch.setattr(sys.modules["hearthgate.cli.update"], "datetime", Fixed)
+    monkeypatch.setattr("hearthgate.cli.update.datetime", Fixed)
     invoke(tmp_path, "setting", "set", "time-zone", "Asia/Tokyo")
     assert invoke(tmp_path, "update", "is-night").exit_code == bool(hours_ahead)

@@ -4,13 +4,14 @@ Each module holds the command of its name, or those in brackets:
 
     running the box    serve, status (status, doctor), network, ca, setting, first_boot, upkeep, completion,
                        backup (backup, restore, start-over), credentials (setup-code, password, token), notify
-    names, addresses   dns, local_names (dns record, dns forward, dns names), dhcp, away
+    names, addresses   dns, local_names (dns record, dns forward, dns names), dns_status (dns status),
+                       blocking (dns off, dns on), dhcp, away
     its software       update
     moving in          moving_in (import)
     who gets what      device, profile, rule, services (service), category, lists (list), explain,
                        pauses (pause, resume, extra-time), access_requests (request), allowances (exception),
                        openings (stay-open, allow-only)
-    what has happened  activity (log, broken, clear-history), review, site
+    what has happened  activity (log, broken, clear-history), report, review, site
     the model          scan, model, model_import (model import), audit, learn
 
 `common` has the options and the printing that they share, and `calibration` what two of them print.
@@ -19,59 +20,83 @@ To add a command:
 
 1. Write a click command in a module here, and add it to `_COMMANDS` below.
 2. Write its docstring for a user, and end it with an `Example:` line. The docstring is its `--help`.
-3. Import what it needs inside the function. Every module here is loaded for every command, so a heavy
-   import at the top of one would slow them all.
+3. Import what it needs inside the function. `--help` and completion load every module here, so a heavy
+   import at the top of one would slow them.
 4. Raise `UserError` for bad input. It is printed as a plain message, and the exit status is 1.
 5. Run `python -m tests.cli.test_reference`, which writes docs/cli.md.
+6. Add a use of it to tests/benchmarks/admin_tour.py.
 """
 
 import atexit
 import gc
 import os
+import pkgutil
 import sqlite3
+from collections import UserDict
 from pathlib import Path
 from typing import Any
 
 import click
 
-from hearthgate.cli.access_requests import request
-from hearthgate.cli.activity import broken, clear_history, log
-from hearthgate.cli.allowances import exception
-from hearthgate.cli.audit import audit
-from hearthgate.cli.away import away
-from hearthgate.cli.backup import backup, restore, start_over
-from hearthgate.cli.ca import ca
-from hearthgate.cli.category import category
 from hearthgate.cli.common import default_state_dir
-from hearthgate.cli.completion import completion
-from hearthgate.cli.credentials import password, setup_code, token
-from hearthgate.cli.device import device
-from hearthgate.cli.dhcp import dhcp
-from hearthgate.cli.dns import dns
-from hearthgate.cli.explain import explain
-from hearthgate.cli.first_boot import first_boot
-from hearthgate.cli.learn import learn
-from hearthgate.cli.lists import lists
-from hearthgate.cli.model import model
-from hearthgate.cli.moving_in import import_settings
-from hearthgate.cli.network import network
-from hearthgate.cli.notify import notify
-from hearthgate.cli.openings import allow_only, stay_open
-from hearthgate.cli.pauses import extra_time, pause, resume
-from hearthgate.cli.profile import profile
-from hearthgate.cli.report import report
-from hearthgate.cli.review import review
-from hearthgate.cli.rule import rule
-from hearthgate.cli.scan import scan
-from hearthgate.cli.serve import serve
-from hearthgate.cli.services import service
-from hearthgate.cli.setting import setting
-from hearthgate.cli.site import site
-from hearthgate.cli.status import doctor, status
-from hearthgate.cli.update import update
-from hearthgate.cli.upkeep import upkeep
 from hearthgate.errors import UserError
 from hearthgate_models.errors import ModelError
+
+# Each command's module in this package, and its name there.
+_COMMANDS = {
+    "allow-only": "openings:allow_only",
+    "audit": "audit:audit",
+    "away": "away:away",
+    "backup": "backup:backup",
+    "broken": "activity:broken",
+    "ca": "ca:ca",
+    "category": "category:category",
+    "clear-history": "activity:clear_history",
+    "completion": "completion:completion",
+    "device": "device:device",
+    "dhcp": "dhcp:dhcp",
+    "dns": "dns:dns",
+    "doctor": "status:doctor",
+    "exception": "allowances:exception",
+    "explain": "explain:explain",
+    "extra-time": "pauses:extra_time",
+    "first-boot": "first_boot:first_boot",
+    "import": "moving_in:import_settings",
+    "learn": "learn:learn",
+    "list": "lists:lists",
+    "log": "activity:log",
+    "model": "model:model",
+    "network": "network:network",
+    "notify": "notify:notify",
+    "password": "credentials:password",
+    "pause": "pauses:pause",
+    "profile": "profile:profile",
+    "report": "report:report",
+    "request": "access_requests:request",
+    "restore": "backup:restore",
+    "resume": "pauses:resume",
+    "review": "review:review",
+    "rule": "rule:rule",
+    "scan": "scan:scan",
+    "serve": "serve:serve",
+    "service": "services:service",
+    "setting": "setting:setting",
+    "setup-code": "credentials:setup_code",
+    "site": "site:site",
+    "start-over": "backup:start_over",
+    "status": "status:status",
+    "stay-open": "openings:stay_open",
+    "token": "credentials:token",
+    "update": "update:update",
+    "upkeep": "upkeep:upkeep",
+}
+
+
+class _LazyCommands(UserDict[str, Any]):
+    """Imports a command's module only when that command is asked for."""
+
+    def __getitem__(self, name: str) -> Any:
+        return pkgutil.resolve_name(f"{__name__}.{self.data[name]}")
 
 
 class _PlainErrors(click.Group):
@@ -93,7 +118,11 @@ class _PlainErrors(click.Group):
             raise click.ClickException(str(error)) from error
 
 
-@click.group(cls=_PlainErrors, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_PlainErrors,
+    commands=_LazyCommands(_COMMANDS),
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.option(
     "--state-dir",
     envvar="HEARTHGATE_STATE_DIR",
@@ -114,54 +143,3 @@ def main(context: click.Context, state_dir: Path) -> None:
     # Freezing skips the garbage collection at exit, which would take a tenth of a short command's time.
     atexit.register(gc.freeze)
     context.obj = state_dir
-
-
-_COMMANDS = (
-    allow_only,
-    audit,
-    away,
-    backup,
-    broken,
-    ca,
-    category,
-    clear_history,
-    completion,
-    device,
-    dhcp,
-    dns,
-    doctor,
-    exception,
-    explain,
-    extra_time,
-    first_boot,
-    import_settings,
-    learn,
-    lists,
-    log,
-    model,
-    network,
-    notify,
-    password,
-    pause,
-    profile,
-    report,
-    request,
-    restore,
-    resume,
-    review,
-    rule,
-    scan,
-    serve,
-    service,
-    setting,
-    setup_code,
-    site,
-    start_over,
-    status,
-    stay_open,
-    token,
-    update,
-    upkeep,
-)
-for command in _COMMANDS:
-    main.add_command(command)
