@@ -17,6 +17,7 @@ from hearthgate.errors import UserError
 from hearthgate.operations.outcomes import Outcome
 from hearthgate.policy.household import Policy
 from hearthgate.policy.people import Device, Profile
+from hearthgate.policy.schedule import MAX_DURATION_SECONDS
 from hearthgate.store.database import Database, state_dir_of
 from hearthgate.store.household.profiles import find_profile
 from hearthgate.store.household.snapshot import load_policy
@@ -127,6 +128,13 @@ class RequestContext:
         if not text.isdecimal() or len(text) > MAX_DIGITS:
             raise UserError(f"{name} must be a whole number.")
         return int(text)
+
+    def seconds_in(self, name: str) -> int:
+        """Return a field of minutes in seconds, or 0 if it is empty or absent."""
+        seconds = 60 * (self.number(name) or 0)
+        if seconds > MAX_DURATION_SECONDS:
+            raise UserError(f"{name} must be at most {MAX_DURATION_SECONDS // 60}.")
+        return seconds
 
     def one_of(self, name: str, *allowed: str) -> str:
         if self.text(name) not in allowed:

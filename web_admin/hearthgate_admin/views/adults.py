@@ -111,7 +111,7 @@ def api_blocking(context: RequestContext) -> web.Response:
 @post("/api/blocking", Access.TOKEN)
 def api_switch(context: RequestContext) -> web.Response:
     is_on = context.one_of("on", "true", "false") == "true"
-    switch_blocking(context.db, 0 if is_on else 60 * (context.number("minutes") or 0) or OFF_SECONDS)
+    switch_blocking(context.db, 0 if is_on else context.seconds_in("minutes") or OFF_SECONDS)
     return web.json_response(describe_blocking(load_policy(context.db)))
 
 

@@ -45,8 +45,7 @@ def set_zone(context: RequestContext) -> web.Response:
 def set_pause(context: RequestContext) -> web.Response:
     who = pauses.DeviceGroup(context.path["device"], [_device_id(context)])
     if context.one_of("paused", "true", "false") == "true":
-        minutes = context.number("minutes")
-        pauses.pause(context.db, who, 60 * minutes if minutes else None)
+        pauses.pause(context.db, who, context.seconds_in("minutes") or None)
     else:
         pauses.resume(context.db, who)
     return _device_response(context)

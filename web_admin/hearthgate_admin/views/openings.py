@@ -73,7 +73,7 @@ def api_kept_open(context: RequestContext) -> web.Response:
 def api_change_kept_open(context: RequestContext) -> web.Response:
     profile = context.text("profile")
     if context.one_of("open", "true", "false") == "true":
-        seconds = 60 * (context.number("minutes") or 0)
+        seconds = context.seconds_in("minutes")
         outcome = openings.keep_open(context.db, profile, [context.text("name")], seconds)
     else:
         outcome = openings.stop_keeping_open(context.db, profile, [context.text("name")])
