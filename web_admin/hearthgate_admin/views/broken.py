@@ -21,9 +21,10 @@ def broken(context: RequestContext) -> Page:
 def mend(context: RequestContext) -> Redirect:
     """Mend one app on the device in the path. Only the hosts that the page showed are touched."""
     wanted = (context.device_in_path().id, context.text("app"), context.text("mend"))
+    shown = context.text("hosts").split()
     for app in broken_apps(context.state_dir, context.policy):
-        if (app.device.id, app.name, app.mend) == wanted:
-            app.hosts = [host for host in app.hosts if host in context.text("hosts").split()]
+        app.hosts = [host for host in app.hosts if host in shown]
+        if (app.device.id, app.name, app.mend) == wanted and (app.hosts or app.exempts_service):
             mend_app(context.db, context.policy, app)
             if app.mend is Mend.PASS_VIDEO:
                 return Redirect(f"Video from {app.name} that cannot be checked now plays, for everyone.")
