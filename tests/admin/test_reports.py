@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import pytest
 
-from hearthgate.operations.weekly_summary import weekly_summary
+from hearthgate.operations.weekly_summary import weekly_reports, weekly_summary
 from hearthgate.store.database import open_activity, open_settings
 from hearthgate.store.household.snapshot import load_policy
 from tests.admin.family import add_person, start_period
@@ -60,7 +60,7 @@ def stored(box):
 
 def summary(box, name_sites):
     with closing(open_settings(box.state)) as db:
-        return weekly_summary(db, load_policy(db), time.time(), name_sites=name_sites)
+        return weekly_summary(weekly_reports(db, load_policy(db), time.time()), name_sites=name_sites)
 
 
 def test_a_visit_is_told_once_with_its_reason_and_never_its_path(box, parent, child, sibling, tablet):

@@ -14,7 +14,7 @@ from hearthgate.alerts.silences import SILENCE_LOOK_SECONDS, long_silences
 from hearthgate.alerts.wording import Alert
 from hearthgate.control.client import signs_since
 from hearthgate.control.messages import Check, Part
-from hearthgate.operations.weekly_summary import weekly_summary
+from hearthgate.operations.weekly_summary import weekly_reports, weekly_summary
 from hearthgate.policy.alerts import AlertKind
 from hearthgate.policy.household import Policy
 from hearthgate.policy.signs import Sign
@@ -174,6 +174,7 @@ class Lookout:
         last = self._told.week
         self._told.week = sunday
         if last and last < sunday and policy.alerts.wants(AlertKind.SUMMARY):
-            text = weekly_summary(self._db, policy, now, name_sites=False)
-            with_sites = weekly_summary(self._db, policy, now, name_sites=policy.alerts.name_sites)
+            reports = weekly_reports(self._db, policy, now)
+            text = weekly_summary(reports, name_sites=False)
+            with_sites = weekly_summary(reports, name_sites=True) if policy.alerts.name_sites else text
             yield Alert(AlertKind.SUMMARY, now, text, with_sites)

@@ -1,6 +1,6 @@
 """Every child's week in a few sentences, for an alert."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from hearthgate.operations.reports import (
     ASKED_FOR,
@@ -22,14 +22,17 @@ from hearthgate.store.database import Database
 _NAMED_IN_SUMMARY = 3
 
 
-def weekly_summary(db: Database, policy: Policy, now: float, *, name_sites: bool) -> str:
-    """Tell every filtered person's last seven days, today included, in plain text.
+def weekly_reports(db: Database, policy: Policy, now: float) -> list[Report]:
+    """Return every filtered person's last seven days, today included.
 
-    Without `name_sites` it names no site and no service. This asks the running services to save, so it must
-    not be called on their event loop.
+    This asks the running services to save, so it must not be called on their event loop.
     """
     people = [profile for profile in policy.profiles.values() if has_report(profile)]
-    reports = load_reports(db, policy, people, now, local_time(policy, now).date(), WEEK_DAYS)
+    return load_reports(db, policy, people, now, local_time(policy, now).date(), WEEK_DAYS)
+
+
+def weekly_summary(reports: Sequence[Report], *, name_sites: bool) -> str:
+    """Tell the reports in plain text. Without `name_sites` it names no site and no service."""
     if not reports:
         return "Nobody is filtered, so there is nothing to report."
     heading = f"{reports[0].title}. {reports[0].shortfall}".strip()
