@@ -8,6 +8,7 @@ import pytest
 
 from tests.admin.family import opens, start_period
 from tests.support.admin import words_of
+from tests.support.box import invoke
 
 
 @pytest.fixture
@@ -155,3 +156,25 @@ def test_the_api_keeps_a_site_open_and_sets_allow_only(box, api, child):
     assert [row["title"] for row in api("/api/profiles/NAME/allow-only")["chosen"]] == ["Starfall"]
     assert opens(box, child.address, "starfall.com") and not opens(box, child.address, "school.test")
     assert api("/api/profiles/NAME/chosen", {"name": "starfall", "chosen": False})["chosen"] == []
+
+
+def test_the_api_refuses_more_minutes_than_a_date_can_hold(box, api, child):
+    for path, fields in {
+        "/api/stay-open": {"name": "school.test", "open": True},
+        "/api/blocking": {"on": False},
+        f"/api/devices/{child.address}/pause": {"paused": True},
+    }.items():
+        assert "minutes must be at most" in api(path, fields | {"minutes": 10**14}, 400)["error"]
+    assert box.json("stay-open", "list", "--profile", child.name) == []
+
+
+def test_what_is_still_open_leaves_out_a_device_that_a_pattern_names(tmp_path):
+    for command in (
+        "profile add Sam",
+        "device set 10.0.0.1 --name phone --profile Sam",
+        "device set 10.0.0.2 --name tablet --profile Sam",
+        "stay-open add school.test --profile Sam",
+        "rule add block ||school.test^$client=tablet",
+    ):
+        assert invoke(tmp_path, *command.split()).exit_code == 0
+    assert "Still open for phone: school.test." in invoke(tmp_path, "pause", "Sam").stdout

@@ -28,7 +28,7 @@ def list_exceptions(profile: str | None, as_json: bool) -> None:
     db = settings()
     policy = load_policy(db)
     if profile_id := find_scope(db, profile):
-        devices = [device for device in policy.devices.values() if device.profile.id == profile_id]
+        devices = policy.devices_of(profile_id)
         allowances = allowances_for(db, policy, policy.profiles[profile_id], devices)
     else:
         allowances = all_allowances(db, policy)

@@ -65,7 +65,7 @@ def _devices_of(db: "Database", policy: "Policy", name: str) -> list["Device"]:
             f"There is no device or person {name!r}. `hearthgate device list` and `profile list` show them."
         )
     profile = policy.profiles[find_profile(db, name)]
-    owned = [device for device in policy.devices.values() if device.profile.id == profile.id]
+    owned = policy.devices_of(profile.id)
     first = Device(
         0,
         "none yet",

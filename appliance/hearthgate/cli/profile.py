@@ -175,7 +175,7 @@ def _describe(person: "Profile", policy: "Policy") -> dict[str, Any]:
 
     return {
         "name": person.name,
-        "devices": [device.name for device in policy.devices.values() if device.profile.id == person.id],
+        "devices": [device.name for device in policy.devices_of(person.id)],
         "filtered": person.filtered,
         "zone": person.fixed_zone or "auto",
         "floor": person.floor,

@@ -66,7 +66,7 @@ def uncounted(policy: Policy, profile: Profile) -> Outcome:
     """Say which of a person's time the box cannot count."""
     if not profile.budgets:
         return []
-    devices = [device for device in policy.devices.values() if device.profile.id == profile.id]
+    devices = policy.devices_of(profile.id)
     if not devices:
         return [Note(f"{profile.name} has no device yet, so it does nothing for now.", "/devices")]
     if unfiltered := [device for device in devices if device.mode is Mode.UNFILTERED]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from hearthgate.control.client import save_reports
@@ -62,7 +63,7 @@ class BlockedSite(NamedTuple):
     """The refusals of its latest occasion lie between these, on the household's clock."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Report:
     """What one person did on one day, or in seven."""
 
@@ -132,7 +133,7 @@ class Report:
         if not self.totals:
             return
         name = self.profile.name
-        devices = [device for device in self.policy.devices.values() if device.profile.id == self.profile.id]
+        devices = self.policy.devices_of(self.profile.id)
         if not devices:
             yield f"{name} has no device at present."
         if unfiltered := [device.name for device in devices if device.mode is Mode.UNFILTERED]:
@@ -212,12 +213,12 @@ class Report:
         by_name = {spent.name: spent for spent in (*self._time_on(SubjectKind.SITE), *self.services)}
         return sorted(by_name.values(), key=lambda spent: -spent.seconds)[:TOP_SITES]
 
-    @property
+    @cached_property
     def opened(self) -> list[BlockedSite]:
         """The blocked sites that a browser opened as a page."""
         return self._blocked(Asker.BROWSER)
 
-    @property
+    @cached_property
     def asked_for(self) -> list[BlockedSite]:
         """The other blocked sites. The person may have tried them, or an app or a page may have."""
         opened = {site.name for site in self.opened} - {OTHER_SITES}
@@ -331,11 +332,14 @@ class Report:
     def _iso(self, moment: float) -> str:
         return iso_time(moment, self.policy.time_zone)
 
+    @cached_property
+    def _by_subject(self) -> Counter[Subject]:
+        return sum((totals.seconds for totals in self.totals.values()), Counter[Subject]())
+
     def _time_on(self, kind: SubjectKind) -> list[TimeSpent]:
-        seconds = sum((totals.seconds for totals in self.totals.values()), Counter[Subject]())
         return [
             TimeSpent(subject.name, _title(subject), spent)
-            for subject, spent in seconds.most_common()
+            for subject, spent in self._by_subject.most_common()
             if subject.kind is kind
         ]
 

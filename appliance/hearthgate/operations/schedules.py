@@ -27,7 +27,7 @@ def schedule_outcome(db: Database, profile_id: int, before: Collection[Window]) 
     policy = load_policy(db)
     profile = policy.profiles[profile_id]
     notes = [Note(f"{profile.name}'s week is saved."), *_changes(before, profile.windows)]
-    device_ids = [device.id for device in policy.devices.values() if device.profile.id == profile_id]
+    device_ids = [device.id for device in policy.devices_of(profile_id)]
     if not device_ids:
         return [*notes, Note(f"{profile.name} has no device yet, so it does nothing for now.", "/devices")]
     return [*notes, *time_outcome(db, DeviceGroup(profile.name, device_ids))]

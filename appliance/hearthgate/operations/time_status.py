@@ -2,8 +2,9 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from hearthgate.errors import UserError
 from hearthgate.operations.budgets import time_left_lines, time_left_outcome
@@ -62,7 +63,20 @@ class TimeStatus:
 
 
 def time_status(policy: Policy, devices: Sequence[Device]) -> TimeStatus:
+    (status,) = time_statuses(policy, [devices])
+    return status
+
+
+def time_statuses(policy: Policy, groups: Iterable[Sequence[Device]]) -> list[TimeStatus]:
+    """Return a status for each group of devices."""
     now = time.time()
+    openings = _StillOpen(policy, now)
+    return [_status(policy, devices, openings.by_titles(devices), now) for devices in groups]
+
+
+def _status(
+    policy: Policy, devices: Sequence[Device], open_by_titles: dict[str, list[Device]], now: float
+) -> TimeStatus:
     states = defaultdict(list)
     for device in devices:
         states[_state(policy, device, now)].append(device)
@@ -74,7 +88,7 @@ def time_status(policy: Policy, devices: Sequence[Device]) -> TimeStatus:
     extra_until = int(max(filter(None, extra_ends), default=0))
     return TimeStatus(
         states=dict(states),
-        still_open=_still_open(policy, devices, now),
+        still_open=open_by_titles,
         can_pause=any(now >= device.paused_until for device in devices)
         and bool(limits & {None, Limit.HOMEWORK}),
         # A held device's pause is other people's.
@@ -137,21 +151,34 @@ def names_within(policy: Policy, devices: Sequence[Device]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _still_open(policy: Policy, devices: Sequence[Device], now: float) -> dict[str, list[Device]]:
-    if not policy.stay_open_rules:
-        return {}
-    # Each name is put to the policy once for all the devices that it treats alike.
-    with_own_rules = {rule.device_id for rule in policy.all_rules()}
-    alike = defaultdict(list)
-    for device in devices:
-        if cut_off(policy, device, now):
-            own_id = device.id if device.id in with_own_rules else None
-            alike[device.profile, device.mode, own_id].append(device)
-    by_titles: defaultdict[str, list[Device]] = defaultdict(list)
-    for group in alike.values():
-        if names := still_open(policy, group[0], now):
-            by_titles[listed(named.title for named in names)] += group
-    return dict(by_titles)
+class _StillOpen:
+    """Says what devices that are cut off can reach. The policy is asked once for all that it treats alike."""
+
+    def __init__(self, policy: Policy, now: float) -> None:
+        self._policy = policy
+        self._now = now
+        self._titles: dict[object, list[str]] = {}
+
+    def by_titles(self, devices: Sequence[Device]) -> dict[str, list[Device]]:
+        found = defaultdict(list)
+        for device in devices if self._policy.stay_open_rules else ():
+            if cut_off(self._policy, device, self._now) and (titles := self._titles_for(device)):
+                found[listed(titles)].append(device)
+        return dict(found)
+
+    def _titles_for(self, device: Device) -> list[str]:
+        likeness = (device.profile, device.mode, device.id if device.id in self._singled_out else None)
+        if likeness not in self._titles:
+            self._titles[likeness] = [named.title for named in still_open(self._policy, device, self._now)]
+        return self._titles[likeness]
+
+    @cached_property
+    def _singled_out(self) -> Container[object]:
+        """The ids of the devices that have rules of their own. A pattern's `$client` may name any."""
+        policy = self._policy
+        if policy.patterns and policy.patterns.names_clients:
+            return policy.devices
+        return {rule.device_id for rule in policy.all_rules()}
 
 
 def _state(policy: Policy, device: Device, now: float) -> str:

@@ -122,6 +122,9 @@ class Policy:
         """Return `lists_off` for the lists that loosen. A held device goes without any that a child does."""
         return profile.lists_off.union(*(self.profiles[child].lists_off for child in profile.keeps_rules_of))
 
+    def devices_of(self, profile_id: int | None) -> list[Device]:
+        return [device for device in self.devices.values() if device.profile.id == profile_id]
+
     def all_rules(self) -> list[Rule]:
         """Return every stored rule, whether or not it is in force."""
         return [rule for rules in self.rules.values() for rule in rules]

@@ -101,8 +101,10 @@ class PatternSet:
     def __init__(self, lines: Iterable[tuple[Owner, str]] = ()) -> None:
         self._by_anchor: defaultdict[str, list[tuple[Owner, Pattern]]] = defaultdict(list)
         by_regex: defaultdict[str, list[tuple[Owner, Pattern]]] = defaultdict(list)
+        self.names_clients = False
         for owner, line in lines:
             pattern = stored_pattern(line)
+            self.names_clients |= pattern.clients is not None
             if pattern.reach is Reach.REGEX:
                 by_regex[pattern.regex].append((owner, pattern))
             else:
@@ -152,9 +154,13 @@ class HouseholdPatterns:
     """
 
     def __init__(self, overriding: Iterable[tuple[Owner, str]], adding: Iterable[tuple[Owner, str]]) -> None:
-        self.overriding = PatternSet(overriding).matching
+        first = PatternSet(overriding)
+        second = PatternSet(adding)
+        self.overriding = first.matching
         """Finds the matches of rules, exceptions and categories' lists."""
-        self._adding = PatternSet(adding).matching
+        self._adding = second.matching
+        self.names_clients = first.names_clients or second.names_clients
+        """Whether any has a `$client`, and so may tell two of a person's devices apart."""
 
     def matching(self, domains: Sequence[str]) -> Matches:
         first = self.overriding(domains)

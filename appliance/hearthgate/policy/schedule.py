@@ -1,9 +1,10 @@
 """Bedtimes and homework hours, by the household's wall clock."""
 
 import re
-from collections.abc import Collection, Iterable
-from datetime import datetime, time, timedelta, tzinfo
+from collections.abc import Collection, Iterable, Sequence
+from datetime import date, datetime, time, timedelta, tzinfo
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from hearthgate.errors import UserError
@@ -72,12 +73,16 @@ class Span(NamedTuple):
     end: float
 
 
-def spans(windows: Collection[Window], now: float, time_zone: tzinfo | None) -> list[Span]:
+def spans(windows: Collection[Window], now: float, time_zone: tzinfo | None) -> Sequence[Span]:
     """Return the occurrences that start yesterday, today or tomorrow.
 
     Working in instants keeps a window whole when the clocks go back in the middle of it.
     """
-    today = datetime.fromtimestamp(now, time_zone).date()
+    return _spans_around(datetime.fromtimestamp(now, time_zone).date(), tuple(windows), time_zone)
+
+
+@lru_cache(maxsize=256)
+def _spans_around(today: date, windows: tuple[Window, ...], time_zone: tzinfo | None) -> Sequence[Span]:
     found = []
     for offset in (-1, 0, 1):
         day = today + timedelta(days=offset)

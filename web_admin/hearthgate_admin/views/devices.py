@@ -9,7 +9,7 @@ from hearthgate.operations.away import away_status, losses_by_forgetting
 from hearthgate.operations.device_status import describe_devices, device_outcome
 from hearthgate.operations.dhcp import describe_fixed_addresses, describe_leases, dhcp_outcome
 from hearthgate.operations.merging import merge_devices
-from hearthgate.operations.time_status import time_status
+from hearthgate.operations.time_status import time_status, time_statuses
 from hearthgate.policy.loosenings import loosenings_by_becoming
 from hearthgate.policy.people import Device, Mode, Style
 from hearthgate.policy.words import how_long
@@ -33,7 +33,8 @@ def devices(context: RequestContext) -> Page:
     policy = context.policy
     rows = describe_devices(context.db, policy)
     rows.sort(key=lambda row: (not row["waiting"], (row["profile"] or "").lower(), row["name"].lower()))
-    statuses = {device.id: time_status(policy, [device]) for device in policy.devices.values()}
+    each_alone = ([device] for device in policy.devices.values())
+    statuses = dict(zip(policy.devices, time_statuses(policy, each_alone), strict=True))
     addresses = {
         "dhcp": dhcp_outcome(context.state_dir, policy),
         "leases": describe_leases(context.state_dir, policy),

@@ -6,7 +6,7 @@ from hearthgate.operations.allowances import allowances_for, allows_for, undo_al
 from hearthgate.operations.list_status import list_outcome
 from hearthgate.operations.outcomes import Note, profile_outcome
 from hearthgate.operations.site_categories import offers
-from hearthgate.operations.time_status import TimeStatus, time_status
+from hearthgate.operations.time_status import TimeStatus, time_status, time_statuses
 from hearthgate.policy.household import Policy
 from hearthgate.policy.people import NEW_DEVICES_PROFILE, Device, Documents, Profile, Style, Video, YouTube
 from hearthgate.policy.rules import RuleKind
@@ -46,7 +46,7 @@ class Person(NamedTuple):
 
 
 def person_of(policy: Policy, profile: Profile) -> Person:
-    devices = [device for device in policy.devices.values() if device.profile.id == profile.id]
+    devices = policy.devices_of(profile.id)
     return Person(profile, devices, time_status(policy, devices))
 
 
@@ -56,7 +56,8 @@ def people(policy: Policy) -> list[Person]:
         policy.profiles.values(),
         key=lambda profile: (profile.name == NEW_DEVICES_PROFILE, not profile.filtered),
     )
-    return [person_of(policy, profile) for profile in ordered]
+    devices = [policy.devices_of(profile.id) for profile in ordered]
+    return list(map(Person, ordered, devices, time_statuses(policy, devices)))
 
 
 @get("/profiles")
