@@ -8,7 +8,8 @@ A request passes through these modules in order:
     views      the views, with one module for each page or group of pages
     rendering  fills in the Jinja templates in `templates/`
 
-`throttle` slows down guesses at the password. `static/` holds the one style sheet and two small scripts.
+`forms` makes a form safe to send, `replies` answers a request that was not carried out, and `throttle` slows
+down guesses at the password. `static/` holds the one style sheet and a few small scripts.
 
 A *view* is a plain function from a `RequestContext` to a `Page`, a `Redirect` or a `Download`. All views run
 on one thread, which owns the database connection, so a view may block but should be quick. Views make

@@ -22,7 +22,7 @@ class Part(StrEnum):
 
 
 class Command(StrEnum):
-    """Both services answer the first four. The rest are the proxy's, and `ProxyControl` describes them."""
+    """Both services answer the first four, DNS the last two, and the proxy the rest. See `client`."""
 
     STATUS = "status"
     SAVE_REPORTS = "save_reports"
@@ -38,7 +38,6 @@ class Command(StrEnum):
     RETRY_CORAL = "retry_coral"
     LEASES = "leases"
     AWAY = "away"
-    """Only the DNS service answers these two."""
 
 
 @dataclass(frozen=True, slots=True)

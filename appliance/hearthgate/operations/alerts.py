@@ -19,6 +19,7 @@ _TOPICS = {
     AlertKind.BYPASS: "attempts to go round the filter",
     AlertKind.BLOCKED: "runs of blocked pictures or adult sites",
     AlertKind.CERTIFICATE: "devices that stop trusting the box",
+    AlertKind.AWAY: "devices that stop connecting home",
     AlertKind.DEVICES: "new devices",
 }
 

@@ -13,8 +13,8 @@ from hearthgate.operations.review import document_grades
 from hearthgate.operations.site_categories import offers
 from hearthgate.operations.time_status import time_status
 from hearthgate.policy.people import NEW_DEVICES_PROFILE
+from hearthgate.store.activity.kinds import ActivityKind
 from hearthgate.store.activity.queries import hourly_totals
-from hearthgate.store.activity.writer import ActivityKind
 from hearthgate.store.database import open_activity
 from hearthgate.store.household.access_requests import Answer, access_requests
 from hearthgate.store.household.pauses import is_one_of_everyone

@@ -12,8 +12,7 @@ MIN_REPEATS = 3
 
 def recent_interception_failures(state_dir: Path, since: float) -> list[dict[str, Any]]:
     """Return a row for each device, host and reason, with its count and last time, the latest first."""
-    # The kind is spelt as in the schema's partial index. Importing `writer.ActivityKind` would make every
-    # `hearthgate status` load asyncio.
+    # The kind is spelt out, or SQLite would not use the schema's partial index.
     query = """SELECT device_id, host, reason, sum(count) AS count, max(time) AS time FROM activity
         WHERE kind = 'breakage' AND time >= ? GROUP BY device_id, host, reason ORDER BY time DESC"""
     with closing(open_activity(state_dir)) as db:
