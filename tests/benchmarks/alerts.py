@@ -12,7 +12,7 @@ from tests.benchmarks.lab import cpu_seconds, medians, megabytes
 from tests.support.box import Box, invoke
 from tests.support.destinations import web_hook
 
-IDLE_SECONDS = 90
+IDLE_SECONDS = 60
 SETTLE_SECONDS = 10
 
 

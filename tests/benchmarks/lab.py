@@ -75,6 +75,17 @@ def fetch_all(proxy, urls, connections=4, headers=None):
     return cpu_seconds(proxy.process) - before
 
 
+def milliseconds(work):
+    """The wall time of some work."""
+
+    def once():
+        start = time.monotonic()
+        work()
+        return 1000 * (time.monotonic() - start)
+
+    return medians(once, rounds=3)[0]
+
+
 def medians(*measures, rounds=ROUNDS):
     """Taken in turns, so that a busy moment falls on everyone, and after a round to warm up."""
     taken = [[measure() for measure in measures] for _ in range(rounds + 1)][1:]

@@ -5,8 +5,7 @@ import time
 from functools import partial
 
 from hearthgate.store.activity.writer import ActivityKind
-from tests.benchmarks.admin import milliseconds
-from tests.benchmarks.lab import medians
+from tests.benchmarks.lab import medians, milliseconds
 from tests.support.admin import Visitor, set_password
 from tests.support.reports import LISTED, RELAYED, add_days, bytes_in_an_hour, household_at
 

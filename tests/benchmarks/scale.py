@@ -2,11 +2,14 @@
 
 import resource
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 
-from tests.benchmarks.admin import milliseconds, populate
-from tests.benchmarks.lab import family, fetch_all, megabytes
+from hearthgate.store.database import open_settings, settings_change
+from hearthgate.store.household.devices import update_device
+from hearthgate.store.household.profiles import add_profile
+from tests.benchmarks.households import add_activity
+from tests.benchmarks.lab import family, fetch_all, megabytes, milliseconds
 from tests.benchmarks.names import made_up_names
 from tests.support.admin import Visitor, set_password
 from tests.support.carriers import data_url
@@ -37,7 +40,12 @@ def megabytes_for_connections(box, url, count):
 
 def slowest_page(lab, devices, lines):
     box = lab.hearthgate("--only", "admin")
-    populate(box.state, devices, lines)
+    with closing(open_settings(box.state)) as db, settings_change(db):
+        for number in range(5):
+            add_profile(db, f"Person{number}", "child")
+        for number in range(devices):
+            update_device(db, f"10.0.{number // 250}.{number % 250}", {"profile": f"Person{number % 5}"})
+    add_activity(box.state, devices, lines)
     set_password(box)
     parent = Visitor(box).sign_in()
     return max(

@@ -52,6 +52,7 @@ To add a page:
    Take its fields from `forms.changes`, and make the change inside `forms.reviewed_change`. Then read the
    result back for the message. Raise `UserError` to refuse the form.
 4. Add the path to `PAGES` in tests/e2e/test_admin.py, which checks its layout and accessibility.
+5. Add a use of each route to tests/benchmarks/admin_tour.py.
 """
 
 from hearthgate_admin.views import (
