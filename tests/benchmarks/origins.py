@@ -5,9 +5,8 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from tests.benchmarks.lab import cpu_seconds, fetch_all, medians
-from tests.benchmarks.traffic import BROWSER, SMALL_PAGE, large_file
+from tests.benchmarks.traffic import BROWSER, origin_urls
 from tests.support.client import Client
-from tests.support.nginx import free_port
 from tests.support.relay import through_connect
 
 
@@ -28,11 +27,7 @@ def over_http2(proxy, url, count):
 
 def run(lab):
     proxy = lab.hearthgate()
-    folder = lab.new_folder()
-    (folder / "small.html").write_bytes(SMALL_PAGE)
-    (folder / "large").write_bytes(large_file())
-    port = free_port()
-    bases = lab.nginx(f"root {folder}; listen 127.0.0.1:{port} ssl;"), f"https://localhost:{port}"
+    bases = origin_urls(lab)
     for client, load in (("HTTP/2", over_http2), ("HTTP/1.1", over_http1)):
         for name, path, count, scale in (
             ("CPU us, 2 KB request", "small.html", 4000, 250),

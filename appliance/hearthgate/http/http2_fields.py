@@ -29,7 +29,7 @@ _TARGET = re.compile(r"[/*][^\0- \x7f]*")
 _STATUS = re.compile(r"[1-9][0-9][0-9]")
 _CONTROL = re.compile(r"[\0-\x08\n-\x1f\x7f]")
 # A Cookie is split only where joining the parts again gives the same bytes (RFC 9113, 8.2.3).
-_BETWEEN_COOKIES = re.compile(r"(?<=\S); (?=\S)")
+_BETWEEN_COOKIES = re.compile(rb"; (?<=\S; )(?=\S)")
 _REQUEST_PSEUDO_HEADERS = {":method", ":authority", ":scheme", ":path"}
 _LONGEST_USUAL_NAME = 64
 
@@ -95,16 +95,15 @@ def encode_request(request: Request, host: str) -> Fields:
         ":scheme": "https",
         ":path": request.target,
     }
-    pairs = [(name, pseudo[name]) for name in request.pseudo_order]
-    for name, value in request.headers.items():
-        lower = name.lower()
-        if lower == "cookie":
-            pairs += [(lower, cookie) for cookie in _BETWEEN_COOKIES.split(value)]
-        elif lower != "host":
-            pairs.append((lower, value))
+    fields = _as_bytes([(name, pseudo[name]) for name in request.pseudo_order])
+    for field in _as_bytes(request.headers.items()):
+        if field[0] == b"cookie":
+            fields += zip(repeat(b"cookie"), _BETWEEN_COOKIES.split(field[1]))
+        elif field[0] != b"host":
+            fields.append(field)
     if request.accepts_trailers:
-        pairs.append(("te", "trailers"))
-    return _as_bytes(pairs)
+        fields.append((b"te", b"trailers"))
+    return fields
 
 
 def encode_response(response: Response) -> Fields:

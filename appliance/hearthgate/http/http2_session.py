@@ -39,8 +39,10 @@ STREAMS_PER_SWEEP = 16
 
 _PREFACE_BYTES = 24  # RFC 9113, 3.4
 _FRAME_HEADER = struct.Struct(">IBI")  # The length shares a word with the type. Flags and the stream follow.
+_FRAME_HEADER_BYTES = _FRAME_HEADER.size
 _END_STREAM = 0x1
 _END_HEADERS = 0x4
+_DATA_FRAME = DataFrame.type
 _HEADER_FRAMES = (HeadersFrame.type, ContinuationFrame.type, PushPromiseFrame.type)
 
 
@@ -112,22 +114,24 @@ class Http2Session(H2Connection):  # type: ignore[misc]
             self._preface_left -= len(preface)
             data = data[len(preface) :]
         view = memoryview(self._partial_frame + data)
+        size = len(view)
         start = 0
         run: list[memoryview] = []
         run_stream = 0
-        while start + _FRAME_HEADER.size <= len(view):
+        while (payload_start := start + _FRAME_HEADER_BYTES) <= size:
             word, flags, stream_id = _FRAME_HEADER.unpack_from(view, start)
-            length, kind = divmod(word, 256)
+            length = word >> 8
+            kind = word & 0xFF
             if length > self.max_inbound_frame_size:
                 self.fail(ErrorCodes.FRAME_SIZE_ERROR, "a frame is too long")
-            end = start + _FRAME_HEADER.size + length
-            if end > len(view):
+            end = payload_start + length
+            if end > size:
                 break
-            is_plain_data = kind == DataFrame.type and flags <= _END_STREAM and stream_id in self.streams
+            is_plain_data = kind == _DATA_FRAME and flags <= _END_STREAM and stream_id in self.streams
             if run and not (is_plain_data and stream_id == run_stream):
                 yield from self._receive_run(run_stream, run, is_last=False)
             if is_plain_data and not self._header_block_bytes:
-                run.append(view[end - length : end])
+                run.append(view[payload_start:end])
                 run_stream = stream_id
                 if flags:
                     yield from self._receive_run(run_stream, run, is_last=True)
@@ -172,8 +176,8 @@ class Http2Session(H2Connection):  # type: ignore[misc]
         self.outbound_flow_control_window -= len(piece)
         *others, last = self._payloads(piece)
         for payload in others:
-            self._queue_frame(DataFrame.type, 0, stream_id, payload)
-        self._queue_frame(DataFrame.type, _END_STREAM if is_last else 0, stream_id, last)
+            self._queue_frame(_DATA_FRAME, 0, stream_id, payload)
+        self._queue_frame(_DATA_FRAME, _END_STREAM if is_last else 0, stream_id, last)
 
     def take_unsent(self) -> list[bytes | memoryview]:
         """Return the parts of all that is queued, in order."""
