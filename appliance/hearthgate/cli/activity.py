@@ -190,7 +190,8 @@ def broken(state_dir: Path, as_json: bool) -> None:
 
     db = settings()
     names = device_names(db)
-    rows = [readable(row, names) for row in unresolved_failures(state_dir, load_policy(db))]
+    failures = chain.from_iterable(unresolved_failures(state_dir, load_policy(db)))
+    rows = [readable(row, names) for row in failures]
     rows.sort(key=itemgetter("device", "app"))
     print_rows(
         rows, ("device", "app", "host", "count", "time", "reason", "mend"), as_json, "Nothing has broken."

@@ -14,7 +14,7 @@ from hearthgate.maintenance.guessing import guessing_notices
 from hearthgate.maintenance.verdicts import NONE_LOADED, Verdict, failure_in_brief, judge_checks
 from hearthgate.operations.alerts import alert_notices
 from hearthgate.operations.away import away_notices
-from hearthgate.operations.broken import broken_apps
+from hearthgate.operations.broken import MAX_APPS, broken_apps
 from hearthgate.operations.dhcp import DHCP_STOPPED
 from hearthgate.operations.list_status import NO_BLOCKLIST, TRIES_AGAIN, failure_in_words, what_still_applies
 from hearthgate.operations.network_status import problem_in_words
@@ -191,6 +191,8 @@ def _household_notices(db: Database, policy: Policy) -> Iterator[Notice]:
         yield Notice(Topic.SETUP, problem, fix, is_fault=False)
     if failures := broken_apps(state_dir_of(db), policy):
         problem = _counted(failures, "app or site broke", "apps or sites broke")
+        if len(failures) > MAX_APPS:
+            problem = f"Over {MAX_APPS} apps or sites broke."
         yield Notice(Topic.INTERCEPTION_FAILURES, problem, "Mend the ones that you trust.", is_fault=False)
 
 

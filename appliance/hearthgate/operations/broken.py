@@ -2,7 +2,10 @@
 
 import sqlite3
 import time
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +26,8 @@ from hearthgate.store.household.rules import rule_for_device, store_rule
 from hearthgate.store.household.settings import change_settings
 
 REPORTED_SECONDS = 7 * 86400
+# Pages and notices tell of this many apps, and say if there are more. `hearthgate broken` lists them all.
+MAX_APPS = 100
 
 
 @dataclass(slots=True)
@@ -36,10 +41,10 @@ class BrokenApp:
     service: Service | None
     time: float
     """When it last failed."""
-    count: int = 0
-    hosts: list[str] = field(default_factory=list)
-    reasons: list[InterceptionFailure] = field(default_factory=list)
-    could_pass: bool = True
+    count: int
+    hosts: list[str]
+    reasons: list[InterceptionFailure]
+    could_pass: bool
     """Whether letting its owner's apps through would mend all of it."""
 
     @property
@@ -52,38 +57,50 @@ class BrokenApp:
         return self.mend is Mend.EXEMPT and self.service is not None and self.device.has_owner
 
 
-def unresolved_failures(state_dir: Path, policy: Policy) -> list[dict[str, Any]]:
-    """Return a row for each recent failure that would happen again, with its app and its mend."""
+def unresolved_failures(state_dir: Path, policy: Policy) -> Iterator[list[dict[str, Any]]]:
+    """Yield the recent failures that would happen again, in a list for each device, app and mend.
+
+    The app that failed last comes first. The policy is asked about an app only when its turn comes.
+    """
     now = time.time()
     try:
         rows = recent_interception_failures(state_dir, now - REPORTED_SECONDS)
-    except sqlite3.Error:  # a damaged log has a notice of its own
-        return []
-    return [
-        row | {"app": _app_name(row["host"]), "mend": row["reason"].mend}
-        for row in rows
-        if (device := policy.devices.get(row["device_id"]))
-        if _would_recur(policy, device, row, now)
-    ]
+    except sqlite3.Error:  # A damaged log has a notice of its own.
+        return
+    by_app = defaultdict(list)
+    for row in rows:
+        row |= {"app": _app_name(row["host"]), "mend": row["reason"].mend}
+        by_app[row["device_id"], row["app"], row["mend"]].append(row)
+    for (device_id, _, _), failures in by_app.items():
+        device = policy.devices.get(device_id)
+        if device and (unresolved := [row for row in failures if _would_recur(policy, device, row, now)]):
+            yield unresolved
 
 
 def broken_apps(state_dir: Path, policy: Policy) -> list[BrokenApp]:
-    """Return what is broken, with the latest first."""
+    """Return what is broken, the latest first. One app past `MAX_APPS` shows that there are more."""
+    latest = islice(unresolved_failures(state_dir, policy), MAX_APPS + 1)
+    return [_broken_app(policy, failures) for failures in latest]
+
+
+def _broken_app(policy: Policy, failures: Sequence[dict[str, Any]]) -> BrokenApp:
+    last = failures[0]
+    device = policy.devices[last["device_id"]]
     now = time.time()
-    apps: dict[tuple[int, str, Mend], BrokenApp] = {}
-    for row in unresolved_failures(state_dir, policy):
-        device = policy.devices[row["device_id"]]
-        host = row["host"]
-        reason = row["reason"]
-        first = BrokenApp(device, row["app"], row["mend"], service_of(host), row["time"])
-        app = apps.setdefault((device.id, first.name, first.mend), first)
-        app.count += row["count"]
-        app.could_pass &= device.has_owner and reason.is_an_apps and could_pass_app(policy, host, now)
-        if host not in app.hosts:
-            app.hosts.append(host)
-        if reason not in app.reasons:
-            app.reasons.append(reason)
-    return list(apps.values())
+    could_pass = all(
+        row["reason"].is_an_apps and could_pass_app(policy, row["host"], now) for row in failures
+    )
+    return BrokenApp(
+        device,
+        last["app"],
+        last["mend"],
+        service_of(last["host"]),
+        last["time"],
+        count=sum(row["count"] for row in failures),
+        hosts=list(dict.fromkeys(row["host"] for row in failures)),
+        reasons=list(dict.fromkeys(row["reason"] for row in failures)),
+        could_pass=device.has_owner and could_pass,
+    )
 
 
 def mend_app(db: Database, policy: Policy, app: BrokenApp) -> None:

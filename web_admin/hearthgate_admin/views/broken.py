@@ -1,20 +1,18 @@
 """The "What broke?" page: the apps and sites that interception has broken, and their mends."""
 
 from hearthgate.errors import UserError
-from hearthgate.operations.broken import broken_apps, mend_app
+from hearthgate.operations.broken import MAX_APPS, broken_apps, mend_app
 from hearthgate.operations.device_status import describe_devices
 from hearthgate.policy.interception_failures import Mend
 from hearthgate.store.household.profiles import update_profile
 from hearthgate_admin.routes import Page, Redirect, RequestContext, get, post
-
-MAX_SHOWN = 100
 
 
 @get("/broken")
 def broken(context: RequestContext) -> Page:
     states = {row["id"]: row["state"] for row in describe_devices(context.db, context.policy)}
     apps = broken_apps(context.state_dir, context.policy)
-    return Page("broken.html", {"apps": apps[:MAX_SHOWN], "states": states})
+    return Page("broken.html", {"apps": apps[:MAX_APPS], "has_more": len(apps) > MAX_APPS, "states": states})
 
 
 @post("/broken/{id}")
