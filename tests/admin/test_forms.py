@@ -62,3 +62,7 @@ def test_a_page_left_open_outlasts_a_rename_and_explains_a_removal(box, parent, 
     parent.outcome(f"{child.page}/remove")
     assert "That person has been removed" in parent.post("/rules", form).text
     assert "`" not in parent.post("/services", {"profile": "Robin"}).text
+
+
+def test_a_search_of_the_rules_that_finds_none_does_not_say_that_there_are_none(parent):
+    assert "No rule matches." in parent.words("/rules?q=unheard-of")
