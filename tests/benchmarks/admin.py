@@ -66,9 +66,10 @@ class Site(Visitor):
 
     def read(self, path):
         kind = "API read" if path.startswith(("/api/", "/metrics")) else "page"
-        reply = self.get(path, self._token)
-        taken = median(self._timed(partial(self.get, path, self._token))[1] for _ in range(ROUNDS))
-        self._note(kind, "GET", path, reply, taken)
+        request = partial(self._timed, partial(self.get, path, self._token))
+        reply, first = request()
+        self._note("first read since a start", "GET", path, reply, first)
+        self._note(kind, "GET", path, reply, median(request()[1] for _ in range(ROUNDS)))
         return reply
 
     def send(self, path, query=""):
