@@ -10,8 +10,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 RECORD_BYTES = 2**14  # RFC 8446, 5.1
-# This is a whole record as it is sent, with its header and its encryption (RFC 8446, 5.2).
-MAX_RECORD_BYTES = 5 + RECORD_BYTES + 256
 # OpenSSL's memory buffers never shrink, so bytes go through them this many at a time.
 SLICE_BYTES = 2**16
 
@@ -66,16 +64,12 @@ class TlsSession:
     def decrypt(self, received: bytes | memoryview) -> bytes:
         """Return the text of each record that these bytes complete, up to any that sets `error`."""
         if len(received) > self._most_in:
-            self._most_in = min(len(received), SLICE_BYTES + MAX_RECORD_BYTES)
+            self._most_in = min(len(received), SLICE_BYTES)
         records: list[bytes] = []
-        unwritten = len(received)
         for part in _slices(received):
-            unwritten -= self._incoming.write(part)
-            # Reading a record that is cut short raises, which costs as much as decrypting it. So while more
-            # is to come, what may be such a record is left for later.
-            left = MAX_RECORD_BYTES if unwritten else 0
+            self._incoming.write(part)
             try:
-                while self._incoming.pending > left and not self.has_ended:
+                while self._incoming.pending and not self.has_ended:
                     record = self.ssl.read(RECORD_BYTES)
                     records.append(record)
                     self.has_ended = not record
