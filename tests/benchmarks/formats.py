@@ -4,6 +4,7 @@ The proxy is timed for each size. `hearthgate scan` is timed once for each forma
 """
 
 import io
+import math
 import resource
 import subprocess
 import sys
@@ -31,6 +32,8 @@ OPTIONS = {
 SMALL, LARGE, HUGE = (480, 320), (1920, 1280), (6000, 4000)
 FRAMES = 30
 ROUNDS = 3
+# Encoding is slow, so a round has each picture this many times, under different hashes.
+USES = 3
 
 
 def photo(lab, size):
@@ -59,7 +62,7 @@ def pan(lab, count):
 
 def bare_seconds(classifier, files):
     """Each frame is decoded once, and as many are scored as Hearthgate's limit, at even steps."""
-    start = time.thread_time()
+    start = time.process_time()
     for file in files:
         picture = Image.open(io.BytesIO(file))
         count = getattr(picture, "n_frames", 1)
@@ -68,7 +71,7 @@ def bare_seconds(classifier, files):
             frame.load()
             if index in scored:
                 bare_score(classifier, frame)
-    return time.thread_time() - start
+    return time.process_time() - start
 
 
 def scan_seconds(lab, state, files):
@@ -94,18 +97,19 @@ def run(lab):
 
     # Each case has a name, its frames, a number of files and a number of rounds.
     stills = [
-        ("480 px", partial(still, lab, SMALL), 16, ROUNDS),
-        ("1920 px", partial(still, lab, LARGE), 2, ROUNDS),
+        ("480 px", partial(still, lab, SMALL), 40, ROUNDS),
+        ("1920 px", partial(still, lab, LARGE), 5, ROUNDS),
     ]
     others = [
         ("24 megapixels", partial(still, lab, HUGE), 1, 1),
-        (f"{FRAMES} frames of 480 px", partial(pan, lab, FRAMES), 1, ROUNDS),
+        (f"{FRAMES} frames of 480 px", partial(pan, lab, FRAMES), 2, ROUNDS),
         (f"{10 * FRAMES} frames", partial(pan, lab, 10 * FRAMES), 1, 1),
     ]
     for kind in OPTIONS:
         all_files, all_bare = [], 0
         for name, frames, count, rounds in stills if kind == "HEIF" else stills + others:
-            files = [harmless(kind, frames) for _ in range(count)]
+            distinct = [harmless(kind, frames) for _ in range(math.ceil(count / USES))]
+            files = (distinct * USES)[:count]
             own, bare = medians(
                 partial(fetch_as_new, lab, ours, files, f".{kind.lower()}"),
                 partial(bare_seconds, classifier, files),

@@ -12,7 +12,9 @@ from hearthgate_models.library import current_model
 from hearthgate_models.manifest import ZONES
 from tests.benchmarks.lab import fetch_all, medians, megabytes
 
-BATCH = 60
+# Each round brings a new device and its connections, whose fixed cost would show in a small batch.
+BATCH = 120
+ROUNDS = 3
 SIZES = ((480, 320), (1920, 1280))
 # Without a folder of photos, this many drawings stand in.
 DRAWINGS = 100
@@ -89,6 +91,7 @@ def run(lab):
         costs = medians(
             partial(bare_seconds, classifier, files),
             *(partial(fetch_as_new, lab, proxy, files) for proxy in (ours, peer, tuned)),
+            rounds=ROUNDS,
         )
         bare, own, theirs, tuned_cost = (1000 * cost / len(files) for cost in costs)
         lab.figure(f"CPU ms, new {size[0]} px JPEG, beside decode, resize and inference alone", own, bare)

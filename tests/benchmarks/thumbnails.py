@@ -3,7 +3,7 @@
 import itertools
 import time
 
-from tests.benchmarks.lab import medians
+from tests.benchmarks.lab import ROUNDS, cpu_seconds, medians
 from tests.support.browser import chromium
 from tests.support.origin import Origin
 
@@ -49,7 +49,11 @@ def run(lab):
             return medians(lambda: load_milliseconds(browser, page()))[0]
 
     ours.wait_for_second_opinion()
-    own, direct, theirs = (visits(port, gallery.new_page) for port in (ours.port, None, peer.port))
+    before = cpu_seconds(ours.process)
+    own = visits(ours.port, gallery.new_page)
+    spent = (cpu_seconds(ours.process) - before) / (ROUNDS + 1)
+    direct, theirs = (visits(port, gallery.new_page) for port in (None, peer.port))
     lab.figure("Load ms, 100 new thumbnails, beside no proxy", own, direct)
     lab.figure("The same, beside mitmproxy", own, theirs)
+    lab.figure("CPU ms of the box for that page, on the browser's cores", 1000 * spent)
     lab.figure("Load ms, second visit, beside no proxy", visits(ours.port, lambda: seen), direct)
