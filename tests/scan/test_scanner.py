@@ -1,18 +1,23 @@
 import asyncio
+import os
+import threading
 from pathlib import Path
 
 import psutil
 import pytest
+from PIL import Image
 
 from hearthgate.policy.scans import Scored, Unscanned
 from hearthgate.scan.current import CurrentScanner
+from hearthgate.scan.files import scan_files
 from hearthgate.scan.protocol import IndexVideo, RunJob, VideoUnreadable, frame
-from hearthgate.scan.scanner import Scanner, digest_of
+from hearthgate.scan.scanner import MAX_PICTURE_BYTES, TOO_LARGE, Scanner, digest_of
 from hearthgate.scan.video import VideoReader
 from hearthgate_models.library import use_model
 from hearthgate_models.manifest import load_manifest
+from tests.support.box import eventually
 from tests.support.clips import clip, story
-from tests.support.pictures import CARD, PHOTO, fresh
+from tests.support.pictures import CARD, PHOTO, encode, fresh
 
 
 def worker_processes():
@@ -107,3 +112,18 @@ async def test_a_video_goes_on_being_read_after_the_model_is_switched(tmp_path, 
         await scanners.follow_model()
         assert scanners.scanner is not first
         assert await reader.unit("mpegts", [video], None)
+
+
+async def test_an_idle_worker_gives_back_the_memory_of_a_large_picture(scanner):
+    (worker,) = worker_processes()
+    await scan(scanner, PHOTO)
+    allowed = worker.memory_info().rss + 10 * 2**20
+    assert isinstance(await scan(scanner, encode(Image.new("RGB", (2500, 2500), "teal"))), Scored)
+    await asyncio.to_thread(eventually, lambda: worker.memory_info().rss < allowed)
+
+
+async def test_a_pipe_is_held_to_the_limit_on_a_pictures_size(scanner, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_bytes, args=[bytes(MAX_PICTURE_BYTES + 1)], daemon=True).start()
+    (scanned,) = [scanned async for scanned in scan_files(scanner, [pipe], ahead=1)]
+    assert scanned.scan == TOO_LARGE

@@ -44,10 +44,12 @@ def files_in(paths: Iterable[Path]) -> Iterator[Path]:
 
 async def _scan_file(scanner: Scanner, path: Path, embed_from: float) -> ScannedFile:
     try:
-        if path.stat().st_size > MAX_PICTURE_BYTES:
-            return ScannedFile(path, b"", TOO_LARGE)
-        picture = path.read_bytes()
+        # A pipe or a device has no size to ask for beforehand.
+        with path.open("rb") as file:
+            picture = file.read(MAX_PICTURE_BYTES + 1)
     except OSError as error:
         return ScannedFile(path, b"", Unscanned(str(error.strerror).lower()))
+    if len(picture) > MAX_PICTURE_BYTES:
+        return ScannedFile(path, b"", TOO_LARGE)
     digest = await digest_of(picture)
     return ScannedFile(path, digest, await scanner.scan(picture, digest, embed_from=embed_from))

@@ -16,23 +16,26 @@ until the answer comes. A worker holds one paused job at most. So if one of thos
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
 from hearthgate.scan.card_check import CardCheck
 from hearthgate.scan.coral.supervisor import Coral
 from hearthgate.scan.process import START_SECONDS, SubprocessError, cause_of
-from hearthgate.scan.protocol import CategoriesLoaded, Job, JobReply, LoadCategories
+from hearthgate.scan.protocol import CategoriesLoaded, Job, JobReply, LoadCategories, Rest
 from hearthgate.scan.queue import FairQueue
 from hearthgate.scan.second_opinion import SecondOpinionProcess
 from hearthgate.scan.worker import SecondOpinionSource, Worker
 
 RESTART_SECONDS = 1.0
+# A worker that has had no job for this long gives back its spare memory.
+REST_AFTER_SECONDS = 1.0
 # A job that is this old gets no more second opinions, so that a flood of flagged pictures drains quickly.
 SECOND_OPINION_SECONDS = 10.0
 
@@ -75,7 +78,7 @@ class WorkerFault(StrEnum):
 
 
 class _WorkerLost(Exception):
-    """A worker failed. The job that it was doing has been finished, or queued again."""
+    """A worker failed. Any job that it held has been finished, or queued again."""
 
     def __init__(self, fault: WorkerFault) -> None:
         self.fault = fault
@@ -183,31 +186,35 @@ class WorkerPool:
 
     async def _feed(self, worker: Worker) -> WorkerFault:
         """Give one worker jobs, with the test cards between them, until it fails."""
-        check_due = time.monotonic()
-        while True:
-            if self.check_seconds and time.monotonic() >= check_due:
-                if fault := await self._check(worker):
-                    return fault
-                check_due = time.monotonic() + self.check_seconds
-            until_check = check_due - time.monotonic() if self.check_seconds else None
-            try:
-                async with asyncio.timeout(until_check):
-                    queued = await self._next_job()
-            except TimeoutError:
-                continue
-            try:
-                await self._do(worker, queued, may_pause=True)
-            except _WorkerLost as lost:
-                return lost.fault
+        check_due = time.monotonic() if self.check_seconds else inf
+        rest_due = inf
+        try:
+            while True:
+                if self.check_seconds and time.monotonic() >= check_due:
+                    await self._check(worker)
+                    check_due = time.monotonic() + self.check_seconds
+                elif queued := await self._next_job(min(check_due, rest_due)):
+                    await self._do(worker, queued, may_pause=True)
+                    rest_due = time.monotonic() + REST_AFTER_SECONDS
+                elif time.monotonic() >= rest_due:
+                    async with self._upkeep():
+                        await worker.ask(Rest())
+                    rest_due = inf
+        except _WorkerLost as lost:
+            return lost.fault
 
-    async def _next_job(self) -> QueuedJob:
+    async def _next_job(self, until: float) -> QueuedJob | None:
+        """Return None if there is no job by `until`, which is on the monotonic clock."""
         # Only a worker with a paused job puts another off. It comes here next, so no worker need be woken.
         while self._put_off:
             queued = await self._put_off.get()
             if self._can_get_second_opinion(queued):
                 return queued
             self.submit(queued)  # It would not pause, and so would hold up the jobs in the queue.
-        return await self._queue.get()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None if until == inf else until - time.monotonic()):
+                return await self._queue.get()
+        return None
 
     async def _do(self, worker: Worker, queued: QueuedJob, *, may_pause: bool) -> None:
         """Have a worker do one job, and finish that or queue it again. Raises `_WorkerLost`."""
@@ -268,17 +275,22 @@ class WorkerPool:
                 return reply
         return await run()
 
-    async def _check(self, worker: Worker) -> WorkerFault | None:
+    async def _check(self, worker: Worker) -> None:
+        async with self._upkeep():
+            if not await self.card_check.passes(worker):
+                self.forget_scores()
+                raise _WorkerLost(WorkerFault.WRONG)
+
+    @asynccontextmanager
+    async def _upkeep(self) -> AsyncIterator[None]:
+        """Set the deadline for requests that are nobody's job. Raises `_WorkerLost`."""
         try:
             async with asyncio.timeout(self.job_seconds):
-                if await self.card_check.passes(worker):
-                    return None
+                yield
         except TimeoutError:
-            return WorkerFault.HUNG
+            raise _WorkerLost(WorkerFault.HUNG) from None
         except SubprocessError:
-            return WorkerFault.CRASHED
-        self.forget_scores()
-        return WorkerFault.WRONG
+            raise _WorkerLost(WorkerFault.CRASHED) from None
 
     def _retry_once(self, queued: QueuedJob) -> None:
         # One crash may have had another cause. A job that sees two is taken to be the cause.

@@ -130,6 +130,10 @@ class RunJob(Message, frozen=True):
     use_coral: bool
 
 
+class Rest(Message, frozen=True):
+    """No job has come for a while, so give back the memory that earlier ones used. The reply is `Done`."""
+
+
 class SelfTest(Message, frozen=True):
     """Run the test cards through a shared network. The reply is `Done` or `Fatal`."""
 
@@ -280,7 +284,7 @@ VideoReply = VideoIndex | VideoSamples | NoticeMade | FramePatches | VideoUnread
 JobReply = PictureReply | VideoReply
 
 _Relayed = Infer | Outputs | AskSecondOpinion | SecondScore
-Request = LoadCategories | RunJob | SelfTest | OpenDocument | NextStep | _Relayed
+Request = LoadCategories | RunJob | Rest | SelfTest | OpenDocument | NextStep | _Relayed
 Reply = WorkerReady | CategoriesLoaded | CoralReady | Done | Fatal | JobReply | DocumentStep | _Relayed
 
 decode_request = msgspec.msgpack.Decoder[Request](Request).decode

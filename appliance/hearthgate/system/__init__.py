@@ -7,7 +7,7 @@
     own_sockets     tells a service's checks of itself from its clients
     clock           says whether the clock can be believed
     proxy_protocol  writes and reads the PROXY protocol header, which names a relayed connection's client
-    allocator       has the C library return freed memory to the kernel
+    allocator       has the C library keep freed memory, or return it to the kernel
     wireguard       makes and checks WireGuard's keys
     systemd         tells systemd that a service is ready, and still alive
 

@@ -12,12 +12,14 @@ from hearthgate.scan.pipe import SupervisorPipe
 from hearthgate.scan.protocol import (
     AskSecondOpinion,
     CategoriesLoaded,
+    Done,
     Fatal,
     Infer,
     Job,
     JobReply,
     LoadCategories,
     Request,
+    Rest,
     RunJob,
     ScorePicture,
     SecondScore,
@@ -25,6 +27,7 @@ from hearthgate.scan.protocol import (
 )
 from hearthgate.scan.sandboxed.pictures import score_picture
 from hearthgate.scan.sandboxed.sandbox import enter_sandbox, give_way
+from hearthgate.system.allocator import keep_freed_memory, release_freed_memory
 from hearthgate_models.classifier import Classifier
 from hearthgate_models.custom_categories import LinearCategory, parse_categories
 from hearthgate_models.decode.formats import load_rare_decoders
@@ -52,6 +55,7 @@ def main(model: Path, private: Path | None = None) -> None:
         with suppress(ModelError):
             classifier.embedder = Embedder(private)
     classifier.ask_second = partial(_ask_second, supervisor, classifier)
+    keep_freed_memory()
     give_way()
     supervisor.send(WorkerReady(is_sandboxed=enter_sandbox(private, _load_every_decoder)))
     while True:
@@ -70,6 +74,9 @@ def _answer(supervisor: SupervisorPipe, classifier: Classifier, request: Request
         classifier.categories = parse_categories(classifier.manifest.embedding_version, data)
         linear = [category.name for category in classifier.categories if isinstance(category, LinearCategory)]
         supervisor.send(CategoriesLoaded(waiting=[] if classifier.embedder else linear))
+    elif isinstance(request, Rest):
+        release_freed_memory()
+        supervisor.send(Done())
     else:
         assert isinstance(request, RunJob)
         classifier.backend.accelerator = partial(_ask_coral, supervisor) if request.use_coral else None
