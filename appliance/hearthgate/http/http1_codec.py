@@ -12,6 +12,7 @@ from math import inf
 
 from hearthgate.http.framing import BodyUntilClose, request_body, response_body
 from hearthgate.http.messages import (
+    HEAD_COPIES,
     MAX_HEAD_BYTES,
     MAX_HEADERS,
     Body,
@@ -30,8 +31,7 @@ from hearthgate.http.response_head import (
 from hearthgate.http.stream import Stream
 from hearthgate.policy.interception_failures import InterceptionFailure
 
-# A head is kept as it came, parsed, and as it is sent on. The first bytes are in a connection's own charge.
-HEAD_COPIES = 4
+# This much of a head is in a connection's own charge.
 FREE_HEAD_BYTES = 2**11
 
 # Chromium takes as many lines as fit in a head, but each field costs far more here than its length.

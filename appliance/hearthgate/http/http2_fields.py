@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain, repeat
 
-from hearthgate.http.http1_codec import HEAD_COPIES
 from hearthgate.http.messages import (
     CONTENT_LENGTH,
+    HEAD_COPIES,
     MAX_HEADERS,
     TOKEN_CHARACTER,
     Fields,
@@ -35,7 +35,7 @@ _LONGEST_USUAL_NAME = 64
 
 
 def bytes_held(fields: Fields) -> int:
-    """Return what to charge for a header block, which is kept as it came, parsed, and as it is sent on."""
+    """Return what to charge for a header block."""
     return HEAD_COPIES * sum(map(len, chain(*fields))) + FIELD_BYTES * len(fields)
 
 

@@ -23,11 +23,11 @@ Fields = list[tuple[bytes, bytes]]
 Body = bytes | AsyncIterator[bytes]
 """A body is `bytes` if all of it has arrived, and otherwise an iterator that can be read once."""
 
-MAX_HEADER_BYTES = 2**16
-"""The limit on the head of a CONNECT request."""
 MAX_HEAD_BYTES = 2**18
 """The limit on all of a message's header fields together."""
 MAX_HEADERS = 256
+HEAD_COPIES = 4
+"""What a head is charged, in its own lengths: it is kept as it came, parsed, and as it is sent on."""
 
 TOKEN_CHARACTER = r"[-!#$%&'*+.^_`|~0-9A-Za-z]"  # RFC 9110, 5.6.2
 CONTENT_LENGTH = re.compile(r"0{0,32}[0-9]{1,18}")

@@ -21,12 +21,14 @@ from hearthgate.http.client_hello import (
 )
 from hearthgate.http.error_pages import failure_page
 from hearthgate.http.http1_codec import encode_head
-from hearthgate.http.messages import MAX_HEADER_BYTES, TOKEN_CHARACTER, RequestFailure
+from hearthgate.http.messages import TOKEN_CHARACTER, RequestFailure
 from hearthgate.http.stream import Stream
 from hearthgate.policy.domains import split_authority
 from hearthgate.policy.tunnels import MAX_HANDSHAKE_BYTES, may_become_tunnel
 from hearthgate.system.sockets import Endpoint, endpoint, peek
 
+# This is the limit on the head of a CONNECT request.
+MAX_CONNECT_BYTES = 2**16
 SILENT_CLIENT_SECONDS = 0.2
 REST_OF_OPENING_SECONDS = 2.0
 SO_ORIGINAL_DST = 80  # This is from linux/netfilter_ipv4.h. IPv6 uses the same number.
@@ -148,9 +150,9 @@ async def read_connect(sock: socket.socket) -> tuple[str, int]:
     data = await peek(sock, 1)
     end = _END_OF_HEAD.search(data)
     while not end:
-        if len(data) >= MAX_HEADER_BYTES:
+        if len(data) >= MAX_CONNECT_BYTES:
             raise RequestFailure(
-                431, "The request is too large", f"Its headers are over {MAX_HEADER_BYTES >> 10} KB."
+                431, "The request is too large", f"Its headers are over {MAX_CONNECT_BYTES >> 10} KB."
             )
         data = await peek(sock, len(data) + 1)
         end = _END_OF_HEAD.search(data)
@@ -178,4 +180,4 @@ def send_failure_page(sock: socket.socket, failure: RequestFailure) -> None:
     framing = f"Content-Length: {len(page.body)}\r\nConnection: close\r\n"
     with suppress(OSError):
         sock.send(encode_head(f"HTTP/1.1 {page.status} {failure.title}", page.headers, framing) + page.body)
-        sock.recv(MAX_HEADER_BYTES)  # Closing on unread bytes would reset the connection.
+        sock.recv(MAX_CONNECT_BYTES)  # Closing on unread bytes would reset the connection.

@@ -2,15 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
+from itertools import chain
 
 from hearthgate.http.budget import Lease, Stall
-from hearthgate.http.http1_codec import (
-    HEAD_COPIES,
-    ResponseReader,
-    encode_head,
-    write_message,
-)
-from hearthgate.http.messages import Body, InvalidMessage, Request, Response, end_to_end
+from hearthgate.http.http1_codec import ResponseReader, encode_head, write_message
+from hearthgate.http.messages import HEAD_COPIES, Body, InvalidMessage, Request, Response, end_to_end
 from hearthgate.http.response_head import ResponseHead
 from hearthgate.http.stream import BUFFER_BYTES, SILENCE_SECONDS, SMALL_BUFFER_BYTES, Stream
 from hearthgate.proxy.upstream.round_trip import BROKEN, Inform, RoundTrip
@@ -115,4 +111,4 @@ class Http1RoundTrip(RoundTrip):
 
 
 def _bytes_of(head: ResponseHead) -> int:
-    return sum(len(name) + len(value) for name, value in head.headers.items())
+    return sum(map(len, chain(*head.headers.items())))
