@@ -13,15 +13,15 @@ from typing import NamedTuple
 from unittest import mock
 
 from hearthgate.content.containers import MAX_UNIT_BYTES, ContainerError, UnitTooLarge
-from hearthgate.filtering.video import walk
 from hearthgate.filtering.video.buffer import VideoBuffer
+from hearthgate.filtering.video.walk import WALKS, transport_stream, units
 from hearthgate.policy.scans import Sample
 from hearthgate.scan.protocol import KeyFrame
 from hearthgate.scan.video import Layout, UnreadableVideo
 
 MAX_FETCHES = 40
 # The walk's steps are made small, so that a small file takes several.
-SMALL_STEPS = {"HEADER_STEP_BYTES": 256, "TS_STRETCH_BYTES": 1024}
+SMALL_STEP_BYTES, SMALL_STRETCH_BYTES = 256, 1024
 TOY_FRAME = re.compile(rb"FRAME[a-z]{4}")
 PES_START = re.compile(rb"\0\0\x01\xe0\0\0\x80")
 PES_HEADER_BYTES = 9
@@ -125,7 +125,7 @@ async def walk_range(container, recorder, frames=(), first=0, end=None, piece_si
     cleared = bytearray()
     error = None
     try:
-        async for piece in walk.VideoWalk(container, source, recorder.read_at, recorder, recorder).pieces():
+        async for piece in WALKS[container](source, recorder.read_at, recorder, recorder).pieces():
             assert piece
             cleared += piece
             while unchecked and unchecked[-1][0] < first + len(cleared):
@@ -151,7 +151,10 @@ def walk_in_ranges(container, file, frames, cuts=(), piece_sizes=(2**16,), **opt
         due = frames
         if container == "mpegts":  # a frame that a range cuts short is read as far as it is released
             due = [(start, min(stop, end)) for start, stop in frames if start + PES_HEADER_BYTES <= end]
-        with mock.patch.multiple(walk, **SMALL_STEPS):
+        with (
+            mock.patch.object(units, "HEADER_STEP_BYTES", SMALL_STEP_BYTES),
+            mock.patch.object(transport_stream, "TS_STRETCH_BYTES", SMALL_STRETCH_BYTES),
+        ):
             outcomes.append(
                 _LOOP.run_until_complete(walk_range(container, recorder, due, first, end, piece_sizes))
             )

@@ -16,6 +16,8 @@ BOX_HEADER_BYTES = 8
 LONG_BOX_HEADER_BYTES = 16
 TS_PACKET_BYTES = 188
 CLUSTER = b"\x1f\x43\xb6\x75"
+EMPTY_CLUSTER = CLUSTER + b"\x83\xe7\x81\0"
+"""FFmpeg finishes reading a WebM header only when it meets a cluster."""
 
 # Two values of a box's size field are special (ISO 14496-12, 4.2).
 _RUNS_TO_THE_END = 0

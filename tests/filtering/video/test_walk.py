@@ -18,6 +18,7 @@ from PIL import Image
 
 from hearthgate.content.containers import CLUSTER, DamagedContainer
 from hearthgate.filtering.video import buffer, walk
+from hearthgate.filtering.video.walk import transport_stream, units
 from hearthgate.scan.protocol import KeyFrame
 from hearthgate.scan.video import Layout, UnreadableVideo
 from tests.fuzz import mp4, mpegts, webm
@@ -137,7 +138,7 @@ def spans_of(file, *frames):
 @pytest.mark.parametrize("kind", [b"mdat", b"free", b"uuid"])
 @pytest.mark.parametrize("lookahead", [0, 2**20])
 async def test_frames_ahead_of_their_index_are_read_whatever_box_they_lie_in(kind, lookahead, monkeypatch):
-    monkeypatch.setattr(walk, "MAX_LOOKAHEAD_BYTES", lookahead)
+    monkeypatch.setattr(walk.mp4, "MAX_LOOKAHEAD_BYTES", lookahead)
     file = FTYP + box(kind, FRAME) + box(b"moov", toy_index((20, 9)))
     assert await walk_range("mp4", Recorder(file), spans_of(file, FRAME)) == (file, None)
 
@@ -191,8 +192,8 @@ async def test_a_key_frame_that_is_listed_twice_is_read_once():
 
 
 async def test_a_large_header_is_not_read_again_for_endless_tiny_units(monkeypatch):
-    monkeypatch.setattr(walk, "FREE_HEADER_BYTES", 0)
-    monkeypatch.setattr(walk, "MAX_HEADER_RATIO", 10)
+    monkeypatch.setattr(units, "FREE_HEADER_BYTES", 0)
+    monkeypatch.setattr(units, "MAX_HEADER_RATIO", 10)
     file = webm.HEADER + bytes(10_000) + cluster(b"") * 1000
     recorder = Recorder(file)
     assert "header is too large" in str((await walk_range("matroska", recorder)).error)
@@ -220,13 +221,13 @@ async def test_a_range_of_whole_units_is_read_to_its_last_frame_with_no_fetch(co
 
 async def test_a_stream_that_ends_just_after_a_stretch_has_its_last_frame_read(monkeypatch):
     file = mpegts.transport_stream([4, 0, 2, 2, 0, 2, 2])
-    monkeypatch.setattr(walk, "TS_STRETCH_BYTES", len(file))
+    monkeypatch.setattr(transport_stream, "TS_STRETCH_BYTES", len(file))
     assert await walk_range("mpegts", Recorder(file), mpegts.frames_of(file)) == (file, None)
 
 
 async def test_a_frame_that_is_longer_than_the_overlap_is_read_whole(monkeypatch):
-    monkeypatch.setattr(walk, "TS_STRETCH_BYTES", 1000)
-    monkeypatch.setattr(walk, "TS_OVERLAP_BYTES", 500)
+    monkeypatch.setattr(transport_stream, "TS_STRETCH_BYTES", 1000)
+    monkeypatch.setattr(transport_stream, "TS_OVERLAP_BYTES", 500)
     file = mpegts.transport_stream([4, 0, *[2] * 30, 0, 2])
     frames = list(pairwise(found.start() for found in PES_START.finditer(file)))
     assert await walk_range("mpegts", Recorder(file), frames, piece_sizes=[100]) == (file, None)

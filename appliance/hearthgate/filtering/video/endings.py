@@ -24,7 +24,8 @@ from hearthgate.content.containers import (
 )
 from hearthgate.content.pieces import PIECE_BYTES, Hold, sliced
 from hearthgate.filtering.video.stops import VideoStopped
-from hearthgate.filtering.video.walk import MAX_FETCHED_BOXES, VideoWalk
+from hearthgate.filtering.video.walk import VideoWalk
+from hearthgate.filtering.video.walk.mp4 import MAX_FETCHED_BOXES
 from hearthgate.filtering.video_sessions import Ending, VideoSessions
 from hearthgate.policy.stop_notices import StopNotice
 from hearthgate.scan.protocol import MakeNotice, PatchFrames

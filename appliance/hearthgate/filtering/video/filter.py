@@ -22,7 +22,7 @@ from hearthgate.filtering.video.buffer import VideoBuffer
 from hearthgate.filtering.video.endings import PlayedRange
 from hearthgate.filtering.video.identity import file_id, file_id_start
 from hearthgate.filtering.video.stops import VideoStopped, in_place_of, stop_unreadable, stop_unscored
-from hearthgate.filtering.video.walk import ReadAt, VideoWalk
+from hearthgate.filtering.video.walk import WALKS, ReadAt, VideoWalk
 from hearthgate.filtering.video_sessions import VideoFile, Viewer, bytes_in_memory, stream_name
 from hearthgate.http.bodies import with_new_body
 from hearthgate.http.messages import Response
@@ -221,7 +221,7 @@ class VideoFilter:
         layout = self._sessions.layout(self._viewer, self._file) if first else None
         if layout:
             self._use_layout(layout)
-        walk = VideoWalk(container, buffer, read_at, reader, self, layout)
+        walk = WALKS[container](buffer, read_at, reader, self, layout)
 
         # A download must be seen to fail, so only a browser's own player is given a file with a new ending.
         is_played = self._filtered.request.headers.get("Sec-Fetch-Dest") == "video"

@@ -17,6 +17,7 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 from PIL import Image
 
+from hearthgate.content.containers import EMPTY_CLUSTER
 from hearthgate.policy.frames import is_safe_everywhere
 from hearthgate.policy.scans import SAMPLE_SECONDS, Sample
 from hearthgate.scan.protocol import (
@@ -54,8 +55,6 @@ UNIT_HEADER_BYTES = 2**16
 # One reply carries no more thumbnails than this. A video has nearly always been stopped by then.
 MAX_THUMBNAILS = 64
 
-# FFmpeg finishes reading a WebM header only when it meets a cluster.
-_EMPTY_CLUSTER = b"\x1f\x43\xb6\x75\x83\xe7\x81\0"
 _ENCRYPTED = re.compile(rb"stsd.{12}encv", re.DOTALL)
 # A track header is one of two sizes, and its matrix starts 44 bytes from its end (ISO 14496-12, 8.3.2).
 _TRACK_HEADER = re.compile(rb"\0\0\0([\x5c\x68])tkhd")
@@ -174,7 +173,7 @@ def _check_key_frames_inside(stream: VideoStream, unit_bytes: int) -> None:
 
 
 def _index(container: str, header: bytes) -> VideoIndex:
-    readable = header + _EMPTY_CLUSTER if container == "matroska" else header
+    readable = header + EMPTY_CLUSTER if container == "matroska" else header
     tracks = []
     keys: list[KeyFrame] = []
     with _open(container, readable) as opened:
