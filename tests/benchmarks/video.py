@@ -1,7 +1,11 @@
 """What video costs, how soon it starts, and how often an ordinary one is wrongly stopped."""
 
+import io
 import random
+import re
+import time
 from functools import partial
+from itertools import cycle, islice
 
 import av
 from PIL import Image, ImageOps
@@ -14,7 +18,7 @@ from hearthgate_models.classifier import Classifier
 from hearthgate_models.library import default_model
 from tests.benchmarks.lab import fetch_all, medians
 from tests.support.browser import chromium
-from tests.support.clips import clip
+from tests.support.clips import FRAGMENTED, clip
 from tests.support.pictures import image
 
 SECONDS, HOUR_OF_SLIDES = 20, 1800
@@ -27,12 +31,93 @@ TO_FIRST_FRAME = """async url => {
     video.load();
     return taken;
 }"""
+# Each way to pack a film: a muxer and its options.
+PACKINGS = {
+    "MP4": ("mp4", {"movflags": "faststart"}),
+    "fragmented MP4": ("mp4", FRAGMENTED),
+    "WebM": ("webm", {}),
+    "HLS": ("hls", {"hls_list_size": "0"}),
+    "HLS of fragments": ("hls", {"hls_list_size": "0", "hls_segment_type": "fmp4"}),
+}
+# For each codec, size and frame rate: the packings, and the seconds for which each plays.
+FILMS = {
+    ("h264", 1080, 30): {
+        "MP4": (2, SECONDS, 10 * SECONDS),
+        "fragmented MP4": (SECONDS, 10 * SECONDS),
+        "HLS": (SECONDS, 10 * SECONDS),
+        "HLS of fragments": (SECONDS,),
+    },
+    ("h264", 360, 30): {"MP4": (SECONDS,)},
+    ("h264", 2160, 2): {"MP4": (SECONDS,)},
+    ("vp9", 1080, 5): {"WebM": (2, SECONDS, 10 * SECONDS)},
+    ("av1", 1080, 5): {"MP4": (SECONDS,), "WebM": (SECONDS,)},
+}
 
 
-def film(lab):
-    """1080p at 30 frames a second, with a key frame and a new picture every two seconds."""
-    slides = [(image(lab.jpeg(1920, 1080)), 2) for _ in range(SECONDS // 2)]
-    return clip(lab.new_folder(), slides, "mp4", size=(1920, 1080), rate=30, movflags="faststart")
+def film(lab, codec, height, rate):
+    """An MP4 with a key frame and a new picture every two seconds."""
+    size = (height * 16 // 9, height)
+    slides = [(image(lab.jpeg(*size)), 2) for _ in range(SECONDS // 2)]
+    return clip(lab.new_folder(), slides, "mp4", codec, size=size, rate=rate, movflags="faststart")
+
+
+def repacked(lab, data, packing, seconds):
+    """The film's frames, cut or repeated to this length. Return its first file, and any others in order."""
+    folder = lab.new_folder()
+    muxer, options = PACKINGS[packing]
+    with av.open(str(folder / "film"), "w", format=muxer, options=options) as output:
+        for start in range(0, seconds, SECONDS):
+            with av.open(io.BytesIO(data)) as source:
+                frames = source.streams.video[0]
+                if not start:
+                    copy = output.add_stream_from_template(frames, opaque=True)
+                shift = int(start / frames.time_base)
+                for packet in source.demux(frames):
+                    if packet.size and start + packet.pts * packet.time_base < seconds:
+                        packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, copy
+                        output.mux(packet)
+    first, *others = sorted(folder.iterdir(), key=lambda path: (path.suffix == ".m4s", len(path.name), path))
+    return first, others
+
+
+def published(lab, first, others):
+    """Return the addresses of a file, or of a playlist and all that it lists."""
+    if not others:
+        return [lab.publish(first.read_bytes())]
+    urls = {path.name: lab.publish(path.read_bytes(), path.suffix) for path in others}
+    playlist = re.sub(r"\w+\.(?:ts|m4s|mp4)", lambda name: urls[name[0]], first.read_text())
+    return [lab.publish(playlist.encode(), ".m3u8"), *urls.values()]
+
+
+def bare_seconds(data, seconds, classifier):
+    """The least that FFmpeg takes to decode and shrink the same key frames, and the network to score them."""
+    width, height = classifier.manifest.input.size
+    with av.open(io.BytesIO(data)) as source:
+        decoder = source.streams.video[0].codec_context
+        decoder.thread_count, decoder.options = 1, {"skip_loop_filter": "all"}
+        keys = [packet for packet in source.demux() if packet.is_keyframe]
+        started = time.process_time()
+        for packet in islice(cycle(keys), seconds // 2):
+            (frame,) = [*decoder.decode(packet), *decoder.decode(None)]
+            decoder.flush_buffers()
+            classifier.probabilities(frame.to_image(width=width, height=height, interpolation="AREA"))
+        return time.process_time() - started
+
+
+def costs(lab, box, films):
+    classifier = Classifier(default_model())
+    for (codec, height, rate), packings in FILMS.items():
+        data = films[codec, height, rate]
+        for packing, lengths in packings.items():
+            for seconds in lengths:
+                urls = published(lab, *repacked(lab, data, packing, seconds))
+                through = partial(fetch_all, box, urls, connections=1)
+                bare = partial(bare_seconds, data, seconds, classifier)
+                taken = medians(through, bare, rounds=3 if seconds <= SECONDS else 1)
+                name = f"CPU ms a key frame, {height}p {codec.upper()}, {packing}, {seconds} s"
+                lab.figure(
+                    f"{name}, beside decoding and inference", *(2000 * each / seconds for each in taken)
+                )
 
 
 def stops_an_hour(samples, threshold, certain):
@@ -68,7 +153,9 @@ def wrong_stops(lab):
 
 
 def run(lab):
-    box, data = lab.hearthgate(), film(lab)
+    box, films = lab.hearthgate(), {kind: film(lab, *kind) for kind in FILMS}
+    costs(lab, box, films)
+    data = films["h264", 1080, 30]
     (cost,) = medians(lambda: fetch_all(box, [lab.publish(data, ".mp4")], connections=1), rounds=3)
     lab.figure(
         f"% of a core, 1080p H.264 at {8 * len(data) / SECONDS / 1e6:.1f} Mbit/s",

@@ -138,11 +138,19 @@ def _notice(job: MakeNotice, segment: bytes) -> NoticeMade:
 
 
 def _open(container: str, data: bytes, more_codecs: Iterable[str] = ()) -> InputContainer:
-    # Probing would decode a frame, so it gets no codec. Only a transport stream cannot be read without it.
+    # Probing would decode frames, so it gets no codec. A transport stream has no header, and only a codec can
+    # say what its tracks hold, but that need not decode a frame either.
     codecs = ",".join([*CODECS, *more_codecs]) if container == "mpegts" else "none"
     options = {"protocol_whitelist": "none", "codec_whitelist": codecs}
-    # Titles are not always in UTF-8, and by default PyAV then refuses the file.
-    return av.open(io.BytesIO(data), "r", container, container_options=options, metadata_errors="ignore")
+    return av.open(
+        io.BytesIO(data),
+        "r",
+        container,
+        options={"skip_frame": "all"},
+        container_options=options,
+        # Titles are not always in UTF-8, and by default PyAV then refuses the file.
+        metadata_errors="ignore",
+    )
 
 
 def _video_streams(opened: InputContainer) -> list[VideoStream]:
