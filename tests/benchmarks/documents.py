@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 import pypdfium2 as pdfium
+import uvloop
 from PIL import Image
 
 from hearthgate.policy.document_scans import DocumentScan
@@ -22,12 +23,13 @@ from hearthgate.scan.scanner import Scanner, digest_of
 from hearthgate_models.classifier import Classifier
 from hearthgate_models.library import default_model
 from tests.benchmarks.lab import cpu_seconds, two_digits
-from tests.support.documents import cbz, pdf
+from tests.support.documents import Pdf, cbz, pdf
 from tests.support.odd_documents import BOMBS
 from tests.support.pictures import PHOTO, fresh, image
 
 # How many albums are made of each size, from all the photos and again from each of their folders.
 ALBUMS = 500
+ROUNDS = 3
 
 
 async def scan(scanner, document):
@@ -62,18 +64,38 @@ def bare_seconds(document, pictures, classifier):
     return time.process_time() - started
 
 
+def pdf_in_proportion(pictures):
+    """`pdf` stretches each picture to a square, so that it must be resampled. Most PDFs do not."""
+    made = Pdf()
+    for picture in pictures:
+        made.showing((made.image(picture), "540 0 0 405 36 126"))
+    return made.save()
+
+
+async def seconds_to_scan(scanner, document):
+    scanner.forget_scores()
+    before = cpu_seconds(psutil.Process())
+    await scan(scanner, document)
+    return cpu_seconds(psutil.Process()) - before
+
+
 async def costs(lab, scanner):
-    classifier, me = Classifier(default_model()), psutil.Process()
-    before = cpu_seconds(me)
-    await scan(scanner, pdf([None]))
-    lab.figure("CPU seconds, a page of text, with a document worker's start", cpu_seconds(me) - before)
-    for name, make, count in [(make.__name__.upper(), make, n) for make in (pdf, cbz) for n in (20, 200)]:
-        document = make([lab.jpeg(1024, 768) for _ in range(count)])
-        before = cpu_seconds(me)
-        await scan(scanner, document)
-        ours = cpu_seconds(me) - before
-        bare = bare_seconds(document, count, classifier)
-        lab.figure(f"CPU seconds, {name} of {count} photos, beside bare extraction and inference", ours, bare)
+    classifier, starts = Classifier(default_model()), []
+    for _ in range(ROUNDS):
+        await scanner._document_reader.stop()
+        starts.append(await seconds_to_scan(scanner, pdf([None])))
+    lab.figure("CPU seconds, a page of text, with a document worker's start", statistics.median(starts))
+    lab.figure("CPU seconds, 2,000 pages of text", await seconds_to_scan(scanner, pdf([None] * 2000)))
+    photos = [lab.jpeg(1024, 768) for _ in range(200)]
+    for name, make in (("PDF", pdf), ("PDF, unstretched,", pdf_in_proportion), ("CBZ", cbz)):
+        for count in (20, 200):
+            document = make(photos[:count])
+            taken = [
+                (await seconds_to_scan(scanner, document), bare_seconds(document, count, classifier))
+                for _ in range(ROUNDS)
+            ]
+            figure = f"CPU seconds, {name} of {count} photos, beside bare extraction and inference"
+            lab.figure(figure, *map(statistics.median, zip(*taken, strict=True)))
 
 
 async def bombs(lab, scanner):
@@ -123,7 +145,7 @@ async def corpus(lab, scanner):
     print(f"| Pictures scored | {sum(len(found.pictures) for found in scans)} | | |")
     print(f"| Documents that were only sampled | {sum(not found.is_complete for found in scans)} | | |")
     lab.figure("CPU seconds, the median document", statistics.median(seconds))
-    lab.figure("The same, 95th percentile", statistics.quantiles(seconds, n=20)[-1])
+    lab.figure("The same, 95th percentile", sorted(seconds)[len(seconds) * 95 // 100])
     lab.figure("The same, the slowest", max(seconds))
 
 
@@ -131,6 +153,9 @@ async def measure(lab, parts):
     scanner = Scanner(default_model(), workers=1)
     await scanner.start()
     try:
+        # Its loading would count towards the first figure.
+        while not scanner.second_opinion.is_working:
+            await asyncio.sleep(0.05)
         for part in parts:
             await part(lab, scanner)
     finally:
@@ -138,4 +163,5 @@ async def measure(lab, parts):
 
 
 def run(lab):
-    asyncio.run(measure(lab, [costs, bombs, *[albums] * bool(lab.photos), *[corpus] * bool(lab.documents)]))
+    # The event loop carries every picture from one worker to another, so it is the proxy's own.
+    uvloop.run(measure(lab, [costs, bombs, *[albums] * bool(lab.photos), *[corpus] * bool(lab.documents)]))

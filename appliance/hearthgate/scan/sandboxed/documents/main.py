@@ -13,11 +13,13 @@ from hearthgate.scan.pipe import SupervisorPipe
 from hearthgate.scan.protocol import NextStep, WorkerReady
 from hearthgate.scan.sandboxed.documents.reading import Reading
 from hearthgate.scan.sandboxed.sandbox import enter_sandbox, give_way
+from hearthgate.system.allocator import keep_freed_memory, release_freed_memory
 
 
 def main(private: Path | None = None) -> None:
     supervisor = SupervisorPipe()
     give_way()
+    keep_freed_memory()
     resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
     # PDFium aborts at that cap, and a core dump would put the document on the SD card.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -25,6 +27,7 @@ def main(private: Path | None = None) -> None:
     while True:
         _read_next(supervisor)
         gc.collect()  # A survey and its pictures refer to each other, and hold the document.
+        release_freed_memory()
 
 
 def _load_late_modules() -> None:
