@@ -8,7 +8,7 @@ import sys
 import threading
 import zlib
 from base64 import b64encode
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import pytest
@@ -70,6 +70,26 @@ def test_a_document_passes_byte_for_byte_or_is_refused_whole(client, origin, mak
     assert (reply.body, reply.headers["Cache-Control"]) == (harmless, "max-age=31536000")
     reply = client.get(origin.serve(make([CARD]), headers={"Content-Disposition": "attachment"}))
     assert is_refused(reply) and not reply.headers["Content-Disposition"]
+
+
+def test_a_refusal_for_a_fault_of_the_box_does_not_outlast_it(own_box, origin, first_opinion_model):
+    client = Client(own_box)
+    client.set("--zone", "untrusted")
+    doubtful = origin.ranged(cbz([between(first_opinion_model, "neutral", "trusted")]))
+    # It is frozen, so that it cannot be back before it has been missed.
+    own_box.wait_for_second_opinion().suspend()
+    assert is_refused(client.get(doubtful))
+    eventually(lambda: client.get(doubtful).status == 200, 60, pause=0.5)
+
+    harmless = origin.ranged(pdf([PHOTO]))
+    for worker in (workers := own_box.subprocesses("hearthgate.scan.sandboxed.documents.main")):
+        worker.suspend()
+    with ThreadPoolExecutor(1) as pool:
+        first_try = pool.submit(client.get, harmless)
+        wait([first_try], timeout=0.5)
+        for worker in workers:
+            worker.kill()
+    assert client.get(harmless).status == 200
 
 
 @pytest.mark.parametrize("label", ["text/html", "text/plain", "image/png", None])

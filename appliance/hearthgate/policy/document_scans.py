@@ -65,3 +65,5 @@ class DocumentScan:
     """What its members say that it is. Anyone can add such members, so its pictures are still judged."""
     is_complete: bool = True
     """False if the budget left some pages or pictures out."""
+    is_lasting: bool = True
+    """False if the reading broke off. The box may have been the cause, so such a scan is not remembered."""

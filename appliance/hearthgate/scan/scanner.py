@@ -173,17 +173,19 @@ class Scanner:
                 self._documents[digest] = scan
                 return scan
         except UnfinishedError as error:
-            return DocumentScan(unread=error.unread)
+            return DocumentScan(unread=error.unread, is_lasting=False)
         finally:
             self._documents_under_way -= 1
 
     def cached_document(self, digest: bytes) -> DocumentScan | None:
         """Return a document's scan if it is remembered, and no picture in it still lacks a second opinion."""
         scan = self._documents.get(digest)
+        return None if scan and self.lacks_second_opinion(scan) else scan
+
+    def lacks_second_opinion(self, scan: DocumentScan) -> bool:
+        """Whether a picture of a document went without a second opinion that it could now have."""
         blocks_from = lowest_unsafe_score(self.manifest)
-        if scan and any(self._wants_second_opinion(picture.scan, blocks_from) for picture in scan.pictures):
-            return None
-        return scan
+        return any(self._wants_second_opinion(picture.scan, blocks_from) for picture in scan.pictures)
 
     async def _scan(
         self,

@@ -117,7 +117,7 @@ class DocumentFilter:
     async def _clear_whole(self, pieces: AsyncIterator[bytes]) -> Body:
         assert self._length
         async with self._known.turn(self._key):
-            known = self._known.documents.get(self._key)
+            known = self._recall()
             # A file with no validator may be made anew each time, and differ only near its end.
             if not (known and self._validator):
                 return await self._hold(pieces)
@@ -129,7 +129,7 @@ class DocumentFilter:
 
     async def _clear_range(self, pieces: AsyncIterator[bytes], wanted: range) -> Body:
         async with self._known.turn(self._key):
-            known = self._known.documents.get(self._key)
+            known = self._recall()
             if not known:
                 return await self._range_of_whole(wanted)
         assert self._length
@@ -172,7 +172,7 @@ class DocumentFilter:
         digest = await digest_of(document)
         scan = await self._context.scanners.scanner.scan_document(document, digest, self._filtered.device.id)
         known = KnownDocument(digest, scan, await asyncio.to_thread(hash_blocks, document))
-        if not (scan.unread and scan.unread.fault is Fault.SCANNER_FAILED):
+        if scan.is_lasting:
             self._known.documents[self._key_for(len(document))] = known
         self._check(known)
         return streamed(memoryview(document)[skip:]) if skip else document
@@ -185,6 +185,11 @@ class DocumentFilter:
         self._lease.release()
         async for piece in rest:
             yield piece
+
+    def _recall(self) -> KnownDocument | None:
+        """Return the document that is probably coming, unless a new scan could give it a second opinion."""
+        known = self._known.documents.get(self._key)
+        return None if known and self._context.scanners.scanner.lacks_second_opinion(known.scan) else known
 
     def _pass_known(self, known: KnownDocument, blocks: AsyncIterator[bytes], wanted: range) -> Body:
         self._check(known)
@@ -206,9 +211,7 @@ class DocumentFilter:
             raise DocumentChanged
 
     def _check(self, known: KnownDocument) -> None:
-        # The scanner's own copy may have gained a second opinion since.
-        scan = self._context.scanners.scanner.cached_document(known.digest) or known.scan
-        is_harmless = self._verdicts.check_scan(known.digest, scan)
+        is_harmless = self._verdicts.check_scan(known.digest, known.scan)
         self._filtered.findings.may_keep_document = is_harmless
         self._is_doubtful = not is_harmless
 
