@@ -1,6 +1,6 @@
 """The box as it is deployed: three services on one state folder, with a Pi's four workers."""
 
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import psutil
 
@@ -14,9 +14,13 @@ class Services(Box):
     """Stands in for a `Box`. Its `process` is the proxy's."""
 
     def __init__(self, state, *options, **keywords):
-        self.parts = {
-            part: Box(state, "--only", part, "--workers", WORKERS, *options, **keywords) for part in PARTS
-        }
+        options = ("--workers", WORKERS, *options)
+        with ExitStack() as started:  # If one fails to start, the others are stopped.
+            self.parts = {
+                part: started.enter_context(Box(state, "--only", part, *options, **keywords))
+                for part in PARTS
+            }
+            started.pop_all()
         proxy = self.parts["proxy"]
         self.state, self.stderr, self.ca_file, self.port = state, proxy.stderr, proxy.ca_file, proxy.port
         self.ports = {part: box.ports[part] for part, box in self.parts.items()}
