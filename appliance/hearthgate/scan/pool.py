@@ -67,6 +67,7 @@ class QueuedJob:
     retried: bool = False
     second_opinion_until: float = field(default_factory=lambda: time.monotonic() + SECOND_OPINION_SECONDS)
     is_put_off: bool = False
+    """In its latest run it asked for a second opinion, and its worker could not pause it."""
 
 
 class WorkerFault(StrEnum):
@@ -205,7 +206,7 @@ class WorkerPool:
 
     async def _next_job(self, until: float) -> QueuedJob | None:
         """Return None if there is no job by `until`, which is on the monotonic clock."""
-        # Only a worker with a paused job puts another off. It comes here next, so no worker need be woken.
+        # A worker that has put a job off comes here once its paused job ends, so no other need be woken.
         while self._put_off:
             queued = await self._put_off.get()
             if self._can_get_second_opinion(queued):

@@ -40,7 +40,10 @@ class SecondOpinionProcess(SharedNetwork):
         return self._problem is None
 
     def has_time(self, deadline: float) -> bool:
-        """Return whether it is worth asking for an answer by `deadline`, which is on the monotonic clock."""
+        """Return whether it is worth asking for an answer by `deadline`, which is on the monotonic clock.
+
+        A deadline that has passed is noted for the status.
+        """
         if self.is_available and time.monotonic() >= deadline:
             self._last_swamped = time.monotonic()
             return False

@@ -4,9 +4,9 @@
     network    their Keras description to float layers
     build      those layers through the `builder`, checked against the manifest's hashes
     tables     derives each network's activation table from photos
-    whitening  derives space.npy from photos
 
-Only a maintainer runs `tables` and `whitening`. Their results are committed beside them.
+Only a maintainer runs `tables`, and its results are committed beside it. So is space.npy, the whitening of
+legacy embeddings, which must never change.
 """
 
 from pathlib import Path
