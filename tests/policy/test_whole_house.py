@@ -11,6 +11,7 @@ from hearthgate.dns.wire import NS
 from hearthgate.gateway import apply
 from hearthgate.maintenance.backup import make_backup, restore_backup
 from hearthgate.operations.adults import blocked_titles
+from hearthgate.operations.allowances import all_allowances, undo_allowance
 from hearthgate.policy.admission import admit
 from hearthgate.policy.decisions import Action
 from hearthgate.store.activity.kinds import ActivityKind
@@ -108,16 +109,38 @@ def test_a_block_for_everyone_does_not_cut_short_the_houses(run, db, length):
     assert decide(db, ALEX, "ads.test").action is Action.REFUSE
 
 
-def test_a_block_for_everyone_does_not_revive_one_that_the_house_once_had(run, db):
-    run("rule add block news.test --whole-house")
-    run("rule add allow news.test")
-    run("rule add block news.test")
-    assert decide(db, SAM, "news.test").action is Action.REFUSE
-    assert decide(db, ALEX, "news.test").action is Action.PASS
-
-
 def test_the_root_zone_is_not_taken_for_the_homes_name(run, db):
     run("pause Sam")
     policy = load_policy(db)
     device = policy.devices[policy.device_ids[SAM]]
     assert admit(policy, device, "", time.time(), NS).action is Action.REFUSE
+
+
+# Each is a block, the exception that takes its place, and a host that the two decide on.
+EXCEPTIONS = [
+    ("rule add block news.test", "rule add allow news.test", "news.test"),
+    ("service set block roblox", "service set exempt roblox", "roblox.com"),
+    ("category set block adult", "category set allow adult", "pornhub.com"),
+]
+
+
+@pytest.mark.parametrize(("block", "exception", "host"), EXCEPTIONS)
+@pytest.mark.parametrize(("reach", "for_adult"), [("--whole-house", Action.REFUSE), ("", Action.PASS)])
+def test_undo_brings_a_block_back_as_far_as_it_reached(run, db, block, exception, host, reach, for_adult):
+    before = {each.key for each in all_allowances(db, load_policy(db))}
+    run(f"{block} {reach}")
+    run(exception)
+    assert decide(db, ALEX, host).action is Action.PASS
+    (key,) = {each.key for each in all_allowances(db, load_policy(db))} - before
+    undo_allowance(db, key)
+    assert decide(db, SAM, host).action is Action.REFUSE
+    assert decide(db, ALEX, host).action is for_adult
+
+
+@pytest.mark.parametrize(("block", "exception", "host"), EXCEPTIONS)
+def test_a_block_for_everyone_does_not_revive_one_that_the_house_once_had(run, db, block, exception, host):
+    run(f"{block} --whole-house")
+    run(exception)
+    run(block)
+    assert decide(db, SAM, host).action is Action.REFUSE
+    assert decide(db, ALEX, host).action is Action.PASS

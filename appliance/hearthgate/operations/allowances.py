@@ -35,7 +35,7 @@ from hearthgate.store.household.devices import set_review_mode, update_device
 from hearthgate.store.household.lists import ListKind, all_subscriptions
 from hearthgate.store.household.profiles import Treatment
 from hearthgate.store.household.rules import remove_rules
-from hearthgate.store.household.site_categories import own_switches, undo_switch
+from hearthgate.store.household.site_categories import own_switches
 from hearthgate.store.household.snapshot import load_policy
 from hearthgate.store.household.time_budgets import account_today, undo_raise
 
@@ -162,7 +162,7 @@ def _of_categories(db: Database, profile: Profile) -> Iterator[Allowance]:
     # Ways round the filter are listed as their service. For everyone, most categories are allowed anyway.
     for category in in_order(allowed - {BYPASS} if profile.id else allowed & BLOCKED_BY_DEFAULT):
         what = f"the category “{category.title}” is allowed"
-        undo = partial(undo_switch, db, profile.id, category.name)
+        undo = partial(profiles.undo_switch, db, profile.name, category.name)
         key = f"category-{profile.id or 0}-{category.name}"
         read_back = partial(categories_outcome, db, profile.id, [category.name])
         yield Allowance(key, what, profile.name or EVERYONE, None, undo, profile.id, read_back=read_back)

@@ -65,12 +65,24 @@ def follow_setting(
 ) -> None:
     """Carry a setting over to unfiltered devices, if it is an adult's own or is for the whole house.
 
-    What is no longer blocked for everyone is not blocked for adults either.
+    What is no longer blocked for everyone is not blocked for adults either. An allow only lifts the whole
+    house's block, so that Undo can bring it back. A new block for everyone does not.
     """
-    if whole_house or is_adult(db, profile_id):
+    if is_adult(db, profile_id):
         set_adult_block(db, profile_id, kind, name, blocked=blocked)
-    elif profile_id is None and not blocked:
-        set_adult_block(db, None, kind, name, blocked=None)
+    elif profile_id is None:
+        was_blocked = own_adult_blocks(db, None, kind).get(name)
+        if blocked and (whole_house or was_blocked):
+            set_adult_block(db, None, kind, name, blocked=True)
+        elif blocked is False and was_blocked is not None:
+            set_adult_block(db, None, kind, name, blocked=False)
+        else:
+            set_adult_block(db, None, kind, name, blocked=None)
+
+
+def is_lifted_for_house(db: Database, kind: BlockKind, name: str) -> bool:
+    """Whether an allow for everyone has taken the place of a block for the whole house."""
+    return own_adult_blocks(db, None, kind).get(name) is False
 
 
 def switch_off(db: Database, seconds: float) -> None:

@@ -18,11 +18,16 @@ from hearthgate.policy.site_categories import ADULT, BLOCKED_BY_PRESET, BYPASS, 
 from hearthgate.policy.windows import joined
 from hearthgate.policy.zones import Zone
 from hearthgate.store.database import settings_change
-from hearthgate.store.household.adult_blocks import BlockKind, follow_setting, set_adult_block
+from hearthgate.store.household.adult_blocks import (
+    BlockKind,
+    follow_setting,
+    is_lifted_for_house,
+    set_adult_block,
+)
 from hearthgate.store.household.expiry import end_yeses
 from hearthgate.store.household.lists import adult_list_id
 from hearthgate.store.household.passed_documents import remove_personal_passes, rename_owner
-from hearthgate.store.household.site_categories import own_switches, store_switch
+from hearthgate.store.household.site_categories import own_switches, replaces_block, store_switch
 
 # The `zone` column of a profile or a device holds a zone, or this.
 AUTOMATIC_ZONE = "auto"
@@ -160,7 +165,8 @@ def undo_treatment(db: Database, profile: str | None, name: str) -> None:
     """End a service's allowance or exemption, and bring back the block that it replaced."""
     with settings_change(db):
         was_blocked = _was_blocked(db, find_scope(db, profile), name)
-        treat_services(db, profile, [name], Treatment.BLOCK if was_blocked else None)
+        whole_house = is_lifted_for_house(db, BlockKind.SERVICE, name)
+        treat_services(db, profile, [name], Treatment.BLOCK if was_blocked else None, whole_house=whole_house)
 
 
 def _was_blocked(db: Database, profile_id: int | None, name: str) -> bool:
@@ -220,6 +226,14 @@ def switch_category(
             profile_id = find_scope(db, profile)
             store_switch(db, profile_id, name, blocked)
             follow_setting(db, profile_id, BlockKind.CATEGORY, name, blocked=blocked, whole_house=whole_house)
+
+
+def undo_switch(db: Database, profile: str | None, name: str) -> None:
+    """End a category's allowance, and bring back the block that it replaced."""
+    with settings_change(db):
+        was_blocked = replaces_block(db, find_scope(db, profile), name)
+        whole_house = is_lifted_for_house(db, BlockKind.CATEGORY, name)
+        switch_category(db, profile, name, blocked=was_blocked or None, whole_house=whole_house)
 
 
 def switch_list(db: Database, profile: str, list_id: int, on: bool) -> None:

@@ -36,12 +36,6 @@ def store_switch(db: Database, profile_id: int | None, name: str, blocked: bool 
             )
 
 
-def undo_switch(db: Database, profile_id: int | None, name: str) -> None:
-    """End a category's allowance, and bring back the block that it replaced."""
-    with settings_change(db):
-        store_switch(db, profile_id, name, replaces_block(db, profile_id, name) or None)
-
-
 def replaces_block(db: Database, profile_id: int | None, name: str) -> bool:
     """Whether a category is blocked in just this scope, or was until it was allowed."""
     query = """SELECT 1 FROM site_categories
