@@ -5,7 +5,7 @@
     budget         the account of what each device makes the proxy hold, and what happens when it is full
     tls            TLS as bytes in and bytes out, for `stream`
     stream         a connection as awaitable reads and writes
-    relay          joins two streams
+    relay          joins two streams; `splice` has the kernel move a tunnel's bytes
     waiter         a wait with a timeout, for a stream's reader or writer
     http1          serves HTTP/1.0 and 1.1 to a device
     http1_codec    reads and writes HTTP/1 messages on a stream, for both sides

@@ -5,7 +5,8 @@ import socket
 import ssl
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import copy
 from typing import cast
 
@@ -159,6 +160,17 @@ class Stream(asyncio.BufferedProtocol):
             self._buffered += len(chunk)
             if self._buffered >= SMALL_BUFFER_BYTES:
                 self._charge()
+
+    @contextmanager
+    def read_elsewhere(self) -> Iterator[None]:
+        """Leave the socket's bytes to another reader for a while. The stream must be quiet, and open."""
+        self._pause_reading()
+        try:
+            yield
+        finally:
+            self._last_heard = time.monotonic()
+            if not self.is_closing:
+                self._resume_reading()
 
     def charge_parser(self, size: int) -> None:
         """Say how much the stream's reader holds of what it has read, such as an unfinished head."""

@@ -23,6 +23,7 @@ from hearthgate.http.messages import (
     Response,
 )
 from hearthgate.http.relay import relay
+from hearthgate.http.splice import tunnel_bytes
 from hearthgate.http.stream import TLS_STREAM_BYTES, Stream
 from hearthgate.http.tls import TlsSession
 from hearthgate.policy.admission import ENCRYPTED_DNS, THE_BOX, admit, admit_all
@@ -372,7 +373,7 @@ class Connection:
             self._record(decision)
             if not self._shared.exchanges.admin.is_reached_by(destination):
                 self._flow.take_from(Source(self._host, is_web=destination.port in _WEB_PORTS))
-            await relay(await self._accept(), origin)
+            await relay(await self._accept(), origin, forth=tunnel_bytes, back=tunnel_bytes)
         finally:
             origin.close()
 
