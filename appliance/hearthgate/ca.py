@@ -25,6 +25,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from hearthgate.errors import UserError
 from hearthgate.policy.domains import CHECK_DOMAIN, canonical_ip
+from hearthgate.system.openssl import preferred_ciphers
 from hearthgate_models.files import atomic_write
 
 CA_FILE = "ca.pem"
@@ -36,10 +37,15 @@ CA_LIFETIME = timedelta(days=3650)
 LEAF_LIFETIME = timedelta(days=45)
 BACKDATE = timedelta(days=2)  # Some devices' clocks run behind.
 RENEW_AFTER = timedelta(days=30)
+# A device that resumes sees no certificate, so it would not notice that it has stopped trusting the CA.
+RESUME_FOR = timedelta(hours=1)
 CACHED_LEAVES = 512
 MAX_COMMON_NAME = 63
 # A temporary file in memory neither wears the SD card nor fails when the SD card is full.
 _MEMORY_FOLDER = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+_HTTP1 = ("http/1.1",)
+# Old televisions have only these cipher suites, which use CBC.
+_OLD_CIPHERS = "ECDHE+AES+SHA256:ECDHE+AES+SHA384:ECDHE+AES+SHA1"
 
 _ContextKey = tuple[str, tuple[str, ...]]
 """A host, and the protocols to accept by ALPN."""
@@ -59,6 +65,8 @@ class CertificateAuthority:
         self.path = state_dir / CA_FILE
         self._clock = clock
         self._leaf_key = ec.generate_private_key(ec.SECP256R1())
+        self._leaf_key_pem = _key_pem(self._leaf_key)
+        self._leaves: LRUCache[str, tuple[datetime, bytes]] = LRUCache(CACHED_LEAVES)
         self._contexts: LRUCache[_ContextKey, tuple[datetime, ssl.SSLContext]] = LRUCache(CACHED_LEAVES)
         self._loaded: bytes | None = None
         self.refresh()
@@ -77,6 +85,7 @@ class CertificateAuthority:
             if pem != self._loaded:
                 self.certificate, self._key = _parse(pem)
                 self._loaded = pem
+                self._leaves.clear()
                 self._contexts.clear()
 
     def write_back(self) -> None:
@@ -119,25 +128,43 @@ class CertificateAuthority:
             .public_bytes(Encoding.DER)
         )
 
-    def context_for(self, host: str, protocols: tuple[str, ...] = ("http/1.1",)) -> ssl.SSLContext:
+    def context_for(self, host: str, protocols: tuple[str, ...] = _HTTP1) -> ssl.SSLContext:
         """Return a TLS server context for a domain or an IP address, which accepts `protocols` by ALPN.
 
-        A cached context is replaced after `RENEW_AFTER`, or if the clock is set back to before its issue.
+        A session can be resumed only with the context that made it. So none reaches another host, or outlives
+        the CA or `RESUME_FOR`.
         """
         now = self._clock()
         if cached := self._contexts.get((host, protocols)):
-            issued, context = cached
-            if issued <= now < issued + RENEW_AFTER:
+            made, context = cached
+            if made <= now < made + RESUME_FOR:
                 return context
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.set_alpn_protocols(protocols)
-        # `ssl` reads keys only from files. This one has no name, so a kill cannot leave it behind.
-        with tempfile.TemporaryFile(dir=_MEMORY_FOLDER) as chain:
-            chain.write(_key_pem(self._leaf_key) + self.issue(host).public_bytes(Encoding.PEM) + self.pem)
-            chain.seek(0)
-            context.load_cert_chain(f"/dev/fd/{chain.fileno()}")
+        context = self.new_context(host, protocols)
         self._contexts[host, protocols] = now, context
         return context
+
+    def new_context(self, host: str, protocols: tuple[str, ...] = _HTTP1) -> ssl.SSLContext:
+        """Like `context_for`, but it resumes no earlier session, so a client must accept the certificate."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.set_alpn_protocols(protocols)
+        context.set_ciphers(f"{preferred_ciphers()}:{_OLD_CIPHERS}")
+        # `ssl` reads keys only from files. This one has no name, so a kill cannot leave it behind.
+        with tempfile.TemporaryFile(dir=_MEMORY_FOLDER) as chain:
+            chain.write(self._leaf_key_pem + self._leaf_pem(host) + self.pem)
+            chain.seek(0)
+            context.load_cert_chain(f"/dev/fd/{chain.fileno()}")
+        return context
+
+    def _leaf_pem(self, host: str) -> bytes:
+        """A cached leaf is replaced after `RENEW_AFTER`, or if the clock is set back to before its issue."""
+        now = self._clock()
+        if cached := self._leaves.get(host):
+            issued, pem = cached
+            if issued <= now < issued + RENEW_AFTER:
+                return pem
+        pem = self.issue(host).public_bytes(Encoding.PEM)
+        self._leaves[host] = now, pem
+        return pem
 
     def issue(self, host: str) -> x509.Certificate:
         """Return a new leaf certificate for a domain or an IP address."""

@@ -16,6 +16,7 @@ PARTS = (
     "origins",
     "sockets",
     "interfaces",
+    "connections",
     "pages",
     "thumbnails",
     "zones",

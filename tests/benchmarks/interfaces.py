@@ -71,7 +71,10 @@ def measure(lab, device, gateway):
             ("CPU s a gigabyte", 40, ["large"] * 4),
         ]
         if protocol == "--http1.1":
-            jobs.append(("CPU ms, new connection", 1000, ["small.html"] * 50, "-H", "Connection: close"))
+            closing = 1000, ["small.html"] * 50, "-H", "Connection: close"
+            # Left alone, curl sends a key for the curve that this system's OpenSSL prefers.
+            jobs.append(("CPU ms, new connection", *closing))
+            jobs.append(("CPU ms, new connection with X25519", *closing, "--curves", "X25519"))
         for name, scale, *job in jobs:
             costs = medians(*(partial(fetch, *job) for fetch in ways), rounds=3)
             lab.figure(f"{name}, {way}", *(scale * each for each in costs))

@@ -40,8 +40,12 @@ def trust_in_chromium(home, roots):
 
 
 @contextmanager
-def chromium(home, roots=(), proxy_port=None, proxy_host="127.0.0.1", host=None, errands=ERRANDS):
-    """With a `host`, the browser runs in that network namespace. With no proxy too, it uses the DNS there."""
+def chromium(home, roots=(), proxy_port=None, proxy_host="127.0.0.1", host=None, errands=ERRANDS, log=None):
+    """With a `host`, the browser runs in that network namespace. With no proxy too, it uses the DNS there.
+
+    It writes what it does on the network to `log`.
+    """
+    flags = chromium_flags(proxy_port, proxy_host, errands, uses_dns=bool(host and not proxy_port))
     executable = shutil.which("chromium")
     if host:
         wrapper = home / "chromium"
@@ -51,7 +55,7 @@ def chromium(home, roots=(), proxy_port=None, proxy_host="127.0.0.1", host=None,
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=executable,
-            args=chromium_flags(proxy_port, proxy_host, errands, uses_dns=bool(host and not proxy_port)),
+            args=[*flags, f"--log-net-log={log}"] if log else flags,
             env=trust_in_chromium(home, roots),
         )
         try:

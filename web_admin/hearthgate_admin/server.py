@@ -110,7 +110,8 @@ class AdminServer:
             if host and is_our_host(host.lower()) and not canonical_ip(host):
                 connection.context = self._ca.context_for(host.lower())
 
-        context = self._ca.context_for(local_address)
+        # The set-up page takes a handshake as proof that the device trusts the CA, so none may be resumed.
+        context = self._ca.new_context(local_address)
         context.sni_callback = choose
         return context
 

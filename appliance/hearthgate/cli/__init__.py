@@ -143,3 +143,8 @@ def main(context: click.Context, state_dir: Path) -> None:
     # Freezing skips the garbage collection at exit, which would take a tenth of a short command's time.
     atexit.register(gc.freeze)
     context.obj = state_dir
+    # This cannot wait for the command itself, since reading its options starts OpenSSL.
+    if context.invoked_subcommand == "serve":
+        from hearthgate.system.openssl import configure_openssl
+
+        configure_openssl()

@@ -23,19 +23,25 @@ class TlsSession:
     """One side of a TLS connection. It is the client's side if it has a `server_name` to ask for."""
 
     def __init__(
-        self, context: ssl.SSLContext, server_name: str | None = None, protocols: Sequence[str] = ()
+        self,
+        context: ssl.SSLContext,
+        server_name: str | None = None,
+        protocols: Sequence[str] = (),
+        session: ssl.SSLSession | None = None,
     ) -> None:
         if protocols:  # Python takes ALPN offers only through the context, and each session copies them.
             context.set_alpn_protocols(protocols)
         self._incoming = ssl.MemoryBIO()
         self._outgoing = ssl.MemoryBIO()
-        self.ssl = context.wrap_bio(self._incoming, self._outgoing, server_name is None, server_name)
+        self.ssl = context.wrap_bio(self._incoming, self._outgoing, server_name is None, server_name, session)
         self.has_ended = False
         """The peer has sent its close_notify."""
         self.error: ssl.SSLError | None = None
         """Why nothing more can be decrypted."""
         self.was_asked_for_certificate = False
         """The server has asked for a client certificate, and got none. It may not mind."""
+        self.handshake_bytes = 0
+        """How much the peer sent until the handshake was complete."""
         self._is_client = server_name is not None
         self._has_shaken_hands = False
         # This follows once the handshake's last messages have been taken.
@@ -53,6 +59,7 @@ class TlsSession:
     def shake_hands(self, received: bytes | memoryview) -> bool:
         """Go on with the handshake, and return whether it is complete. Raises `SSLError`."""
         self._incoming.write(received)
+        self.handshake_bytes += len(received)
         self._most_in = max(self._most_in, len(received))
         try:
             self.ssl.do_handshake()

@@ -8,6 +8,7 @@
     clock           says whether the clock can be believed
     proxy_protocol  writes and reads the PROXY protocol header, which names a relayed connection's client
     allocator       has the C library keep freed memory, or return it to the kernel
+    openssl         orders OpenSSL's key exchanges and ciphers for this processor
     wireguard       makes and checks WireGuard's keys
     systemd         tells systemd that a service is ready, and still alive
 

@@ -10,6 +10,7 @@
     dialer       resolves a host, checks its addresses, and opens a connection; tunnels use it directly
     trust        which origins' certificates are believed
     certificates finds a path to a root as a browser would, and explains a certificate that fails
+    resumption   the TLS sessions that each device may resume
     admin_route  recognises the box's own admin site, which is told whose connection it gets
 
 Terms:

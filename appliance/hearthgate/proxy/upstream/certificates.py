@@ -57,8 +57,9 @@ class Verifier:
         self._trust = trust
         self._download = download
 
-    async def connect(self, client: str, destination: Destination, context: ssl.SSLContext) -> Stream:
-        """Raises `RequestFailure`. `context` must be one of `Trust`'s."""
+    async def connect(self, client: str, destination: Destination) -> Stream:
+        """Raises `RequestFailure`."""
+        context = self._trust.context
         served: list[x509.Certificate] = []
         try:
             return await self._dialer.connect(client, destination, context)

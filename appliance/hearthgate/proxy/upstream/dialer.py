@@ -25,6 +25,7 @@ from hearthgate.policy.private_names import is_private_name
 from hearthgate.policy.safe_search import has_safe_server
 from hearthgate.policy.self_check import SELF_CHECK_ADDRESS
 from hearthgate.proxy.upstream.admin_route import AdminSite
+from hearthgate.proxy.upstream.resumption import SessionKey
 from hearthgate.proxy.upstream.trust import covers
 from hearthgate.store.live import LiveHousehold
 from hearthgate.system.lan import is_box_only, is_loopback, shares_a_link
@@ -64,7 +65,13 @@ class Dialer:
         """Tell whether the dialer opened this connection. Accepting one means that a request has looped."""
         return (source, target) in self._open
 
-    async def connect(self, client: str, destination: Destination, context: ssl.SSLContext | None) -> Stream:
+    async def connect(
+        self,
+        client: str,
+        destination: Destination,
+        context: ssl.SSLContext | None,
+        session: ssl.SSLSession | None = None,
+    ) -> Stream:
         """Open a connection, with TLS if there is a context, and charge it to the client's device.
 
         Raises `RequestFailure`, except that `SSLCertVerificationError` is left for the caller, who may be
@@ -74,7 +81,7 @@ class Dialer:
         device = await self._household.identify(client)
         stream = Stream(
             self._budget.account(device.id),
-            TlsSession(context, host, destination.protocols) if context else None,
+            TlsSession(context, host, destination.protocols, session) if context else None,
         )
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
@@ -90,6 +97,10 @@ class Dialer:
             detail = f"The certificate of {host} cannot be trusted: it is for another site (name mismatch)."
             raise RequestFailure(502, "The site's certificate is not valid", detail)
         return stream
+
+    async def session_key(self, client: str, destination: Destination) -> SessionKey:
+        device = await self._household.identify(client)
+        return SessionKey(device.id, client, destination.name, destination.port)
 
     async def permitted_addresses(self, client: str, host: str) -> list[str]:
         """Resolve a host to the addresses that the client may reach, or raise `RequestFailure` if none."""

@@ -1,7 +1,9 @@
 """Fetching from origins over HTTP/2 or HTTP/1.1, and trying again where that is safe."""
 
+import ssl
 from contextlib import ExitStack
 from functools import partial
+from http import HTTPStatus
 from http.client import HTTP_PORT
 
 from yarl import URL
@@ -11,7 +13,7 @@ from hearthgate.http.budget import Lease
 from hearthgate.http.http2_client import Http2Client
 from hearthgate.http.http2_session import DEFAULT_WINDOW_BYTES
 from hearthgate.http.http2_streams import STREAM_BYTES
-from hearthgate.http.messages import Destination, Headers, Request, Response
+from hearthgate.http.messages import Destination, Headers, Request, RequestFailure, Response
 from hearthgate.http.stream import TLS_STREAM_BYTES, Stream
 from hearthgate.proxy.upstream.attempts import Attempts
 from hearthgate.proxy.upstream.certificates import Verifier, check_not_turned_away
@@ -19,6 +21,7 @@ from hearthgate.proxy.upstream.dialer import Dialer, certificate_demand
 from hearthgate.proxy.upstream.http1_trip import Http1RoundTrip
 from hearthgate.proxy.upstream.http2_trip import Http2RoundTrip
 from hearthgate.proxy.upstream.idle import IDLE_SECONDS, IdleConnections, PoolKey
+from hearthgate.proxy.upstream.resumption import OriginSessions, SessionKey
 from hearthgate.proxy.upstream.round_trip import ROUND_TRIP_BYTES, Inform, RoundTrip, Unanswered
 from hearthgate.proxy.upstream.shared import SharedConnections
 from hearthgate.proxy.upstream.trust import Trust
@@ -40,6 +43,7 @@ class UpstreamPool:
         self._dialer = dialer
         self._trust = trust
         self._verifier = Verifier(dialer, trust, self._download_issuer)
+        self._sessions = OriginSessions()
         self._idle = IdleConnections()
         self._shared = SharedConnections()
 
@@ -91,14 +95,20 @@ class UpstreamPool:
                 if attempts.has_dialled and (demand := certificate_demand(stream, host)):
                     raise demand from None
                 raise
+            if attempts.has_dialled and stream.tls:
+                self._sessions.keep(stream.tls)
             await check_not_turned_away(stream, host, response)
             return response
 
     async def connect(self, client: str, destination: Destination) -> Stream:
         """Open a new connection, and verify the origin if it uses TLS. Raises `RequestFailure`."""
-        if destination.tls:
-            return await self._verifier.connect(client, destination, self._trust.context)
-        return await self._dialer.connect(client, destination, None)
+        if not destination.tls:
+            return await self._dialer.connect(client, destination, None)
+        key = await self._dialer.session_key(client, destination)
+        stream = await self._resume(key, destination) or await self._verifier.connect(client, destination)
+        assert stream.tls
+        self._sessions.note_verified(key, stream.tls)
+        return stream
 
     def close_idle(self) -> None:
         """Close the connections that have been idle too long, or that the origin closed or wrote to."""
@@ -107,6 +117,21 @@ class UpstreamPool:
     def close(self) -> None:
         self._idle.close(0)
         self._shared.close()
+
+    async def _resume(self, key: SessionKey, destination: Destination) -> Stream | None:
+        """Offer the origin a session. Return None if there is none, or a full handshake may do better."""
+        session = self._sessions.find(key)
+        if not session:
+            return None
+        try:
+            return await self._dialer.connect(key.client, destination, self._trust.context, session)
+        except ssl.SSLCertVerificationError:
+            pass  # The origin has declined the session, and `Verifier` must look into its certificate.
+        except RequestFailure as failure:
+            if failure.status != HTTPStatus.BAD_GATEWAY:
+                raise
+        self._sessions.forget(key)
+        return None
 
     async def _reuse(self, key: PoolKey, attempts: Attempts) -> Http2Client | Stream | None:
         if attempts.may_use_http2:

@@ -17,16 +17,14 @@ from cryptography.x509.oid import AuthorityInformationAccessOID
 
 from hearthgate.errors import UserError
 from hearthgate.policy.domains import canonical_ip
+from hearthgate.system.openssl import preferred_ciphers
 
 if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList
 
-# These are Chromium's cipher suites for TLS 1.2, in its order. Like Chromium, the first security level takes
-# RSA keys from 1,024 bits, which no public CA signs, and refuses SHA-1 signatures.
-_CIPHERS = (
-    "ECDHE-ECDSA-AES128-GCM-SHA256:ECDHE-RSA-AES128-GCM-SHA256:"
-    "ECDHE-ECDSA-AES256-GCM-SHA384:ECDHE-RSA-AES256-GCM-SHA384:"
-    "ECDHE-ECDSA-CHACHA20-POLY1305:ECDHE-RSA-CHACHA20-POLY1305:"
+# These follow `preferred_ciphers` in Chromium's list for TLS 1.2. Like Chromium, the first security level
+# takes RSA keys from 1,024 bits, which no public CA signs, and refuses SHA-1 signatures.
+_OLD_CIPHERS = (
     "ECDHE-RSA-AES128-SHA:ECDHE-RSA-AES256-SHA:"
     "AES128-GCM-SHA256:AES256-GCM-SHA384:AES128-SHA:AES256-SHA:@SECLEVEL=1"
 )
@@ -92,7 +90,7 @@ def _client_context() -> ssl.SSLContext:
     """Return a context that shakes hands with the origins that Chromium does."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
-    context.set_ciphers(_CIPHERS)
+    context.set_ciphers(f"{preferred_ciphers()}:{_OLD_CIPHERS}")
     context.options |= _OP_LEGACY_SERVER_CONNECT
     context.check_hostname = False
     return context
@@ -144,6 +142,12 @@ def served_chain(connection: ssl.SSLObject) -> list[x509.Certificate]:
             if not chain:
                 raise ValueError("the certificate is malformed") from error
     return chain
+
+
+def chain_expiry(connection: ssl.SSLObject) -> float:
+    """Return when the first certificate expires, of those that a full handshake has verified."""
+    chain = connection._sslobj.get_verified_chain()  # type: ignore[attr-defined]
+    return min(ssl.cert_time_to_seconds(certificate.get_info()["notAfter"]) for certificate in chain)
 
 
 def names_of(certificate: x509.Certificate) -> list[tuple[str, str]]:
