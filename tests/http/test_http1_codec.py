@@ -228,6 +228,8 @@ def test_the_limit_on_a_head_counts_the_lines_that_are_dropped(piece_size, exces
         b"Transfer-Encoding: chunked\r\n\r\n5;a\rb\r\nhello\r\n0\r\n\r\n",
         b"Transfer-Encoding: chunked\r\n\r\n0\r\n" + b"A: b\r\n" * (MAX_HEADERS + 1) + b"\r\n",
         "Transfer-Encoding: chun\N{KELVIN SIGN}ed\r\n\r\n0\r\n\r\n".encode(),
+        b"Transfer-Encoding: chunked\r\n\r\n5 \r\nhello\r\n0\r\n\r\n",
+        b"Transfer-Encoding: chunked\r\n\r\n0\r\nno field\r\n\r\n",
         b"Content-Length: 1\r\nContent-Length: 1\r\n\r\nx",
         b"A: b\r\n" * MAX_HEADERS + b"\r\n",
         b"A: " + b"b" * MAX_HEAD_BYTES + b"\r\n\r\n",

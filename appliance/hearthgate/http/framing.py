@@ -3,7 +3,7 @@
 import re
 from enum import Enum, auto
 
-from hearthgate.http.messages import MAX_HEADERS
+from hearthgate.http.messages import MAX_HEADERS, TOKEN_CHARACTER
 
 MAX_CHUNK_LINE_BYTES = 2**14
 
@@ -135,14 +135,17 @@ class ChunkedBody(BodyUntilClose):
 
 
 class StrictlyChunkedBody(ChunkedBody):
-    """A request's body, in which every line must end with CRLF, and trailers must have an end."""
+    """A request's body, whose lines must follow RFC 9112, 7.1, and whose trailers must have an end."""
 
+    _SIZE_LINE = re.compile(rb"(?:[0-9A-Fa-f]+(?:;[^\0\r]*)?)?\r")
+    _TRAILER_LINE = re.compile(rb"(?:%b+:[^\0\r]*)?\r" % TOKEN_CHARACTER.encode())
     _trailers = 0
 
     def _take_line(self, line: bytes) -> None:
         self._trailers += self._is_in_trailers
-        if not line.endswith(b"\r") or line.count(b"\r") > 1:
-            self.error = "a line between its chunks has a bare CR or LF"
+        pattern = self._TRAILER_LINE if self._is_in_trailers else self._SIZE_LINE
+        if not pattern.fullmatch(line):
+            self.error = "a line between its chunks is not valid"
         elif self._trailers > MAX_HEADERS:
             self.error = "it has too many trailers"
         else:
