@@ -19,7 +19,7 @@ from hearthgate.http import splice
 from hearthgate.http.budget import MB, Holder, Limits, MemoryBudget, StallKind
 from hearthgate.http.relay import relay
 from hearthgate.http.stream import Stream
-from hearthgate.proxy.upstream.dialer import keep_alive
+from hearthgate.system.sockets import tune_connection
 
 DATA = random.Random(1).randbytes(8 * MB)
 LIMITS = Limits(total=16 * MB, share=8 * MB, overdraft=MB, holder=9 * MB, queue=8 * MB)
@@ -69,7 +69,7 @@ async def tunnel():
             ends[-1].setblocking(False)
             near = server.accept()[0]
             sockets.add(f"socket:[{os.fstat(near.fileno()).st_ino}]")
-            keep_alive(near)
+            tune_connection(near)
             streams.append(Stream(account))
             await streams[-1].open(near)
     task = asyncio.create_task(relay(*streams, splice.tunnel_bytes, splice.tunnel_bytes))

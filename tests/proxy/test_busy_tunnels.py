@@ -11,7 +11,7 @@ import pytest
 from tests.support.box import eventually
 from tests.support.budgets import use_time
 from tests.support.client import Client
-from tests.support.patched import WITHOUT_SPLICE, patched
+from tests.support.patched import WITH_OLD_HEADERS, patched
 
 PIECE = bytes(2**17)
 MAX_PIECES = 5000
@@ -78,6 +78,6 @@ def test_a_busy_tunnel_is_cut(box, client, change):
     eventually(lambda: pipes(box) <= before)
 
 
-def test_a_system_without_splice_copies(new_box):
-    with new_box(prefix=patched(WITHOUT_SPLICE)) as box, streaming(Client(box), 20) as received:
+def test_a_python_without_splice_or_newer_socket_options_copies(new_box):
+    with new_box(prefix=patched(WITH_OLD_HEADERS)) as box, streaming(Client(box), 20) as received:
         assert received.result() == 20

@@ -212,3 +212,16 @@ def test_the_cheapest_key_exchange_that_an_origin_has_is_used(client, internet_c
 def test_a_device_may_have_only_one_key_exchange(client, origin, curve):
     client.context.set_ecdh_curve(curve)
     assert client.get(origin.serve(b"hello")).body == b"hello"
+
+
+def test_a_certificate_that_the_box_cannot_make_is_not_blamed_on_the_app(new_box, origin):
+    no_files = "from hearthgate import ca; ca._MEMORY_FOLDER = '/dev/null'"
+    with new_box(prefix=patched(no_files)) as box:
+        client = Client(box)
+        with pytest.raises(OSError):
+            client.secure(origin.base)
+        # The log is written in order, so a rejection would be in it before this line.
+        with client.tunnel("localhost:1") as sock:
+            sock.sendall(b"\x16\x03\x01\xff\xff")
+            client.logged(reason="hello is not valid")
+        assert "certificate" not in box.run("log", "--device", client.address)

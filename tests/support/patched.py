@@ -3,6 +3,7 @@
 import sys
 
 WITHOUT_SPLICE = "import os; del os.splice"
+WITH_OLD_HEADERS = f"{WITHOUT_SPLICE}; import socket; del socket.TCP_NOTSENT_LOWAT"
 AS_A_PI_4 = "from hearthgate.system import openssl; openssl.has_aes_instructions = lambda: False"
 _RUN = "import runpy, sys; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
 

@@ -15,11 +15,12 @@ from typing import ClassVar
 
 from hearthgate.http.relay import Relay, copy_bytes
 from hearthgate.http.stream import Stream
+from hearthgate.http.waiter import Waiter
 
 # A tunnel is busy while it moves this much in this time, which is 5 Mbit/s. Games and calls move less.
 BUSY_BYTES = 2**16
 BUSY_SECONDS = 0.1
-# This is the longest that a busy tunnel's bytes wait to be gathered.
+# A busy tunnel's bytes wait about this long to be gathered.
 GATHER_SECONDS = 0.002
 # One turn of the event loop moves at most this much of a tunnel.
 PIPE_BYTES = 2**18
@@ -88,7 +89,9 @@ class _Pipe:
     all_open: ClassVar[set["_Pipe"]] = set()
 
     def __init__(self, source: Stream, sink: Stream, cleanup: ExitStack) -> None:
-        self._loop = asyncio.get_running_loop()
+        self._loop = sink.loop
+        self._waiter = Waiter(sink.loop)
+        cleanup.callback(self._waiter.stop_timer)
         self._sink = sink
         self._held = 0
         self._source_socket = _duplicate(source, cleanup)
@@ -137,14 +140,12 @@ class _Pipe:
         self, watch: Callable[..., None], unwatch: Callable[[int], bool], descriptor: int
     ) -> None:
         """Wait until a socket is ready, but only for as long as the tunnel can count as busy."""
-        ready = asyncio.Event()
-        timer = self._loop.call_later(BUSY_SECONDS, ready.set)
-        watch(descriptor, ready.set)
+        watch(descriptor, self._waiter.wake)
         try:
-            await ready.wait()
+            with suppress(TimeoutError):
+                await self._waiter.wait(BUSY_SECONDS)
         finally:
             unwatch(descriptor)
-            timer.cancel()
 
 
 def _duplicate(stream: Stream, cleanup: ExitStack) -> int:

@@ -53,11 +53,11 @@ from hearthgate.proxy.protocol_sniffing import (
     whole_opening,
 )
 from hearthgate.proxy.rejections import Rejections
-from hearthgate.proxy.upstream.dialer import Dialer, keep_alive
+from hearthgate.proxy.upstream.dialer import Dialer
 from hearthgate.proxy.upstream.pool import UpstreamPool
 from hearthgate.store.activity.writer import ActivityKind, ActivityLog
 from hearthgate.store.live import LiveHousehold
-from hearthgate.system.sockets import Endpoint, endpoint, peek
+from hearthgate.system.sockets import Endpoint, endpoint, peek, tune_connection
 
 # How long a client may take to say what it wants, and again to complete the TLS handshake.
 OPENING_SECONDS = 30.0
@@ -177,7 +177,7 @@ class Connection:
         return is_shut_out and has_open_pages(self._shared.household.policy, self._device, time.time())
 
     async def _serve(self) -> None:
-        keep_alive(self._sock)
+        tune_connection(self._sock)
         async with asyncio.timeout(OPENING_SECONDS):
             opening = await self._open()
         hello = opening if isinstance(opening, ClientHello) else None
@@ -309,8 +309,10 @@ class Connection:
 
     async def _intercept(self, hello: ClientHello) -> None:
         """End the client's TLS here. Serve HTTP inside it, and relay anything else over TLS of our own."""
+        # If the box cannot make a certificate, the client has rejected nothing.
+        context = self._shared.ca.context_for(self._host, _WEB_PROTOCOLS)
         try:
-            stream = await self._accept(self._shared.ca.context_for(self._host, _WEB_PROTOCOLS))
+            stream = await self._accept(context)
         except ConnectionAbortedError:
             return  # The budget shed the connection, which says nothing about the client.
         except OSError as error:

@@ -114,7 +114,7 @@ def _shares_a_link(ip: IPv4Address | IPv6Address) -> bool:
     return any(ip in own.network for addresses in _interfaces().values() for own in addresses)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=MAX_REMEMBERED)
 def is_loopback(address: str) -> bool:
     return ip_address(address).is_loopback
 

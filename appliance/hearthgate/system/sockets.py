@@ -13,7 +13,11 @@ from hearthgate.policy.domains import canonical_ip
 BACKLOG = 1024
 PEEK_BYTES = 2**16
 ACCEPT_RETRY_SECONDS = 0.1
+# The kernel would queue up to 4 MB for a peer that has stopped reading. Bytes in flight are not limited.
+MAX_UNSENT_BYTES = 2**18
 
+# A Python that was built against old headers, as conda's is, lacks the name. This is Linux's number.
+_TCP_NOTSENT_LOWAT: int = getattr(socket, "TCP_NOTSENT_LOWAT", 25)
 # This is Linux's `struct tcp_info` as far as `tcpi_last_data_sent`, which is in milliseconds.
 _LAST_DATA_SENT = struct.Struct("44xI")
 
@@ -45,6 +49,16 @@ def listening_socket(address: str, port: int, kind: socket.SocketKind = socket.S
         raise
     sock.setblocking(False)
     return sock
+
+
+def tune_connection(sock: socket.socket) -> None:
+    """Turn on TCP keepalive, turn off Nagle's algorithm, and limit what the kernel queues unsent.
+
+    Tunnels have no idle limit, so the kernel has to notice a peer that has vanished.
+    """
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    sock.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, MAX_UNSENT_BYTES)
 
 
 def authority(host: str, port: int) -> str:

@@ -30,13 +30,11 @@ from hearthgate.proxy.upstream.trust import covers
 from hearthgate.store.live import LiveHousehold
 from hearthgate.system.lan import is_box_only, is_loopback, shares_a_link
 from hearthgate.system.proxy_protocol import UNKNOWN_PORT, ProxyHeader
-from hearthgate.system.sockets import Endpoint, endpoint
+from hearthgate.system.sockets import Endpoint, endpoint, tune_connection
 
 CONNECT_SECONDS = 15.0
 # The next address is tried after this long, while the earlier attempts go on (Happy Eyeballs, RFC 8305).
 NEXT_ADDRESS_SECONDS = 0.25
-# The kernel would queue up to 4 MB for a peer that has stopped reading. Bytes in flight are not limited.
-MAX_UNSENT_BYTES = 2**18
 
 Resolve = Callable[[str], Awaitable[tuple[Sequence[str], Sequence[str]]]]
 """Returns a host's addresses, and the CNAME aliases that led to them.
@@ -201,7 +199,7 @@ class Dialer:
         with ExitStack() as on_failure:
             on_failure.callback(stream.abort)
             sock = on_failure.enter_context(await self._dial(client, destination))
-            keep_alive(sock)
+            tune_connection(sock)
             self._open[endpoint(sock.getsockname()), endpoint(sock.getpeername())] = stream
             await stream.open(sock)
             on_failure.pop_all()
@@ -235,16 +233,6 @@ def _is_for_host(connection: ssl.SSLObject, host: str) -> bool:
         return True
     certificate: dict[str, Any] = connection.getpeercert() or {}
     return covers(certificate.get("subjectAltName", ()), host)
-
-
-def keep_alive(sock: socket.socket) -> None:
-    """Turn on TCP keepalive, turn off Nagle's algorithm, and limit what the kernel queues unsent.
-
-    Tunnels have no idle limit, so the kernel has to notice a peer that has vanished.
-    """
-    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, MAX_UNSENT_BYTES)
 
 
 def _address_info(address: str, port: int) -> tuple[int, int, int, str, Endpoint]:
