@@ -24,7 +24,7 @@ To add a command:
    import at the top of one would slow them.
 4. Raise `UserError` for bad input. It is printed as a plain message, and the exit status is 1.
 5. Run `python -m tests.cli.test_reference`, which writes docs/cli.md.
-6. Add a use of it to tests/benchmarks/admin_tour.py.
+6. Add a use of it to tests/benchmarks/commands.py.
 """
 
 import atexit
@@ -33,6 +33,7 @@ import os
 import pkgutil
 import sqlite3
 from collections import UserDict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,8 @@ from hearthgate.cli.common import default_state_dir
 from hearthgate.errors import UserError
 from hearthgate_models.errors import ModelError
 
+# Imports make many objects and little garbage, so a command collects less often than Python would.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 # Each command's module in this package, and its name there.
 _COMMANDS = {
     "allow-only": "openings:allow_only",
@@ -142,6 +145,9 @@ def main(context: click.Context, state_dir: Path) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Freezing skips the garbage collection at exit, which would take a tenth of a short command's time.
     atexit.register(gc.freeze)
+    if context.invoked_subcommand != "serve":
+        context.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     context.obj = state_dir
     # This cannot wait for the command itself, since reading its options starts OpenSSL.
     if context.invoked_subcommand == "serve":
