@@ -26,6 +26,7 @@ PARTS = (
     "names",
     "upstreams",
     "admin",
+    "commands",
     "reports",
     "alerts",
     "sites",

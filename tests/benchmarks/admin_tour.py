@@ -1,31 +1,21 @@
-"""One use of every page, form, API call and command, in an order in which each has something to work on."""
+"""One use of every page, form and API call, in an order in which each has something to work on."""
 
 import re
 
-from hearthgate_models.library import current_model
 from tests.benchmarks.households import DOCUMENT_ID
-from tests.moving_in.exports import adguard
-from tests.scan.coral.stand_ins import compiled_file, network_of
+from tests.benchmarks.tours import PASSPHRASE, compiled_model, export_of
 from tests.support.admin import PASSWORD
 from tests.support.destinations import MAIL_ACCOUNT
 
-# What the tour leaves out, by why. Each entry is the start of a route or of a command.
 LEFT_OUT = {
-    "it is only for a box that has no household yet": (
-        *("GET /start", "POST /start", "GET /restore", "POST /restore"),
-        *("setup-code", "start-over", "first-boot"),
+    "it is for a box that has no household yet": (
+        "GET /start",
+        "POST /start",
+        "GET /restore",
+        "POST /restore",
     ),
-    "it needs root, and a real network or installation": (
-        *("POST /network/confirm", "network apply", "network confirm"),
-        *("update check", "update apply", "update rollback"),
-    ),
-    "its time is the model's, or that of a training": (
-        *("POST /learn/", "learn setup", "learn clusters", "learn mark", "learn teach", "learn widen"),
-        *("learn release", "learn remove", "learn train", "learn rollback"),
-        *("audit", "scan", "model import", "model build", "model use", "model calibrate", "model compile"),
-        "model bench",
-    ),
-    "it never ends": ("serve",),
+    "it needs root, and a real network": ("POST /network/confirm",),
+    "it needs learning's network, or what that has taught": ("POST /learn/",),
 }
 PAGES = """
     / /?span=week /devices /devices/1 /profiles /profiles/1 /profiles/5 /review /broken /sites /sites?q=a
@@ -117,40 +107,9 @@ API_WRITES = {
     "/api/profiles/Person2/allow-only": {"on": True},
     "/api/profiles/Person2/chosen": {"name": "atlas.example.org", "chosen": True},
 }
-READING_COMMANDS = """
-    --help; status; doctor; device list; profile list; rule list; list show; list skipped list1; service list
-    category list; category offers; request list; exception list; stay-open list; allow-only list Person1
-    site list; review list; review passed; broken; report Person1; explain device1 example.com
-    explain Person1 youtube.com; log; log --device device7 --blocked; log --search nothing; dns status
-    dns names; dns record list; dns forward list; dhcp leases; dhcp fixed list; away list; away status
-    network show; network ports; network plan; notify list; notify show; setting list; token list; learn list
-    learn status; model show; ca export; completion bash; update is-night
-"""
-WRITING_COMMANDS = """
-    profile add Visitor; profile set Person1 --youtube off; profile schedule Person1 bedtime 21:00-7:00
-    profile budget Person1 45m --service roblox; profile remove Visitor; device set device2 --zone neutral
-    device review device2; device merge device14 device9; device forget device15; pause --everyone
-    extra-time Person1; resume --everyone; request grant 4; request decline 5; rule add block example.net
-    rule add allow *.static.example.*; rule remove example.net; service set exempt spotify
-    exception undo service-0-spotify; category set block video; category accept Person2 --preset young-child
-    category dismiss Person2; category source games {list}; list add {list} --title More; list update More
-    list switch More off --profile Person1; list remove More; list restore-defaults; stay-open add whatsapp
-    stay-open remove whatsapp; allow-only on Person1; allow-only add Person1 maps.example.org
-    allow-only remove Person1 maps.example.org; allow-only off Person1; dns off; dns on
-    dns record add tv.lan 10.0.6.3; dns record remove tv.lan; dns forward add work.lan 127.0.0.1:1
-    dns forward remove work.lan; dhcp range 10.0.10.1 10.0.11.1; dhcp fixed add device21 10.0.6.4
-    dhcp fixed remove device21; away set --silence-hours 6; away add device1 --replace; away remove device1
-    away off; network set inline --address 10.0.0.1/20; notify add {hook} --name Hook; notify test Hook
-    notify set --off devices; notify remove Hook; review fine {picture}; site forget example.com
-    setting set when-down allow; token create spare; token revoke spare; model add-compiled {compiled}
-    backup {backup} --passphrase {passphrase}; import {export} --yes; upkeep; clear-history --yes
-    restore {backup} --passphrase {passphrase}; password reset; ca rotate --yes
-"""
-_PASSPHRASE = "a-long-passphrase"
 
 
 def tour_site(site, household, hook, mailbox):
-    """Use all of the site, except what would leave the commands nothing to work on."""
     for path in [*PAGES.split(), *API_READS.split(), f"/ask/document?id={DOCUMENT_ID}"]:
         site.read(path)
     site.read(re.search(r"/review/\w+\.jpg", site.get("/review").text)[0])
@@ -163,10 +122,12 @@ def tour_site(site, household, hook, mailbox):
         site.call(path, values)
     site.take_up_update()
     site.send("/settings/updates/apply")
-    site.upload("/coral/upload", "compiled", _compiled(site.state))
+    site.upload("/coral/upload", "compiled", compiled_model(site.state))
     site.send("/coral/remove")
     _tour_alerts(site, hook, mailbox)
     _tour_import(site, household)
+    for path in ("/away/off", "/settings/clear-history", "/logout"):
+        site.send(path)
 
 
 def _tour_alerts(site, hook, mailbox):
@@ -183,9 +144,9 @@ def _tour_alerts(site, hook, mailbox):
 
 def _tour_import(site, household):
     """The settings are put back afterwards, since the import doubles the rules."""
-    secrets = f"current={PASSWORD}&passphrase={_PASSPHRASE}"
-    backup = site.send("/settings/backup", f"{secrets}&again={_PASSPHRASE}").body
-    site.upload("/import", "export", _export(household))
+    secrets = f"current={PASSWORD}&passphrase={PASSPHRASE}"
+    backup = site.send("/settings/backup", f"{secrets}&again={PASSPHRASE}").body
+    site.upload("/import", "export", export_of(household))
     preview = re.search(r'name="preview" value="(\w+)"', site.read("/import?with=preview").text)[1]
     site.send("/import/confirm", f"preview={preview}")
     site.send("/import/cancel")
@@ -195,29 +156,3 @@ def _tour_import(site, household):
     site.sign_in()
     site.upload("/settings/restore", "backup", backup, secrets)
     site.sign_in()
-
-
-def finish_tour_of_site(site):
-    site.send("/away/off")
-    site.send("/settings/clear-history")
-    site.send("/logout")
-
-
-def tour_commands(terminal, household, hook):
-    files = {"list": household.list_text().encode(), "export": _export(household)}
-    files |= {"compiled": _compiled(terminal.state), "backup": b""}
-    values = {"hook": hook.url, "picture": "f" * 32, "passphrase": _PASSPHRASE}
-    for name, content in files.items():
-        values[name] = terminal.state / f"{name}.given"
-        values[name].write_bytes(content)
-    for kind, lines in (("reading command", READING_COMMANDS), ("writing command", WRITING_COMMANDS)):
-        for line in re.split("[;\n]", lines.strip()):
-            terminal.run(kind, line.strip(), values)
-
-
-def _export(household):
-    return adguard(user_rules=household.written_rules(), dns={}, dhcp={}).encode()
-
-
-def _compiled(state):
-    return compiled_file(network_of(current_model(state)))
