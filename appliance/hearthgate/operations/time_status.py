@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from hearthgate.errors import UserError
 from hearthgate.operations.budgets import time_left_lines, time_left_outcome
@@ -42,12 +43,19 @@ _STARTS = {
 }
 
 
+class TimeState(NamedTuple):
+    """The limit that a device is under, if any, and words for it such as "paused until 15:00"."""
+
+    limit: Limit | None
+    words: str
+
+
 @dataclass(frozen=True, slots=True)
 class TimeStatus:
     """How some devices stand. Each flag says whether a button would do anything."""
 
-    states: dict[str, list[Device]]
-    """The devices by their state, such as "paused until 15:00". Usually they share one."""
+    states: dict[TimeState, list[Device]]
+    """The devices by their state. Usually they share one."""
     still_open: dict[str, list[Device]]
     """The devices that are cut off, by what they can still reach, such as "FaceTime and school.example"."""
     can_pause: bool
@@ -79,8 +87,9 @@ def _status(
 ) -> TimeStatus:
     states = defaultdict(list)
     for device in devices:
-        states[_state(policy, device, now)].append(device)
-    limits = {limit_at(policy, device, now) for device in devices}
+        limit = limit_at(policy, device, now)
+        states[TimeState(limit, _state_in_words(policy, device, limit, now))].append(device)
+    limits = {state.limit for state in states}
     extra_ends = [device.extra_time.end(now) for device in devices]
     budgets = [each for device in devices for each in balances_of(policy, device, now).items()]
     raised = [balance.allowed for _, balance in budgets if balance.is_raised]
@@ -112,14 +121,12 @@ def _status(
 def time_outcome(db: Database, who: pauses.DeviceGroup) -> Outcome:
     """Say how some devices stand, after a pause, a resumption or a change of their extra time."""
     policy = load_policy(db)
-    now = time.time()
     devices_meant = [policy.devices[device_id] for device_id in who.device_ids]
     status = time_status(policy, devices_meant)
     notes = []
-    for state, devices in status.states.items():
+    for (limit, words), devices in status.states.items():
         names = [who.name] if len(status.states) == 1 else names_within(policy, devices)
-        limit = limit_at(policy, devices[0], now)
-        text = f"{listed(names)} {'is' if len(names) == 1 else 'are'} {state}."
+        text = f"{listed(names)} {'is' if len(names) == 1 else 'are'} {words}."
         if limit and all(device.is_held for device in devices):
             text += " A new device keeps every child's hours and pauses until you say whose it is."
         is_overridden = limit is not None and (limit is not Limit.PAUSE or devices[0].is_held)
@@ -181,8 +188,7 @@ class _StillOpen:
         return {rule.device_id for rule in policy.all_rules()}
 
 
-def _state(policy: Policy, device: Device, now: float) -> str:
-    limit = limit_at(policy, device, now)
+def _state_in_words(policy: Policy, device: Device, limit: Limit | None, now: float) -> str:
     change = next_change(policy, device, now)
     state = _STATES[limit]
     if limit is Limit.BUDGET and (change is None or change.limit is Limit.BEDTIME):
