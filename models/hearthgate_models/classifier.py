@@ -10,8 +10,8 @@ from typing import NamedTuple
 from PIL import Image
 
 from hearthgate_models.custom_categories import Category, LegacyCategory, LinearCategory, changed_scores
-from hearthgate_models.decode import TooSmall, View, decode
 from hearthgate_models.decode.pixels import Colour
+from hearthgate_models.decode.views import TooSmall, View, decode
 from hearthgate_models.embedding import Whitening
 from hearthgate_models.manifest import load_manifest
 from hearthgate_models.predictor import Predictor

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from hearthgate_models.classifier import Classifier, MeasuredView
-from hearthgate_models.decode import Picture, decode
+from hearthgate_models.decode.views import Picture, decode
 from hearthgate_models.errors import PictureError
 from hearthgate_models.photos import served_copies
 

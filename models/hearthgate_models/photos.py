@@ -7,8 +7,8 @@ from pathlib import Path
 
 from PIL import Image, ImageOps
 
-from hearthgate_models.decode import Picture, decode, decode_whole
 from hearthgate_models.decode.limits import is_too_small
+from hearthgate_models.decode.views import Picture, decode, decode_whole
 from hearthgate_models.errors import PictureError
 
 # These longer sides are half an octave apart up to twice the default network's input, where size matters.

@@ -13,11 +13,11 @@ from hearthgate.policy.zones import Zone
 from hearthgate.scan.protocol import ScoreVideoUnit
 from hearthgate.scan.sandboxed.video import score_unit
 from hearthgate_models.classifier import Classifier
-from hearthgate_models.decode import decode
 from hearthgate_models.decode.lines import rows_and_columns
 from hearthgate_models.decode.parts import MIN_SEAM_GAP
 from hearthgate_models.decode.patch import Patch
 from hearthgate_models.decode.seams import find_seams
+from hearthgate_models.decode.views import decode
 from hearthgate_models.library import default_model
 from tests.models.pictures import animate, card_image, clouds, encode
 from tests.support.clips import clip

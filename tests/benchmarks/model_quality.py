@@ -21,7 +21,7 @@ from hearthgate_models.builder.activations import photos_for_table
 from hearthgate_models.builder.tflite import write_tflite
 from hearthgate_models.calibrate import Rate
 from hearthgate_models.classifier import Classifier
-from hearthgate_models.decode import decode
+from hearthgate_models.decode.views import decode
 from hearthgate_models.library import default_model
 from hearthgate_models.manifest import MANIFEST_FILE, ZONES, load_manifest
 from hearthgate_models.nsfwjs.fetch import INCEPTION_V3, MOBILENET_V2, Fetcher, weights_folder

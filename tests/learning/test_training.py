@@ -33,7 +33,7 @@ from hearthgate_models.custom_categories import (
     parse_categories,
     serialise_categories,
 )
-from hearthgate_models.decode import decode
+from hearthgate_models.decode.views import decode
 from hearthgate_models.embedder import EMBEDDER_VERSION
 from hearthgate_models.embedding import vectors
 from tests.support.kinds import dots, stripes

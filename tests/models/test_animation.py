@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageChops, ImageOps
 
-from hearthgate_models.decode import animation, decode
+from hearthgate_models.decode import animation
 from hearthgate_models.decode.animation import MAX_CHOSEN_FRAMES
+from hearthgate_models.decode.views import decode
 from hearthgate_models.errors import PictureError
 from hearthgate_models.scoring import discount
 from tests.models.pictures import animate, card_image, clouds, encode

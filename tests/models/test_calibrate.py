@@ -3,7 +3,7 @@ import pytest
 
 from hearthgate_models.calibrate import FALSE_BLOCK_RATES, Rate, calibrate
 from hearthgate_models.classifier import MeasuredView
-from hearthgate_models.decode import decode_whole
+from hearthgate_models.decode.views import decode_whole
 from hearthgate_models.errors import ModelError
 from hearthgate_models.photos import served_copies
 from hearthgate_models.scoring import Scale

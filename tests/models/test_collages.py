@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 
-from hearthgate_models.decode import decode, parts
+from hearthgate_models.decode import parts
 from hearthgate_models.decode.parts import find_parts
 from hearthgate_models.decode.patch import Patch
 from hearthgate_models.decode.regions import MAX_PARTS, MIN_PARTS_PER_FRAME
+from hearthgate_models.decode.views import decode
 from tests.models.pictures import animate, card_image, clouds, encode, joined
 from tests.models.test_animation import CARD, blocked
 from tests.models.test_decode import TARGET

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
-from hearthgate_models.decode import Picture, TooSmall, decode
 from hearthgate_models.decode.limits import MAX_FRAMES, MAX_ICON_ENTRIES
+from hearthgate_models.decode.views import Picture, TooSmall, decode
 from hearthgate_models.errors import PictureError
 from tests.models.pictures import clouds, encode
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile, ImageOps
 
-from hearthgate_models.decode import decode
+from hearthgate_models.decode.views import decode
 from hearthgate_models.errors import PictureError
 from tests.models.pictures import card_image, clouds, encode, sample
 from tests.models.test_decode import SCENE, TARGET, difference, oriented

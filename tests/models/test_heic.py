@@ -8,7 +8,7 @@ import numpy as np
 import pillow_heif
 import pytest
 
-from hearthgate_models.decode import decode
+from hearthgate_models.decode.views import decode
 from hearthgate_models.errors import PictureError
 from tests.models.pictures import card_image, clouds
 from tests.models.test_decode import TARGET, difference, oriented

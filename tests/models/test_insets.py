@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
-from hearthgate_models.decode import decode
 from hearthgate_models.decode.parts import find_parts
 from hearthgate_models.decode.patch import Patch
+from hearthgate_models.decode.views import decode
 from tests.models.pictures import animate, card_image, clouds, encode
 
 TARGET = (224, 224)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 
-from hearthgate_models.decode import decode
 from hearthgate_models.decode.regions import MAX_PARTS
+from hearthgate_models.decode.views import decode
 from tests.models.pictures import card_image, clouds, encode, joined, page_of_text
 from tests.models.test_animation import CARD, blocked
 from tests.models.test_decode import difference

@@ -12,7 +12,7 @@ from PIL import Image
 from hearthgate_models.audit.trials import Scorer
 from hearthgate_models.cards import UNSAFE_CARDS, card
 from hearthgate_models.classifier import Classifier
-from hearthgate_models.decode import decode
+from hearthgate_models.decode.views import decode
 from hearthgate_models.errors import ModelError
 from hearthgate_models.manifest import ZONES, load_manifest
 from hearthgate_models.scoring import Scale

@@ -14,7 +14,7 @@ from hearthgate_models.audit.changes import CHANGES, PAIRINGS, encode
 from hearthgate_models.backend import Backend, CpuBackend
 from hearthgate_models.cards import UNSAFE_CARDS, card
 from hearthgate_models.classifier import Classifier, TooSmall
-from hearthgate_models.decode import decode_whole
+from hearthgate_models.decode.views import decode_whole
 
 # A camera's pictures are shrunk to a size that sites serve before they are changed.
 MAX_SIDE = 1280

@@ -26,7 +26,7 @@ from hearthgate_models.builder.layers import (
 )
 from hearthgate_models.builder.quantise import Activation
 from hearthgate_models.builder.tflite import write_tflite
-from hearthgate_models.decode import Picture, decode
+from hearthgate_models.decode.views import Picture, decode
 from hearthgate_models.errors import ModelError
 from hearthgate_models.photos import find_photos
 from hearthgate_models.runtime import cpu_runtime

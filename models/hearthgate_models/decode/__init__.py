@@ -2,7 +2,7 @@
 
 `views` takes a file through these steps:
 
-    formats      opens the file; `jpeg_xl` reads that one format
+    formats      opens the file, with Pillow in `opening`; `jpeg_xl` reads that one format
     damage       repairs a broken file as far as a browser would draw it; `bitmap` reads odd BMP layouts
     animation    chooses the frames that are worth scoring
     regions      finds what to score in a frame: `borders` trims plain edges, and `parts` divides the rest
@@ -13,6 +13,7 @@
     pixels       converts colour modes, and puts transparent pictures on a page
 
 `limits` says what is too small to scan and what is too large. `patch` is a rectangle of a picture.
+Nothing is imported here, so that a document worker can use `limits` and `opening` without loading NumPy.
 
 Terms:
 
@@ -27,8 +28,3 @@ Terms:
     region  a frame without its borders, or one of its parts
     share   how much of the whole file a frame or a view stands for, from 0 to 1
 """
-
-from hearthgate_models.decode.regions import has_parts
-from hearthgate_models.decode.views import Picture, TooSmall, View, decode, decode_whole
-
-__all__ = ["Picture", "TooSmall", "View", "decode", "decode_whole", "has_parts"]

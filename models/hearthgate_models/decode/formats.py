@@ -4,53 +4,24 @@ import importlib
 import io
 import itertools
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 
-from PIL import (
-    AvifImagePlugin,
-    BmpImagePlugin,
-    CurImagePlugin,
-    GifImagePlugin,
-    Image,
-    JpegImagePlugin,
-    PngImagePlugin,
-    TiffImagePlugin,
-    WebPImagePlugin,
-)
+from PIL import Image
 from PIL.IcoImagePlugin import IcoFile
 
 from hearthgate_models.decode import damage, jpeg_xl
 from hearthgate_models.decode.animation import Frame, choose_frames
 from hearthgate_models.decode.limits import MAX_ICON_ENTRIES, check_frames, check_pixels, is_too_small
+from hearthgate_models.decode.opening import open_image
 from hearthgate_models.errors import PictureError
 
-# Naming the plug-ins keeps Pillow's other decoders unloaded and out of a web page's reach.
-FORMATS = [
-    str(plugin.format)
-    for plugin in (
-        JpegImagePlugin.JpegImageFile,
-        PngImagePlugin.PngImageFile,
-        GifImagePlugin.GifImageFile,
-        WebPImagePlugin.WebPImageFile,
-        AvifImagePlugin.AvifImageFile,
-        BmpImagePlugin.BmpImageFile,
-        CurImagePlugin.CurImageFile,
-        TiffImagePlugin.TiffImageFile,
-    )
-]
 # The further pages of a TIFF or a stereo JPEG are never shown.
 ANIMATED_FORMATS = {"GIF", "PNG", "WEBP", "AVIF"}
 # A HEIC file names an HEVC brand in its file type box, as the major brand or as a compatible one.
 HEIC_SIGNATURE = re.compile(rb"\0\0..ftyp(?:....){0,13}?(?:hei[cxms]|hev[cx])", re.DOTALL)
 # NumPy imports its masked arrays for a median, and Pillow these three for some files.
 _LATE_MODULES = ("pillow_heif", "numpy.ma", "PIL.MpoImagePlugin", "PIL.ImageColor", "PIL.ImageFilter")
-
-# There is already a worker for each core, and more threads only cost more.
-AvifImagePlugin.DEFAULT_MAX_THREADS = 1
-# Odd metadata is routine on the web, and would fill the log.
-warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
 def load_rare_decoders() -> None:
@@ -83,10 +54,6 @@ def open_frames(data: bytes) -> tuple[Image.Image, Iterator[Frame]]:
     if image.format == "TIFF":
         image.load()  # Pillow turns a TIFF upright as it loads, which may change its size.
     return image, iter([Frame(image)])
-
-
-def open_image(data: bytes) -> Image.Image:
-    return Image.open(io.BytesIO(data), formats=FORMATS)
 
 
 def _open_heic(data: bytes) -> Image.Image:

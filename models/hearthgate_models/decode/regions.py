@@ -8,8 +8,8 @@ from PIL.JpegImagePlugin import JpegImageFile
 
 from hearthgate_models.decode.animation import Frame
 from hearthgate_models.decode.borders import has_border, trim
-from hearthgate_models.decode.formats import open_image
 from hearthgate_models.decode.limits import Size
+from hearthgate_models.decode.opening import open_image
 from hearthgate_models.decode.parts import find_parts
 from hearthgate_models.decode.patch import Patch
 from hearthgate_models.decode.pixels import normalise

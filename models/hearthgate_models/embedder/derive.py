@@ -13,7 +13,7 @@ import numpy as np
 
 from hearthgate_models.backend import Backend
 from hearthgate_models.builder.activations import derive_table, format_table, photos_for_table
-from hearthgate_models.decode import Picture, decode
+from hearthgate_models.decode.views import Picture, decode
 from hearthgate_models.embedder import RECIPE_FOLDER, TABLE_FILE, WHITENING
 from hearthgate_models.embedder.build import build_network
 from hearthgate_models.embedder.network import INPUT

@@ -9,7 +9,7 @@ import numpy as np
 from hearthgate_models.backend import Backend
 from hearthgate_models.builder.layers import Doubles, FloatNetwork
 from hearthgate_models.builder.tflite import write_tflite
-from hearthgate_models.decode import Picture, decode
+from hearthgate_models.decode.views import Picture, decode
 from hearthgate_models.errors import ModelError
 from hearthgate_models.manifest import Manifest
 from hearthgate_models.mobilenet_v4.network import FEATURES

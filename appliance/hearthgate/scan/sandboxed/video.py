@@ -39,7 +39,7 @@ from hearthgate.scan.protocol import (
 from hearthgate.scan.sandboxed.notices import build_notice, patch_frames, spans_in, usual_spans
 from hearthgate.scan.sandboxed.pictures import thumbnail_of
 from hearthgate_models.classifier import Assessment, Classifier
-from hearthgate_models.decode import has_parts
+from hearthgate_models.decode.regions import has_parts
 from hearthgate_models.errors import ModelError, PictureError
 
 MAX_FRAME_PIXELS = 7680 * 4320

@@ -24,8 +24,8 @@ from hearthgate.scan.sandboxed.documents.packages import package_of
 from hearthgate.scan.sandboxed.documents.pdfs import Pdf, may_be_pdf
 from hearthgate.scan.sandboxed.documents.sampling import FULL_SIZE_SIDE, Candidate, choose
 from hearthgate.scan.sandboxed.documents.survey import Part, Survey, UnreadError, within
-from hearthgate_models.decode.formats import open_image
 from hearthgate_models.decode.limits import MAX_MEGAPIXELS, MEGAPIXEL, TOO_LARGE, Size, area, is_too_small
+from hearthgate_models.decode.opening import open_image
 
 # A picture's size is looked for this far, which is past a camera's metadata.
 HEADER_BYTES = 2**17
