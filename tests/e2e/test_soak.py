@@ -30,6 +30,7 @@ SECONDS = int(os.environ.get("SOAK_SECONDS", "50"))
 # A shorter run ends before the caches are full and every worker has met every format.
 IS_LONG = SECONDS >= 600
 DEVICES, THREADS, LISTED_NAMES = 50, 6, 10**6
+FIREWALL_SECONDS = 60
 MAX_MEGABYTES = 600
 MAX_GROWTH_MEGABYTES = 20 if IS_LONG else 60
 # Requests come and go, and each device keeps a few idle connections.
@@ -112,10 +113,11 @@ class Soak(ExitStack):
     def run(self):
         traffic, gateway, loads = self.traffic, self.home.gateway, self.loads()
         self.kinds = {kind.__name__ for _, choices in loads for kind, _ in choices}
-        with ThreadPoolExecutor(len(loads) + 3) as pool:
+        with ThreadPoolExecutor(len(loads) + 4) as pool:
             threads = [pool.submit(host.call, traffic.repeat, choices) for host, choices in loads]
             threads.append(pool.submit(gateway.call, traffic.save_settings))
             threads.append(pool.submit(self.gauge.watch, traffic.done))
+            threads.append(pool.submit(self._keep_the_firewall))
             try:
                 self._go_through_the_phases(pool)
             finally:
@@ -123,6 +125,11 @@ class Soak(ExitStack):
                 for thread in threads:
                     thread.result()
                 print_report(self)
+
+    def _keep_the_firewall(self):
+        """Stand in for systemd's timer."""
+        while not self.traffic.done.wait(FIREWALL_SECONDS):
+            self.faults.apply_the_firewall(check=False)  # The disk may be full.
 
     def _go_through_the_phases(self, pool):
         """A budget runs out; the services are killed; the caches fill; and then memory must stay level."""
@@ -137,9 +144,7 @@ class Soak(ExitStack):
         right_before = traffic.counts(Outcome.RIGHT)
 
         thumbnails = CACHED_SCANS if IS_LONG else 5 * SECONDS
-        filling = pool.submit(
-            self.home.gateway.call, traffic.fill_the_score_cache, self.in_neutral, thumbnails
-        )
+        filling = pool.submit(self.home.gateway.call, traffic.fill_the_caches, self.in_neutral, thumbnails)
         faults.suffer(SECONDS * 0.2)
         filling.result()
 

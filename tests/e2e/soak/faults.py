@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import threading
 import time
 from contextlib import suppress
 
@@ -16,7 +17,7 @@ CLOCK_OFFSETS = ("+10h", "-10h", "+0")
 class Faults:
     def __init__(self, home, disk, clock):
         self.home, self.box, self.disk, self.clock = home, home.box, disk, clock
-        self.recoveries = []
+        self.recoveries, self._applying = [], threading.Lock()
         self._usual = itertools.cycle(
             (
                 self.kill_a_worker,
@@ -29,7 +30,7 @@ class Faults:
         )
 
     def suffer(self, seconds, *worse):
-        """Take the usual faults in turn for so long, with the worse ones before each round of them."""
+        """Take the usual faults in turn for so long. The worse ones come before every five."""
         deadline = time.monotonic() + seconds
         while True:
             for fault in itertools.chain(worse, itertools.islice(self._usual, 5)):
@@ -81,4 +82,8 @@ class Faults:
         self.box.stop(kill=True)
         self.box.start()
         self.recoveries.append(time.monotonic() - start)
-        self.home.apply()  # as systemd would
+        self.apply_the_firewall()
+
+    def apply_the_firewall(self, check=True):
+        with self._applying:  # systemd runs one at a time.
+            self.home.apply(check)

@@ -24,6 +24,7 @@ import dns.query
 from websockets.exceptions import WebSocketException
 
 from hearthgate.content.notices import CLIPS
+from hearthgate.scan.document_limits import MAX_SMALL_PICTURES
 from tests.gateway.away_home import BOX
 from tests.gateway.home import SITE
 from tests.support.admin import Visitor
@@ -244,18 +245,19 @@ class Traffic:
         """Open pages until the budget is spent. From then on, both the proxy and DNS must refuse."""
         reply = self._fetch(device, b"<p>Hello", "text/html", headers={"Accept": "text/html"})
         device.timeout = 0.5
-        is_refused = b"used up" in reply.body and device.resolve(ORDINARY_HOST) != [SITE]
+        is_refused = b"used up" in reply.body and device.resolve(ORDINARY_HOST) not in ([SITE], [])
         if is_refused:
             self.budget_spent.set()
         return right_if(is_refused) if self.budget_spent.is_set() else None
 
-    def fill_the_score_cache(self, device, count):
-        """Show the box as many new thumbnails as it would see in days."""
+    def fill_the_caches(self, device, count):
+        """Show the box as many new pictures as it would see in days. In archives, they fill three caches."""
         thumbnail = encode(image(PHOTO).resize((96, 64)), "JPEG")
-        for _ in range(count // 100):
-            page = "".join(f"<img src='{data_url(fresh(thumbnail))}'>" for _ in range(100))
+        for _ in range(count // MAX_SMALL_PICTURES):
+            if self.done.is_set():
+                return
             with suppress(*BROKEN_OFF):
-                self._fetch(device, page.encode(), "text/html")
+                self._fetch(device, cbz([fresh(thumbnail) for _ in range(MAX_SMALL_PICTURES)]))
 
     def save_settings(self):
         parent = Visitor(self.box).sign_in()
