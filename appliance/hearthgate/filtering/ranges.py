@@ -5,7 +5,6 @@ device cached in a looser zone, or away from home. So the proxy asks the origin 
 files that were harmless.
 """
 
-import re
 from contextlib import closing, suppress
 from urllib.parse import urljoin
 
@@ -17,12 +16,12 @@ from hearthgate.filtering.body import SniffedBody
 from hearthgate.filtering.caching import validator_of
 from hearthgate.filtering.context import FilterContext, FilteredRequest
 from hearthgate.filtering.documents.filter import DocumentFilter
-from hearthgate.filtering.refetch import CONDITIONS, unconditional
+from hearthgate.filtering.refetch import CONDITIONS, ByteRange, byte_range_of, start_of_reply, unconditional
 from hearthgate.filtering.response import ResponseFilter
 from hearthgate.filtering.stream_listings import Address, Listing
 from hearthgate.filtering.text import TextFilter
 from hearthgate.filtering.validator_cache import FileStart
-from hearthgate.filtering.video.filter import ByteRange, VideoFilter
+from hearthgate.filtering.video.filter import VideoFilter
 from hearthgate.filtering.video.keys import KEY_BYTES, relay_key
 from hearthgate.filtering.video.segments import SegmentFilter
 from hearthgate.http.bodies import collect, discard
@@ -30,8 +29,6 @@ from hearthgate.http.messages import Destination, RequestFailure, Response, has_
 
 # Text up to this size is filtered whole, so that no range can cut through a data URL.
 MAX_WHOLE_TEXT_BYTES = 8 * 2**20
-
-_CONTENT_RANGE = re.compile(r"bytes (\d{1,18})-(\d{1,18})/(\d{1,18}|\*)")
 
 
 async def fetch_filtered(
@@ -135,7 +132,7 @@ class RangeHandler:
     async def _filter_range(self, response: Response) -> Response:
         if self._is_known_harmless(validator_of(response.headers)):
             return response
-        byte_range = _byte_range_of(response)
+        byte_range = byte_range_of(response)
         body = self._response_filter.open_body(response)
         start = await self._file_start(response, body, byte_range)
         if start.content is Content.OTHER and not is_manifest(start.data):
@@ -213,6 +210,8 @@ class RangeHandler:
         response = await self._filtered.fetch(request)
         if response.status not in (200, 206):
             raise _cannot_check(f"Asked for its start, the site said {response.status}.")
+        if start_of_reply(response, 0) != 0:
+            raise _cannot_check("Asked for its start, the site sent another part.")
         with closing(self._response_filter.open_body(response)) as body:
             return await _start_of(body)
 
@@ -247,14 +246,6 @@ async def _start_of(body: SniffedBody) -> FileStart:
     return FileStart(
         content, body.start[: DOCUMENT_SNIFF_BYTES if content is Content.DOCUMENT else SNIFF_BYTES]
     )
-
-
-def _byte_range_of(response: Response) -> ByteRange | None:
-    found = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
-    if not found:
-        return None
-    first, last, total = found.groups()
-    return ByteRange(int(first), int(last), None if total == "*" else int(total))
 
 
 def _cannot_check(detail: str) -> RequestFailure:

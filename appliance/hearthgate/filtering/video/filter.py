@@ -5,7 +5,6 @@ import re
 import time
 from collections import deque
 from collections.abc import AsyncIterator
-from typing import NamedTuple
 
 from hearthgate.content.containers import (
     MAX_UNIT_BYTES,
@@ -17,7 +16,7 @@ from hearthgate.content.notices import CLIPS
 from hearthgate.content.pieces import streamed
 from hearthgate.filtering.body import SniffedBody
 from hearthgate.filtering.context import FilterContext, FilteredRequest
-from hearthgate.filtering.refetch import read_range
+from hearthgate.filtering.refetch import ByteRange, read_range
 from hearthgate.filtering.video.buffer import VideoBuffer
 from hearthgate.filtering.video.endings import PlayedRange
 from hearthgate.filtering.video.identity import file_id, file_id_start
@@ -53,15 +52,6 @@ PLACEHOLDER = CLIPS[StopNotice.STOPPED]
 # A file that plays by itself starts like this: an MP4 or a WebM. A segment of a stream does not.
 _WHOLE_FILE = re.compile(rb"....(?:ftyp|moov|mdat|free|skip|wide)|\x1a\x45\xdf\xa3", re.DOTALL)
 _UNREADABLE_HEADER = Layout("", b"", [], [])
-
-
-class ByteRange(NamedTuple):
-    """The part of a file that a 206 carries."""
-
-    first: int
-    last: int
-    total: int | None
-    """The file's length, if the origin knows it."""
 
 
 class VideoFilter:
