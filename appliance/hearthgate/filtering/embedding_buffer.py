@@ -95,19 +95,24 @@ class EmbeddingBuffer:
             for version, embedding in picture.embeddings.items()
         ]
 
-    def forget(self) -> None:
-        self._unsaved.clear()
-        self._ordinary_by_site.clear()
+    async def forget(self) -> None:
+        """Drop what is unsaved. Once this returns, no save that began earlier is still writing."""
+        async with self._saving:
+            self._start_afresh()
 
     async def save(self) -> None:
         async with self._saving:
             kept_seconds = self._household.policy.settings.retention_seconds
             unsaved = chain.from_iterable(self._unsaved.values())
             batch = [stored for stored in unsaved if time.time() - stored.time < kept_seconds]
-            self.forget()
+            self._start_afresh()
             # The activity log shares this file, and reports any trouble with it.
             with suppress(sqlite3.Error, OSError):
                 await asyncio.to_thread(save_embeddings, self._state_dir, batch, kept_seconds)
+
+    def _start_afresh(self) -> None:
+        self._unsaved.clear()
+        self._ordinary_by_site.clear()
 
     async def _has_room_in_sample(self, source: PictureSource) -> bool:
         counts = self._ordinary_by_site

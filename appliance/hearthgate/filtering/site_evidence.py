@@ -10,7 +10,7 @@ from cachetools import LRUCache
 
 from hearthgate.policy.site_scores import Evidence, Observation, SiteRating, SiteVerdict
 from hearthgate.policy.spared_sites import is_helpline
-from hearthgate.store.activity.site_evidence import load_evidence, save_evidence
+from hearthgate.store.activity.site_evidence import delete_evidence, load_evidence, save_evidence
 from hearthgate.store.live import LiveHousehold
 
 SITES_IN_MEMORY = 500
@@ -27,15 +27,15 @@ class SiteEvidence:
         self._household = household
         self._cached: LRUCache[str, Evidence] = LRUCache(SITES_IN_MEMORY)
         self._unsaved: dict[str, Evidence] = {}
+        # There are two locks, so that no page waits for a save.
+        self._loading = asyncio.Lock()
+        self._saving = asyncio.Lock()
 
     async def evidence(self, site: str) -> Evidence:
         if site not in self._cached:
-            stored = self._unsaved.get(site)
-            if stored is None:
-                with suppress(sqlite3.Error, OSError):
-                    stored = await asyncio.to_thread(load_evidence, self._state_dir, site)
-            # Another request may have loaded the site meanwhile, and added to it.
-            self._cached.setdefault(site, stored or Evidence())
+            async with self._loading:
+                if site not in self._cached:  # Another request may have loaded it meanwhile.
+                    self._cached[site] = self._unsaved.get(site) or await self._load(site)
         return self._cached[site]
 
     async def text_rating(self, site: str) -> SiteRating | None:
@@ -53,25 +53,38 @@ class SiteEvidence:
             evidence.add_picture(key, round(score, 3), time.time())
             await self._update_verdict(site, evidence)
 
-    def forget_site(self, site: str) -> None:
-        self._cached.pop(site, None)
-        self._unsaved.pop(site, None)
+    async def forget(self, site: str | None = None) -> None:
+        """Drop the evidence of one site, or of all, so that no load or save can bring it back.
 
-    def forget(self) -> None:
-        self._cached.clear()
-        self._unsaved.clear()
+        What is stored goes too. Otherwise a request could load it again before the caller had deleted it.
+        """
+        async with self._saving, self._loading:
+            with suppress(sqlite3.Error, OSError):
+                await asyncio.to_thread(delete_evidence, self._state_dir, site)
+            for held in (self._cached, self._unsaved):
+                if site is None:
+                    held.clear()
+                else:
+                    held.pop(site, None)
 
     async def save(self) -> None:
-        # The thread gets copies, since requests go on adding to the originals.
-        batch = {
-            site: Evidence(dict(evidence.pages), dict(evidence.pictures))
-            for site, evidence in self._unsaved.items()
-        }
-        self._unsaved = {}
-        kept_seconds = self._household.policy.settings.retention_seconds
-        # The activity log shares this file, and reports any trouble with it.
-        with suppress(sqlite3.Error, OSError):
-            await asyncio.to_thread(save_evidence, self._state_dir, batch, kept_seconds)
+        async with self._saving:
+            # The thread gets copies, since requests go on adding to the originals.
+            batch = {
+                site: Evidence(dict(evidence.pages), dict(evidence.pictures))
+                for site, evidence in self._unsaved.items()
+            }
+            self._unsaved = {}
+            kept_seconds = self._household.policy.settings.retention_seconds
+            # The activity log shares this file, and reports any trouble with it.
+            with suppress(sqlite3.Error, OSError):
+                await asyncio.to_thread(save_evidence, self._state_dir, batch, kept_seconds)
+
+    async def _load(self, site: str) -> Evidence:
+        try:
+            return await asyncio.to_thread(load_evidence, self._state_dir, site)
+        except (sqlite3.Error, OSError):
+            return Evidence()
 
     async def _update_verdict(self, site: str, evidence: Evidence) -> None:
         if is_helpline(site):  # The Sites page would name it.

@@ -151,11 +151,11 @@ def _handlers(
         local_only = is_loopback(service.config.listen)
         return ProxyStatus(service.process_status(), port, local_only, filtering.scanners.status(), results())
 
-    def forget_history() -> None:
+    async def forget_history() -> None:
         recent.clear()
         meter.forget()
-        filtering.sites.forget()
-        filtering.embeddings.forget()
+        await filtering.embeddings.forget()
+        await filtering.sites.forget()
 
     return {
         Command.STATUS: status,
@@ -164,7 +164,7 @@ def _handlers(
         Command.THUMBNAIL_IDS: recent.thumbnail_ids,
         Command.SAVE_SITES: filtering.sites.save,
         Command.SAVE_EMBEDDINGS: filtering.embeddings.save,
-        Command.FORGET_SITE: filtering.sites.forget_site,
+        Command.FORGET_SITE: filtering.sites.forget,
         Command.FORGET_HISTORY: forget_history,
         Command.RETRY_CORAL: filtering.scanners.retry_coral,
         **service.report_handlers(),

@@ -114,7 +114,7 @@ class Service(Upkeep):
             await self._lookups.save()
 
         async def forget() -> None:
-            await self.activity.flush()
+            await self.activity.forget()
             await self.reports.forget()
             await self._lookups.forget()
             self.signs.forget()

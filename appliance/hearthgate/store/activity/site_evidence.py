@@ -45,9 +45,10 @@ def save_evidence(state_dir: Path, sites: Mapping[str, Evidence], kept_seconds: 
         )
 
 
-def delete_evidence(state_dir: Path, site: str) -> None:
+def delete_evidence(state_dir: Path, site: str | None) -> None:
+    """Delete the evidence of one site, or of all."""
     with closing(open_activity(state_dir)) as db:
-        db.execute("DELETE FROM sites WHERE site = ?", [site])
+        db.execute("DELETE FROM sites WHERE ?1 IS NULL OR site = ?1", [site])
 
 
 def _rank(evidence: Evidence, now: float) -> float:

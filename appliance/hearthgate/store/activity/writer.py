@@ -57,7 +57,8 @@ class ActivityLog:
         self._max_rows = max_rows
         self._db: Database | None = None
         self._inode = 0
-        self._writing = threading.Lock()
+        self._flushing = asyncio.Lock()
+        self._writing = threading.Lock()  # The thread of a flush that was cancelled writes on.
         self._pending: Batch = {}
         self._unwritten: list[Lines] = []
         self.lookups = LookupCounter()
@@ -89,6 +90,16 @@ class ActivityLog:
 
     async def flush(self) -> None:
         """Write what has been recorded, and drop the lines that are past their retention if that is due."""
+        async with self._flushing:
+            await self._flush()
+
+    async def forget(self) -> None:
+        """Leave nothing recorded so far to be written later, not even the lines of a write that failed."""
+        async with self._flushing:
+            await self._flush()
+            self._unwritten = []
+
+    async def _flush(self) -> None:
         recorded = self.lookups.take()
         for (device_id, kind, decision, score), hosts in self._pending.items():
             recorded.append(Lines(device_id, kind, decision, hosts, score))
