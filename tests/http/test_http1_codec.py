@@ -196,7 +196,7 @@ def test_an_indented_first_line_is_dropped_and_does_not_end_the_head(line):
 
 @pytest.mark.parametrize("piece_size", [1, 1000])
 def test_blank_lines_before_the_status_line_are_skipped(piece_size):
-    response = b"\r\n" + OK + b"junk\r\nContent-Length: 2\r\n\r\nok"
+    response = b"\r\n" * 2000 + OK + b"junk\r\nContent-Length: 2\r\n\r\nok"
     assert read(*in_pieces(response, piece_size)) == ([200], [("Content-Length", "2")], b"ok")
 
 
@@ -285,6 +285,13 @@ def test_well_formed_requests_are_read_as_another_parser_reads_them(requests, pi
     assert read_requests(*in_pieces(data, piece_size)) == read_by_aiohttp(data)
 
 
+@pytest.mark.parametrize("size_line", [b"5;a", b'05;a="b;c"', b"5 ;a", b"5\t; a = b"])
+def test_a_requests_chunk_extensions_and_trailers_are_dropped(size_line):
+    chunks = size_line + b"\r\nhello\r\n0;last\r\nDigest: x\r\n\r\n"
+    first, second = read_requests(POST + b"Transfer-Encoding: chunked\r\n\r\n" + chunks + POST + b"\r\n")
+    assert (first[3], second[3]) == (b"hello", b"")
+
+
 def check_requests(data, piece_size):
     """Requests read the same however they are split, and can be sent on with only one meaning."""
     requests = list(filter(None, read_requests(data)))
@@ -309,6 +316,7 @@ def test_a_sloppy_request_is_refused_or_has_one_framing(lines, piece_size):
         (b"OPTIONS * HTTP/1.1", "OPTIONS"),
         (b"GET * HTTP/1.1", None),
         (b"GET x HTTP/1.1", None),
+        (b"GET *://x/ HTTP/1.1", None),
         (b"GET http:///x HTTP/1.1", None),
         (b"GET /a b HTTP/1.1", None),
         (b"GET /\x01 HTTP/1.1", None),

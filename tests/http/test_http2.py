@@ -116,6 +116,9 @@ def test_nghttp_and_h2load_agree(client, origin):
         base = f"https://localhost:{port}"
         assert subprocess.run(["nghttp", f"{base}/card"], capture_output=True).stdout.startswith(b"<svg")
         assert subprocess.run(["nghttp", "-w10", f"{base}/photo"], capture_output=True).stdout == PHOTO
+        # This empties the HPACK table and restores its size, in one frame.
+        shrinking = ["nghttp", "-c0", "-c4096", "--continuation", f"{base}/photo"]
+        assert subprocess.run(shrinking, capture_output=True).stdout == PHOTO
         report = subprocess.check_output(["h2load", "-n600", "-c3", "-m40", f"{base}/photo"], text=True)
     assert "protocol: h2" in report and "600 2xx" in report
 

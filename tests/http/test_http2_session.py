@@ -1,13 +1,16 @@
 """The HTTP/2 code that both sides share, without a socket."""
 
+import inspect
 import itertools
 
+import jh2.connection
 import pytest
 from h2.config import H2Configuration
 from h2.connection import H2Connection
+from h2.settings import SettingCodes
 from hpack import Encoder
 from hyperframe.frame import DataFrame, HeadersFrame, PingFrame, SettingsFrame
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from jh2 import events
 from jh2.exceptions import ProtocolError
@@ -15,7 +18,6 @@ from jh2.exceptions import ProtocolError
 from hearthgate.http.http1_codec import encode_head
 from hearthgate.http.http2_fields import decode_request, decode_response, encode_request
 from hearthgate.http.http2_session import (
-    DEFAULT_TABLE_BYTES,
     DEFAULT_WINDOW_BYTES,
     MAX_STREAMS,
     STREAMS_PER_SWEEP,
@@ -23,15 +25,16 @@ from hearthgate.http.http2_session import (
 )
 from hearthgate.http.messages import Headers, InvalidMessage, Request
 
+DEFAULT_TABLE_BYTES = 4096
 STREAMS = (1, 3)
 REQUEST = [(b":method", b"GET"), (b":authority", b"a.test"), (b":scheme", b"https"), (b":path", b"/")]
 HEAD = Encoder().encode([(":status", "200")])
 
 
-def answered_session(settings=None):
+def answered_session(peers_settings=None):
     session = Http2Session(client_side=True)
     session.start()
-    frames = [SettingsFrame(0, settings or {})]
+    frames = [SettingsFrame(0, peers_settings or {})]
     for number in STREAMS:
         session.send_fields(session.open_stream(), REQUEST, is_last=True)
         frames.append(HeadersFrame(number, HEAD, flags=["END_HEADERS"]))
@@ -134,6 +137,67 @@ def test_closed_streams_are_dropped_and_open_ones_are_counted_exactly():
         request()
     with pytest.raises(ProtocolError):
         request()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "_begin_new_stream",
+        "_open_streams",
+        "_receive_goaway_frame",
+        "_receive_settings_frame",
+        "_stream_closed_by",
+    ],
+)
+def test_jh2_still_has_the_private_methods_that_are_overridden(name):
+    ours, theirs = vars(Http2Session)[name], vars(jh2.connection.H2Connection)[name]
+    assert list(inspect.signature(ours).parameters) == list(inspect.signature(theirs).parameters)
+
+
+settings_changes = st.fixed_dictionaries(
+    {},
+    optional={
+        SettingCodes.HEADER_TABLE_SIZE: st.sampled_from([0, 100, 4096, 2**16]),
+        SettingCodes.MAX_FRAME_SIZE: st.sampled_from([2**14, 2**15]),
+        SettingCodes.INITIAL_WINDOW_SIZE: st.sampled_from([0, 100, 2**15, 2**20]),
+    },
+)
+
+
+@settings(max_examples=50)
+@given(st.lists(settings_changes, max_size=5))
+def test_a_peers_settings_may_change_in_the_middle_of_a_body(changes):
+    session, peer = Http2Session(client_side=True), H2Connection(H2Configuration(client_side=False))
+    session.start()
+    peer.initiate_connection()
+
+    def exchange():
+        list(session.receive(peer.data_to_send()))
+        return peer.receive_data(b"".join(session.take_unsent()))
+
+    upload, fields = session.open_stream(), [*REQUEST, (b"x-a", b"b")]
+    session.send_fields(upload, fields)
+    exchange()
+    peer.increment_flow_control_window(2**30)
+    for change in changes:
+        peer.update_settings(change)
+        exchange()
+        window = session.local_flow_control_window(upload)
+        assert window == peer.remote_flow_control_window(upload)
+        piece = bytes(max(0, min(window, 40_000)))
+        session.send_fields(session.open_stream(), fields, is_last=True)
+        if piece:
+            session.send_piece(upload, piece, is_last=False)
+        head, _, *data = exchange()
+        assert (head.headers, b"".join(event.data for event in data)) == (fields, piece)
+
+
+def test_a_request_cannot_name_two_hosts():
+    fields = [field for field in REQUEST if field[0] != b":authority"] + [(b"host", b"b.test")]
+    assert decode_request(fields).headers.getall("Host") == ["b.test"]
+    assert decode_request([*REQUEST, (b"host", b"b.test")]).headers.getall("Host") == ["a.test"]
+    with pytest.raises(InvalidMessage, match="one Host"):
+        decode_request([*fields, (b"host", b"c.test")])
 
 
 @pytest.mark.parametrize("names", [(b"a", b":status"), (b":status", b":status"), (b":status", b"a", b":b")])

@@ -137,7 +137,7 @@ class ChunkedBody(BodyUntilClose):
 class StrictlyChunkedBody(ChunkedBody):
     """A request's body, whose lines must follow RFC 9112, 7.1, and whose trailers must have an end."""
 
-    _SIZE_LINE = re.compile(rb"(?:[0-9A-Fa-f]+(?:;[^\0\r]*)?)?\r")
+    _SIZE_LINE = re.compile(rb"(?:[0-9A-Fa-f]+(?:[ \t]*;[^\0\r]*)?)?\r")
     _TRAILER_LINE = re.compile(rb"(?:%b+:[^\0\r]*)?\r" % TOKEN_CHARACTER.encode())
     _trailers = 0
 

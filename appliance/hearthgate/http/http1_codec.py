@@ -144,19 +144,21 @@ class ResponseReader(_Reader):
     async def _read_head(self, deadline: float) -> tuple[ResponseHead, bytes]:
         """Return a head, and the bytes that came after it."""
         is_first = not self.received_bytes
-        data = b""
+        data = bytearray()
+        text_start = 0
         start = None
         while more := await self._stream.read(deadline - time.monotonic()):
             self.received_bytes += len(more)
             searched = len(data) - len(b"\n\r")
             data += more
             if start is None:
-                start = find_status_line(data)
+                text_start = len(data) - len(data[text_start:].lstrip(b"\r\n"))  # Blank lines may come first.
+                start = find_status_line(data, text_start)
             if start is None:
-                if len(data.lstrip(b"\r\n")) >= MAX_JUNK_BYTES + len(b"HTTP"):
+                if len(data) - text_start >= MAX_JUNK_BYTES + len(b"HTTP"):
                     break
             elif end := _END_OF_RESPONSE_HEAD.search(data, max(start, searched), MAX_HEAD_BYTES):
-                return self._parse(data[start : end.start()]), data[end.end() :]
+                return self._parse(data[start : end.start()]), bytes(memoryview(data)[end.end() :])
             if len(data) >= MAX_HEAD_BYTES:
                 raise InvalidMessage(f"the headers are over {MAX_HEAD_BYTES >> 10} KB")
             if len(data) > FREE_HEAD_BYTES:
@@ -167,10 +169,10 @@ class ResponseReader(_Reader):
         if start is not None:
             return self._parse(data[start:]), b""
         if is_first and self._may_be_headless(data):
-            return headless(), data
+            return headless(), bytes(data)
         raise InvalidMessage("Bad status line")
 
-    def _parse(self, head: bytes) -> ResponseHead:
+    def _parse(self, head: bytearray) -> ResponseHead:
         if len(head) > MAX_RESPONSE_LINES and max(head.count(b"\n"), head.count(b"\r")) > MAX_RESPONSE_LINES:
             detail = f"It has over {MAX_RESPONSE_LINES:,} headers, which is more than Hearthgate can take."
             raise RequestFailure(
@@ -178,7 +180,7 @@ class ResponseReader(_Reader):
             )
         return parse_response_head(head, self._method)
 
-    def _may_be_headless(self, start: bytes) -> bool:
+    def _may_be_headless(self, start: bytearray) -> bool:
         """HTTP/0.9 is believed only on the web's own ports, or from a Shoutcast radio station.
 
         Elsewhere, a page could use it to read the greetings of the home's other services.

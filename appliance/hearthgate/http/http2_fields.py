@@ -56,6 +56,8 @@ def decode_request(fields: Fields) -> Request:
     if ":authority" in pseudo:
         headers.popall("Host", None)
         headers = Headers([("Host", pseudo[":authority"]), *headers.items()])
+    elif len(headers.getall("Host", ())) > 1:  # The policy would go by one, and the origin by another.
+        raise InvalidMessage("it must have one Host")
     accepts_trailers = headers.get("TE") == "trailers"
     request = Request(method, target, end_to_end(headers), accepts_trailers=accepts_trailers)
     if pseudo.keys() == _REQUEST_PSEUDO_HEADERS:

@@ -2,6 +2,7 @@
 
 jh2 is a fork of h2 with a compiled HPACK codec. With h2 in its place, a small HTTP/2 request costs the proxy
 about 12% more CPU. h2 would also need most of the workarounds, so it would save little.
+They reach into jh2's private methods, which is why pyproject.toml pins one release of it.
 """
 
 import struct
@@ -31,7 +32,6 @@ from hearthgate.http.messages import MAX_HEAD_BYTES, Fields
 MAX_STREAMS = 128
 UPLOAD_WINDOW_BYTES = 2**17
 DEFAULT_WINDOW_BYTES = 2**16 - 1  # RFC 9113, 6.5.2
-DEFAULT_TABLE_BYTES = 4096
 # Only the streams' windows wait for a reader. The connection's is kept open, so that none holds up another.
 CONNECTION_WINDOW_BYTES = 2**24
 # The streams that have closed are dropped each time that this many more have opened.
@@ -40,6 +40,7 @@ STREAMS_PER_SWEEP = 16
 _PREFACE_BYTES = 24  # RFC 9113, 3.4
 _FRAME_HEADER = struct.Struct(">IBI")  # The length shares a word with the type. Flags and the stream follow.
 _FRAME_HEADER_BYTES = _FRAME_HEADER.size
+_SETTING = struct.Struct(">HI")
 _END_STREAM = 0x1
 _END_HEADERS = 0x4
 _DATA_FRAME = DataFrame.type
@@ -54,6 +55,7 @@ class Http2Session(H2Connection):  # type: ignore[misc]
     jh2's objects for each frame and each field would cost more than all the rest of sending.
     """
 
+    encoder: PythonEncoder
     MAX_CLOSED_STREAMS = 0  # jh2 would remember 65,536 of them, in 6 MB. See `_stream_closed_by`.
 
     def __init__(self, *, client_side: bool) -> None:
@@ -138,6 +140,8 @@ class Http2Session(H2Connection):  # type: ignore[misc]
             else:
                 if kind in _HEADER_FRAMES:
                     self._count_header_block(flags, end - start)
+                elif kind == SettingsFrame.type and length % _SETTING.size == 0:
+                    self._shrink_table(view[payload_start:end])
                 yield from self.receive_data(view[start:end])
             start = end
         if run:
@@ -213,6 +217,16 @@ class Http2Session(H2Connection):  # type: ignore[misc]
         if self._header_block_bytes > 2 * MAX_HEAD_BYTES:
             self.fail(ErrorCodes.ENHANCE_YOUR_CALM, "a header block has no end")
 
+    def _shrink_table(self, settings: memoryview) -> None:
+        """Keep the HPACK table to the least size that the peer has ever named (RFC 7541, 4.2).
+
+        jh2 sees only the last size in a frame. Its compiled encoder cannot shrink, so Python's takes over.
+        """
+        for code, size in _SETTING.iter_unpack(settings):
+            if code == SettingCodes.HEADER_TABLE_SIZE and size < self.encoder.header_table_size:
+                self.encoder = PythonEncoder()
+                self.encoder.header_table_size = size
+
     def _payloads(self, data: bytes | memoryview) -> list[bytes | memoryview]:
         """Divide data between as few frames as the peer allows, which is at least one."""
         size = self.max_outbound_frame_size
@@ -282,14 +296,8 @@ class Http2Session(H2Connection):  # type: ignore[misc]
         return [], [event]
 
     def _receive_settings_frame(self, frame: SettingsFrame) -> object:
-        """Keep the HPACK table from growing to whatever the peer allows, and let it shrink.
-
-        jh2's compiled encoder ignores a smaller size, so a peer that asks for one gets the Python encoder.
-        """
-        size = frame.settings.pop(SettingCodes.HEADER_TABLE_SIZE, DEFAULT_TABLE_BYTES)
-        if size < min(DEFAULT_TABLE_BYTES, self.encoder.header_table_size):  # type: ignore[has-type]
-            self.encoder = PythonEncoder()
-            self.encoder.header_table_size = size
+        """Leave the HPACK table to `_shrink_table`. jh2 would let it grow to whatever the peer allows."""
+        frame.settings.pop(SettingCodes.HEADER_TABLE_SIZE, None)
         return super()._receive_settings_frame(frame)
 
 

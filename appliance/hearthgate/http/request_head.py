@@ -21,7 +21,7 @@ from hearthgate.http.messages import (
 TOO_LARGE = f"the headers are over {MAX_HEAD_BYTES >> 10} KB or {MAX_HEADERS} fields"
 
 _REQUEST_LINE = re.compile(rf"({TOKEN_CHARACTER}+) ([^\0- \x7f]+) HTTP/([0-9]\.[0-9])(?=\r\n|\Z)")
-_ABSOLUTE_TARGET = re.compile(r"[^:/]+://[^/?#]")
+_ABSOLUTE_TARGET = re.compile(r"[A-Za-z][-+.0-9A-Za-z]*://[^/?#]")
 _FIELD = re.compile(rf"\r\n({TOKEN_CHARACTER}+):[ \t]*(.*[^ \t\r\n]|)")
 # These are put in upper case, since the filters go by them.
 _FILTERED_METHODS = ("GET", "HEAD", "CONNECT")

@@ -14,10 +14,11 @@ MAX_JUNK_BYTES = 4
 """How much may come before the status line, apart from blank lines."""
 RESET_CONTENT = 205
 
-_START = re.compile(rb"[\r\n]*+.{0,%d}?(?=http)" % MAX_JUNK_BYTES, re.IGNORECASE | re.DOTALL)
+_START = re.compile(rb".{0,%d}?(?=http)" % MAX_JUNK_BYTES, re.IGNORECASE | re.DOTALL)
 _STATUS_LINE = re.compile(r"....(?:/([0-9])[^. \n]*\.([0-9]))?[^ \n]* *([0-9]*) *(.*)")
 # A folded line continues the line before it (RFC 9112, 5.2), and is dropped with it if that is no field.
-_FOLD = re.compile(r"\n+[ \t]+")
+# Only the first of several line ends can begin a match, which keeps the search linear.
+_FOLD = re.compile(r"\n(?<!\n\n)\n*+[ \t]+")
 _FIELD = re.compile(rf"\n({TOKEN_CHARACTER}+)[ \t]*:[ \t]*(.*[^ \t\n]|)")
 _LENGTH = re.compile(r"0*([0-9]{1,18})")
 
@@ -37,9 +38,9 @@ class ResponseHead:
     """The body's length, or what else ends it."""
 
 
-def find_status_line(start: bytes | bytearray) -> int | None:
-    """Return where the status line begins in a response's first bytes, if it does."""
-    junk = _START.match(start)
+def find_status_line(data: bytearray, text_start: int) -> int | None:
+    """Return where the status line begins, if it does. `text_start` is where any blank lines end."""
+    junk = _START.match(data, text_start)
     return junk.end() if junk else None
 
 
