@@ -3,11 +3,10 @@
 import argparse
 import compileall
 import importlib
-import os
 from pathlib import Path
 
 from tests.benchmarks.lab import Lab
-from tests.benchmarks.machine import describe_machine
+from tests.benchmarks.machine import describe_machine, lacking
 
 PARTS = (
     "pictures",
@@ -53,8 +52,8 @@ for folder in ("appliance", "models", "web_admin"):
 
 print(describe_machine())
 for part in arguments.parts or PARTS:
-    if part == "interfaces" and os.geteuid():
-        print("\nLeft out: interfaces, which needs root.")
+    if missing := lacking(part):
+        print(f"\nLeft out: {part}, which needs {' and '.join(missing)}.")
         continue
     print(f"\n## {part}\n\n| figure | Hearthgate | beside | ratio |\n|---|---|---|---|")
     with Lab(arguments.photos, arguments.pages, arguments.clips, arguments.documents) as lab:

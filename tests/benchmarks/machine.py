@@ -1,12 +1,20 @@
-"""The machine that a run's figures are from."""
+"""The machine that a run's figures are from, and what it can run."""
 
 import os
 import platform
+import shutil
 import ssl
 import subprocess
 
 # These decide most of what an inference and TLS cost, on x86-64 and on ARM.
 INSTRUCTIONS = {"int8": {"avx512_vnni", "avx_vnni", "asimddp"}, "AES": {"aes"}}
+# What some parts need, besides the nginx and Chromium that most do.
+PROGRAMS = {
+    "traffic": ["squid"],
+    "origins": ["h2load"],
+    "interfaces": ["curl", "ip", "nft"],
+    "names": ["dnsmasq", "dnsperf"],
+}
 
 
 def describe_machine():
@@ -26,3 +34,11 @@ def describe_machine():
     ]
     processor = facts.get("Model name", platform.machine())
     return f"{processor} ({', '.join(traits)}); Python {platform.python_version()}; {ssl.OPENSSL_VERSION}"
+
+
+def lacking(part):
+    """Return what a part of the benchmarks needs, and this run does not have."""
+    missing = [program for program in PROGRAMS.get(part, ()) if not shutil.which(program)]
+    if part == "interfaces" and os.geteuid():
+        missing.append("root")
+    return missing
