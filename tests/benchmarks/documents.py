@@ -90,11 +90,14 @@ async def costs(lab, scanner):
     for name, make in (("PDF", pdf), ("PDF, unstretched,", pdf_in_proportion), ("CBZ", cbz)):
         for count in (20, 200):
             document = make(photos[:count])
+            # The limit on a sample's bytes leaves some of a long PDF's pictures out.
+            scored = len((await scan(scanner, document)).pictures)
+            sample = make(photos[:scored])
             taken = [
-                (await seconds_to_scan(scanner, document), bare_seconds(document, count, classifier))
+                (await seconds_to_scan(scanner, document), bare_seconds(sample, scored, classifier))
                 for _ in range(ROUNDS)
             ]
-            figure = f"CPU seconds, {name} of {count} photos, beside bare extraction and inference"
+            figure = f"CPU seconds, {name} of {count} photos, beside bare work on the {scored} sampled"
             lab.figure(figure, *map(statistics.median, zip(*taken, strict=True)))
 
 

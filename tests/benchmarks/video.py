@@ -39,7 +39,8 @@ PACKINGS = {
     "HLS": ("hls", {"hls_list_size": "0"}),
     "HLS of fragments": ("hls", {"hls_list_size": "0", "hls_segment_type": "fmp4"}),
 }
-# For each codec, size and frame rate: the packings, and the seconds for which each plays.
+# For each codec, height and frame rate: the packings, and the seconds for which each plays. The longest are
+# single runs.
 FILMS = {
     ("h264", 1080, 30): {
         "MP4": (2, SECONDS, 10 * SECONDS),
@@ -113,7 +114,7 @@ def costs(lab, box, films):
                 urls = published(lab, *repacked(lab, data, packing, seconds))
                 through = partial(fetch_all, box, urls, connections=1)
                 bare = partial(bare_seconds, data, seconds, classifier)
-                taken = medians(through, bare, rounds=3 if seconds <= SECONDS else 1)
+                taken = medians(through, bare, rounds=3) if seconds <= SECONDS else (through(), bare())
                 name = f"CPU ms a key frame, {height}p {codec.upper()}, {packing}, {seconds} s"
                 lab.figure(
                     f"{name}, beside decoding and inference", *(2000 * each / seconds for each in taken)
