@@ -7,7 +7,7 @@
     endings         plays a notice in the rest of a file that is stopped in the middle
     stops           stops a video for a setting or for being unreadable, and lists a refusal as broken
     identity        the id under which a video is reviewed and passed
-    walk            `VideoWalk` finds the key frames in a container, and has each scored before it is let go
+    walk            a `VideoWalk` for each container finds its key frames, and has each scored before it goes
     buffer          holds the bytes that the walk is looking at
     audio_segments  recognises a segment that holds only sound
 

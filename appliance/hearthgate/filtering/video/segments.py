@@ -138,12 +138,7 @@ class SegmentFilter:
         listing = self._context.stream_listings.at(filtered.device.id, Address.of(resource.url), span)
         size = span.last + 1 - span.first
         is_known = self._context.video_sessions.header(filtered.device.id, resource.url)
-        if (
-            is_known
-            or not listing
-            or not 0 < span.last < MAX_SEGMENT_BYTES
-            or not 0 <= span.first < span.last
-        ):
+        if is_known or not listing or not 0 <= span.first < span.last < MAX_SEGMENT_BYTES:
             return
         await filtered.lease().resize(2 * size)
         header = await read_range(filtered, span.first, size)

@@ -231,9 +231,9 @@ def _video_patches(notice: StopNotice, places: list[Any]) -> Iterator[tuple[int,
 def _stretched(frame: bytes, size: int) -> bytes:
     """Return a frame whose last NAL unit takes in the zeros that follow it, up to a size."""
     last = 0
-    while (end := last + NAL_LENGTH_BYTES + int.from_bytes(frame[last : last + NAL_LENGTH_BYTES])) < len(
-        frame
-    ):
+    end = 0
+    while end < len(frame):
         last = end
+        end = last + NAL_LENGTH_BYTES + int.from_bytes(frame[last : last + NAL_LENGTH_BYTES])
     length = (size - last - NAL_LENGTH_BYTES).to_bytes(NAL_LENGTH_BYTES)
     return frame[:last] + length + frame[last + NAL_LENGTH_BYTES :]

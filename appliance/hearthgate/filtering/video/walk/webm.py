@@ -18,7 +18,7 @@ class WebmWalk(UnitWalk):
 
     async def _clear(self) -> AsyncIterator[int]:
         source = self.source
-        cluster_start = UNIT_STARTS["matroska"]
+        cluster_start = UNIT_STARTS[self.container]
         if source.position:
             if self.layout is None:
                 self.layout = await self._fetch_header()
