@@ -3,7 +3,10 @@
 import os
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 from tests.support.client import Client, is_placeholder
 from tests.support.pictures import CARD
@@ -18,6 +21,10 @@ def test_a_built_wheel_holds_everything_that_serving_needs(tmp_path, new_box, or
     site = tmp_path / "site"
     install = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel]
     subprocess.run(install, check=True, capture_output=True)
+    (installed,) = metadata.distributions(path=[str(site)])
+    versions = {each.name: each.specifier for each in map(Requirement, installed.requires)}
+    # An install with no constraints takes the newest that it may, and no video opens with av 19.
+    assert metadata.version("av") in versions["av"] and "19.0" not in versions["av"]
     env = os.environ | {"PYTHONPATH": str(site)}
     where = [sys.executable, "-c", "import hearthgate_models as m; print(m.__file__)"]
     assert subprocess.check_output(where, env=env, text=True).startswith(str(site))
