@@ -81,6 +81,7 @@ def test_removing_or_switching_off_a_blocklist_says_its_reach_first(box, parent,
     parent.post(remove)
     assert "removed already" in parent.post(remove).text
     assert "“Ours” is removed." in read(parent) and "No block list is in force" in read(parent, "/")
+    assert "list restore-defaults" in box.run("status") and "list restore-defaults" not in read(parent, "/")
 
 
 def test_an_exempt_list_says_its_reach_when_added_or_switched_on(box, parent, plain_origin):

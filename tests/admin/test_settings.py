@@ -179,7 +179,7 @@ def test_damage_is_explained_in_words(new_box):
 
         damage("activity.db")
         page = parent.words("/activity")
-        assert "could not use its memory card" in page and "database" not in page
+        assert "could not use its SD card" in page and "database" not in page
         damage("settings.good")
         damage("settings.db")
         page = parent.words("/")

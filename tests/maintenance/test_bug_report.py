@@ -76,6 +76,7 @@ def test_the_report_has_the_box_and_nothing_of_the_household(tmp_path, model, pl
     assert report["software"]["kernel"] == "6.12.47+rpt-rpi-v8"
     assert (report["coral"]["USB sticks"], report["coral"]["USB speed, Mbit/s"]) == (1, "5000")
     assert report["services"]["proxy running"] == "yes"
+    assert report["services"]["firewall check"] in ("found no fault", "not checked")
     assert report["self-test"]["explicit card's score"] > 0.9 > report["self-test"]["plain card's score"]
     assert report["timings"]["inference, ms"] > 0
     assert not [title for title, facts in report.items() if "stopped by" in facts]

@@ -52,9 +52,9 @@ def storage_problem(request: web.Request, error: Exception) -> web.Response:
     if _is_for_program(request):
         message = f"The box could not use its storage: {error}."
     elif _is_disk_full(error) or _is_disk_full(error.__cause__):
-        message = "The box's memory card is full. Clearing the history in Settings makes room."
+        message = "The box's SD card is full. Clearing the history in Settings makes room."
     else:
-        message = "The box could not use its memory card. Try again, and see what Home says if this goes on."
+        message = "The box could not use its SD card. Try again, and see what Home says if this goes on."
     return problem(request, HTTPStatus.INSUFFICIENT_STORAGE, f"{message} Nothing was changed.")
 
 

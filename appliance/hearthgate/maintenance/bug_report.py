@@ -19,7 +19,7 @@ from pathlib import Path
 
 from hearthgate.config import usable_cores
 from hearthgate.control.client import ProxyControl, dns_status
-from hearthgate.control.messages import Check, Topic, fresh_result
+from hearthgate.control.messages import Check, CheckResult, Topic, fresh_result
 from hearthgate_models.bench import time_cpu
 from hearthgate_models.cards import NAMES, card
 from hearthgate_models.classifier import Assessment, Classifier
@@ -135,7 +135,7 @@ def _services(state_dir: Path) -> Facts:
         # Whether anyone has been using the box is the household's business.
         if check is not Check.TRAFFIC:
             result = fresh_result(dns, check) or fresh_result(proxy, check)
-            yield f"{check} check", ("failed" if result.fault else "passed") if result else "not checked"
+            yield f"{check} check", _in_words(result)
     if proxy is None:
         return
     scanner = proxy.scanner
@@ -150,6 +150,13 @@ def _services(state_dir: Path) -> Facts:
     if scanner.coral:
         yield "Coral's self-test", "passed"
         yield "Coral's inference, ms", round(scanner.coral.inference_ms, 1)
+
+
+def _in_words(result: CheckResult | None) -> str:
+    """Only the settings show whether a check had a list or a firewall to try, so none is said to pass."""
+    if result is None:
+        return "not checked"
+    return "failed" if result.fault else "found no fault"
 
 
 def _self_test(state_dir: Path) -> Facts:

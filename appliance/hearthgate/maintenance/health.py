@@ -117,12 +117,16 @@ def _list_notices(db: Database, policy: Policy) -> Iterator[Notice]:
     blocklists = [subscription for subscription in subscriptions if subscription.kind is ListKind.BLOCK]
     missing = [blocklist.title for blocklist in blocklists if not blocklist.loaded]
     if not blocklists:
-        yield Notice(Topic.LISTS, NO_BLOCKLIST, "Put the default list back, or add another.")
+        fix = "Put the default list back, or add another. Run `hearthgate list restore-defaults`."
+        yield Notice(Topic.LISTS, NO_BLOCKLIST, fix)
     elif not any(blocklist.loaded for blocklist in blocklists):
-        yield Notice(Topic.LISTS, NONE_LOADED, "Update the lists, and see what they report.")
+        fix = "Update the lists, and see what they report. Run `hearthgate list update`."
+        yield Notice(Topic.LISTS, NONE_LOADED, fix)
     elif missing:
         problem = f"A block list has not loaded yet, so its sites are not blocked: {', '.join(missing)}."
-        yield Notice(Topic.LISTS, problem, "Update the lists, or remove that one.")
+        yield Notice(
+            Topic.LISTS, problem, "Update the lists, or remove that one. Run `hearthgate list update`."
+        )
     of_categories = category_lists(db)
     if waiting := [listed.title for listed in of_categories if not listed.loaded]:
         problem = f"Few sites are blocked in these categories: {', '.join(waiting)}."
@@ -181,10 +185,12 @@ def _household_notices(db: Database, policy: Policy) -> Iterator[Notice]:
     """Yield a note for each kind of thing that waits for a parent."""
     if access_requests := waiting_access_requests(db, policy):
         problem = _counted(access_requests, "request is waiting", "requests are waiting")
-        yield Notice(Topic.REQUESTS, problem, "Grant or decline.", is_fault=False)
+        fix = "Grant or decline. See `hearthgate request list`."
+        yield Notice(Topic.REQUESTS, problem, fix, is_fault=False)
     if new_devices := [device for device in policy.devices.values() if device.waiting]:
         problem = _counted(new_devices, "new device is waiting", "new devices are waiting")
-        yield Notice(Topic.DEVICES, problem, "Say whose each one is, or admit it.", is_fault=False)
+        fix = "Say whose each one is, or admit it. Run `hearthgate device set DEVICE --profile NAME`."
+        yield Notice(Topic.DEVICES, problem, fix, is_fault=False)
     if policy.settings.set_up_finished is False:
         problem = "Set-up is being kept open, so a child can escape the rules with a new address."
         fix = "When every device has joined, finish it. Run `hearthgate setting set set-up-finished yes`."
@@ -193,7 +199,8 @@ def _household_notices(db: Database, policy: Policy) -> Iterator[Notice]:
         problem = _counted(failures, "app or site broke", "apps or sites broke")
         if len(failures) > MAX_APPS:
             problem = f"Over {MAX_APPS} apps or sites broke."
-        yield Notice(Topic.INTERCEPTION_FAILURES, problem, "Mend the ones that you trust.", is_fault=False)
+        fix = "Mend the ones that you trust. See `hearthgate broken`."
+        yield Notice(Topic.INTERCEPTION_FAILURES, problem, fix, is_fault=False)
 
 
 def _counted(things: Sized, singular: str, plural: str) -> str:

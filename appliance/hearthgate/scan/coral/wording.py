@@ -50,7 +50,7 @@ _OBSTACLES = {
         "the tool that prepares the model could not be downloaded",
         "Check that the box has internet.",
     ),
-    Obstacle.STORAGE: ("the box could not use its memory card", "Clearing the history makes room on it."),
+    Obstacle.STORAGE: ("the box could not use its SD card", "Clearing the history makes room on it."),
     Obstacle.TOO_SLOW: ("preparing the model took too long", _UPLOAD),
     Obstacle.NO_MEMORY: ("preparing the model was cut off, most likely for want of memory", _UPLOAD),
     Obstacle.UNSUITABLE: ("a part of the model in use cannot run on a Coral", ""),

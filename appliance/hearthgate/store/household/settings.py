@@ -85,7 +85,7 @@ class Setting(NamedTuple):
 SETTINGS = {
     "time-zone": Setting(_time_zone, "For schedules, such as Europe/London, or system"),
     "upstream-dns": Setting(_upstreams, "Servers to ask, in order, or system"),
-    "retention-days": Setting(_days, "How long activity is kept; 0 keeps only totals"),
+    "retention-days": Setting(_days, "How long activity is kept; 0 keeps only hourly counts"),
     "unreadable-video": Setting(_domains, "Domains whose video may pass unread, or none"),
     "when-down": Setting(_when_down, "Block or allow filtered devices while the filter is down"),
     "set-up-finished": Setting(_yes_no_or_auto, "Whether new devices are held; auto: once a child has one"),
