@@ -151,8 +151,9 @@ class ResponseReader(_Reader):
             self.received_bytes += len(more)
             searched = len(data) - len(b"\n\r")
             data += more
+            if text_start + len(more) == len(data):  # Only blank lines have come before.
+                text_start += len(more) - len(more.lstrip(b"\r\n"))
             if start is None:
-                text_start = len(data) - len(data[text_start:].lstrip(b"\r\n"))  # Blank lines may come first.
                 start = find_status_line(data, text_start)
             if start is None:
                 if len(data) - text_start >= MAX_JUNK_BYTES + len(b"HTTP"):
