@@ -24,38 +24,55 @@ def endless(handler):
         time.sleep(1)
 
 
+def fast_enough_to_splice(handler):
+    handler.start_chunks()
+    for _ in range(20 * GIVE_UP_SECONDS):
+        handler.chunk(bytes(100_000))
+        time.sleep(0.05)
+
+
 def seconds_until_cut(client, url):
     start = time.monotonic()
     with suppress(Exception):
-        client.get(url)
+        response = client.open(url)
+        while response.read(2**16):
+            pass
     return time.monotonic() - start
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(2 * GIVE_UP_SECONDS)
-def test_a_video_over_one_tunnel_uses_time_and_an_update_does_not(
+def test_a_video_over_one_tunnel_uses_time_copied_or_spliced_and_an_update_does_not(
     own_box, internet_ca, internet_root, upstream
 ):
-    hosts = ("rr1.googlevideo.com", "swcdn.apple.com")
+    hosts = video_host, update_host = "rr1.googlevideo.com", "swcdn.apple.com"
     for host in hosts:
         upstream.add(host, "A", "127.0.0.1")
-    watcher, sleeper = clients = [Client(own_box, internet_root) for _ in hosts]
-    names = [client.join("teen") for client in clients]
+    *watchers, sleeper = clients = [Client(own_box, internet_root) for _ in range(3)]
+    *watcher_names, sleeper_name = names = [client.join("teen") for client in clients]
     for client, name in zip(clients, names, strict=True):
         client.set("--mode", "names-only")
         own_box.run("profile", "budget", name, "2h")
-    own_box.change("profile", "budget", names[0], "30s", "--service", "youtube")
+    for name in watcher_names:
+        own_box.change("profile", "budget", name, "30s", "--service", "youtube")
+    other_pipes = own_box.tunnel_pipes()
     with Origin(internet_ca.issue_cert(*hosts)) as origin, ThreadPoolExecutor() as pool:
-        video, update = (origin.script(endless).replace("localhost", host) for host in hosts)
+        update = origin.script(endless).replace("localhost", update_host)
+        videos = [
+            origin.script(pace).replace("localhost", video_host) for pace in (endless, fast_enough_to_splice)
+        ]
         updating = pool.submit(seconds_until_cut, sleeper, update)
-        watched = seconds_until_cut(watcher, video)
-        assert watched < GIVE_UP_SECONDS and not updating.done()
+        watching = pool.map(seconds_until_cut, watchers, videos)
+        eventually(lambda: own_box.tunnel_pipes() - other_pipes, 30)
+        watched = list(watching)
+        assert max(watched) < GIVE_UP_SECONDS and not updating.done()
         own_box.run("pause", sleeper.address)
-    assert budget_of(own_box, names[0], "youtube")["left_today"] == 0
-    assert budget_of(own_box, names[0])["used_today"] == pytest.approx(watched, abs=20)
-    assert budget_of(own_box, names[1])["used_today"] == 0
-    eventually(lambda: watcher.resolve("www.youtube.com") == ["0.0.0.0"])
-    assert own_box.json("report", names[0])["days"][-1]["seconds"] >= 60
+    assert budget_of(own_box, sleeper_name)["used_today"] == 0
+    eventually(lambda: all(watcher.resolve("www.youtube.com") == ["0.0.0.0"] for watcher in watchers))
+    for name, seconds in zip(watcher_names, watched, strict=True):
+        assert budget_of(own_box, name, "youtube")["left_today"] == 0
+        assert budget_of(own_box, name)["used_today"] == pytest.approx(seconds, abs=20)
+        assert own_box.json("report", name)["days"][-1]["seconds"] >= 60
 
 
 def with_a_short_budget(box, origin):

@@ -4,7 +4,6 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import pytest
 
@@ -15,15 +14,6 @@ from tests.support.patched import WITH_OLD_HEADERS, patched
 
 PIECE = bytes(2**17)
 MAX_PIECES = 5000
-
-
-def pipes(box):
-    links = []
-    for descriptor in Path("/proc", str(box.process.pid), "fd").iterdir():
-        with suppress(FileNotFoundError):
-            links.append(descriptor.readlink().name)
-    # The proxy holds both ends of a tunnel's pipe, but only one end of a worker's.
-    return {link for link in links if link.startswith("pipe:") and links.count(link) == 2}
 
 
 @contextmanager
@@ -70,12 +60,12 @@ def start_bedtime(box, name):
 )
 def test_a_busy_tunnel_is_cut(box, client, change):
     name = client.join("teen")
-    before = pipes(box)
+    before = box.tunnel_pipes()
     with streaming(client) as received:
-        eventually(lambda: pipes(box) - before, 30)
+        eventually(lambda: box.tunnel_pipes() - before, 30)
         change(box, name)
         assert received.result() < MAX_PIECES
-    eventually(lambda: pipes(box) <= before)
+    eventually(lambda: box.tunnel_pipes() <= before)
 
 
 def test_a_python_without_splice_or_newer_socket_options_copies(new_box):

@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -131,6 +131,14 @@ class Box:
 
     def workers(self):
         return self.subprocesses("hearthgate.scan.sandboxed.main")
+
+    def tunnel_pipes(self):
+        links = []
+        for descriptor in Path("/proc", str(self.process.pid), "fd").iterdir():
+            with suppress(FileNotFoundError):
+                links.append(descriptor.readlink().name)
+        # The proxy holds both ends of a tunnel's pipe, but only one end of a worker's.
+        return {link for link in links if link.startswith("pipe:") and links.count(link) == 2}
 
     def peak_bytes(self):
         """The most resident memory that the main process has had since `reset_peak`."""
