@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 import time
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import av
@@ -11,6 +12,7 @@ import psutil
 import pytest
 
 from hearthgate.scan import pool, second_opinion
+from hearthgate.scan.protocol import IndexVideo
 from hearthgate.scan.scanner import Scanner, digest_of
 from hearthgate_models.cards import UNSAFE_CARDS, card
 from hearthgate_models.manifest import load_manifest
@@ -137,6 +139,40 @@ async def test_a_harmless_picture_never_waits_for_it(stalled, blend):
     process.resume()
     assert max(await asyncio.gather(*flagged)) < neutral
     assert scanner.pool.last_failure is None
+
+
+async def test_a_paused_picture_is_not_held_up_by_video(stalled, blend):
+    scanner, process = stalled
+    flagged = asyncio.create_task(score(scanner, fresh(blend)))
+    video = asyncio.create_task(scanner.video(IndexVideo("mp4"), b"", owner=0))
+    await asyncio.sleep(0)
+    for _ in range(2):
+        await score(scanner, fresh(PHOTO))
+    assert not video.done()
+    process.resume()
+    assert await flagged < scanner.manifest.thresholds["neutral"]
+    await video
+
+
+async def test_a_slow_picture_costs_no_earlier_one_its_second_opinion(stalled, blend, monkeypatch):
+    scanner, process = stalled
+    monkeypatch.setattr("hearthgate.scan.process.FROZEN_SECONDS", 3600)
+    flagged = [asyncio.create_task(score(scanner, fresh(blend))) for _ in range(2)]
+    await asyncio.sleep(0)
+    await score(scanner, fresh(PHOTO))
+    worker = subprocess_of("hearthgate.scan.sandboxed.main")
+    worker.suspend()
+    slow = asyncio.create_task(score(scanner, fresh(PHOTO)))
+    await asyncio.sleep(0.1)
+    answers = scanner.second_opinion.inferences
+    process.resume()
+    await asyncio.to_thread(eventually, lambda: scanner.second_opinion.inferences > answers, 30)
+
+    later = SimpleNamespace(monotonic=lambda: time.monotonic() + pool.SECOND_OPINION_SECONDS)
+    for module in (pool, second_opinion):
+        monkeypatch.setattr(module, "time", later)
+    worker.resume()
+    assert max(await asyncio.gather(slow, *flagged)) < scanner.manifest.thresholds["neutral"]
 
 
 async def test_no_picture_is_lost_with_a_worker_that_holds_several(stalled, blend):

@@ -8,9 +8,10 @@
 In each case the worker is killed and another is started. The jobs in the queue wait for it, or go to the
 other workers. A picture whose job ends in `NoReply` is `Unscanned`, and is replaced by a placeholder.
 
-No worker idles for the second opinion. A job that asks for it is *paused*, and its worker does other jobs
-until the answer comes. A worker holds one paused job at most. So if one of those others asks too, it is
-*put off*: its reply is dropped, and it is done again by the next worker that has no paused job.
+A job that asks for the second opinion is *paused*, and its worker scores the pictures of pages until the
+answer comes. It begins no background job, which could be long. A worker holds one paused job at most. So if
+one of those pictures asks too, it is *put off*: its reply is dropped, and it is done again by the next worker
+that has no paused job.
 """
 
 import asyncio
@@ -238,7 +239,7 @@ class WorkerPool:
             self.submit(queued)  # It was paused, so another job is to blame.
             raise
         if queued.is_put_off:
-            self._put_off.put(queued.owner, queued, background=queued.is_background)
+            self._put_off.put(queued.owner, queued)
         else:
             self.finish(queued, reply)
 
@@ -259,11 +260,26 @@ class WorkerPool:
         answer = asyncio.create_task(self.second_opinion.score(pixels, queued.second_opinion_until))
         try:
             with _clock_stopped(deadline):
-                while other := await self._queue.get_before(answer):
-                    await self._do(worker, other, may_pause=False)
+                while other := await self._queue.get_foreground_before(answer):
+                    with self._making_up_for_delay(queued, answer):
+                        await self._do(worker, other, may_pause=False)
             return answer.result()
         finally:
             answer.cancel()
+
+    @contextmanager
+    def _making_up_for_delay(self, paused: QueuedJob, answer: asyncio.Task[float | None]) -> Iterator[None]:
+        """If a block keeps an answer waiting, give its time back to the jobs that are owed a second opinion.
+
+        Otherwise a slow picture could have earlier, harmless ones blocked.
+        """
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            if answer.done():
+                for owed in (paused, *self._put_off):
+                    owed.second_opinion_until += time.monotonic() - began
 
     async def _run(self, worker: Worker, queued: QueuedJob, ask_second: SecondOpinionSource) -> JobReply:
         run = partial(worker.run, queued.job, queued.data, ask_second=ask_second)

@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -21,6 +22,9 @@ class FairQueue(Generic[T]):
     def __bool__(self) -> bool:
         return bool(self._foreground or self._background)
 
+    def __iter__(self) -> Iterator[T]:
+        return chain(*self._foreground.values(), *self._background.values())
+
     def put(self, owner: int, item: T, *, background: bool = False) -> None:
         """Add an item. A background item waits until there is no other kind."""
         lines = self._background if background else self._foreground
@@ -36,9 +40,9 @@ class FairQueue(Generic[T]):
                 await arrival
         return self._take()
 
-    async def get_before(self, other: asyncio.Future[Any]) -> T | None:
-        """Return the next item, or None as soon as `other` is done."""
-        while not (self or other.done()):
+    async def get_foreground_before(self, other: asyncio.Future[Any]) -> T | None:
+        """Return the next item that is not in the background, or None as soon as `other` is done."""
+        while not (self._foreground or other.done()):
             with self._next_arrival() as arrival:
                 await asyncio.wait([arrival, other], return_when=asyncio.FIRST_COMPLETED)
         return None if other.done() else self._take()
