@@ -10,6 +10,7 @@
     engine_io     divides a socket.io poll into its packets
     message_pictures  finds the pictures in a binary message
     picture_ends  finds where a picture ends among other bytes
+    documents     recognises PDFs and ZIP archives, and what an archive is for
     containers    finds the headers and fragments of MP4, WebM and MPEG-TS
     manifests     has the terms for what a stream's manifest lists, which `hls` and `dash` read
     notices       holds the clips that say why a video does not play
