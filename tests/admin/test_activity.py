@@ -146,6 +146,14 @@ def test_a_row_shows_the_rule_that_was_just_made_and_can_remove_it(box, parent):
     assert blocked.endswith("not blocked now. Block") and "Now" not in allowed
 
 
+def test_a_refused_request_for_a_stopped_video_is_no_hidden_picture(box, parent):
+    for kind in ("video", "request"):
+        log(box, (at(1, 20), "clips.test"), kind=kind, action="replace", reason="all video is blocked")
+    (row,) = rows(parent.get("/activity"))[1:]
+    assert row.startswith("clips.test Video stopped")
+    assert "Picture hidden" not in box.run("log")
+
+
 def test_no_rule_is_offered_where_none_would_act(box, parent):
     log(box, (at(1, 22), "late.test"), action="refuse", reason="it is bedtime", rule="schedule")
     log(box, (at(1, 22), "odd.test"), action="refuse", reason="the TLS hello is not valid: too short")

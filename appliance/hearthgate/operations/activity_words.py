@@ -61,8 +61,11 @@ def happening_of(line: Row) -> Happening:
             return Happening.BLOCKED
         case Action.REPLACE if line["kind"] == ActivityKind.DOCUMENT:
             return Happening.DOCUMENT_REFUSED
+        case Action.REPLACE if line["kind"] == ActivityKind.PICTURE:
+            return Happening.PICTURE_HIDDEN
         case Action.REPLACE:
-            return Happening.VIDEO_STOPPED if line["kind"] == ActivityKind.VIDEO else Happening.PICTURE_HIDDEN
+            # A request's line has this action too, when a stopped video had no room for a notice.
+            return Happening.VIDEO_STOPPED
         case Action.FAIL:
             return Happening.FAILED
         case _:
