@@ -154,6 +154,19 @@ def test_a_refused_request_for_a_stopped_video_is_no_hidden_picture(box, parent)
     assert "Picture hidden" not in box.run("log")
 
 
+@pytest.mark.parametrize(
+    ("rule", "reason", "told"),
+    [
+        ("pause", "the internet is paused", "The internet was paused."),
+        ("schedule", "it is homework time", "It was homework time."),
+        ("budget youtube", "today's time for YouTube is used up", "The day's time for YouTube was used up."),
+    ],
+)
+def test_a_time_limit_is_told_in_the_past_tense(box, parent, rule, reason, told):
+    log(box, (at(1, 22), "late.test"), action="refuse", reason=reason, rule=rule)
+    assert told in rows(parent.get("/activity"))[1]
+
+
 def test_no_rule_is_offered_where_none_would_act(box, parent):
     log(box, (at(1, 22), "late.test"), action="refuse", reason="it is bedtime", rule="schedule")
     log(box, (at(1, 22), "odd.test"), action="refuse", reason="the TLS hello is not valid: too short")

@@ -91,10 +91,10 @@ def test_what_an_idle_phone_is_refused_is_not_held_against_anyone(box, parent, c
     eventually(lambda: tablet.resolve("weather.test") == ["0.0.0.0"])
     report = box.json("report", child.name)
     assert report["blocked"] == []
-    assert {"It is bedtime.", "iCloud Private Relay would go round the filter."} <= set(report["background"])
+    assert {"It was bedtime.", "iCloud Private Relay would go round the filter."} <= set(report["background"])
     assert "weather.test" not in stored(box)
     page = parent.words(f"{child.page}/report")
-    assert f"no sign that {child.name} tried" in page and "“It is bedtime" not in page
+    assert f"no sign that {child.name} tried" in page and "“It was bedtime" not in page
 
 
 def test_in_allow_only_mode_only_an_opened_page_is_named(box, child, tablet):

@@ -85,7 +85,15 @@ def is_notable_document(line: Row) -> bool:
 
 def why_of(line: Row) -> str:
     """Return a sentence on why it happened, or nothing if it was allowed in the ordinary way."""
-    return why_in_words(line["action"], line["reason"], line["rule"], is_judged=line["kind"] in _JUDGED)
+    return why_it_was(line["action"], line["reason"], line["rule"], is_judged=line["kind"] in _JUDGED)
+
+
+@lru_cache(maxsize=1024)
+def why_it_was(action: str, reason: str, label: str, *, is_judged: bool = False) -> str:
+    """Put a past decision into words. A time limit may have ended since, so it is told in the past tense."""
+    if Cause.of_label(label).is_time_limit:
+        reason = reason.replace(" is ", " was ").replace("today's", "the day's")
+    return why_in_words(action, reason, label, is_judged=is_judged)
 
 
 @lru_cache(maxsize=1024)

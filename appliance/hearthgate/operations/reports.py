@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from hearthgate.control.client import save_reports
 from hearthgate.errors import UserError
 from hearthgate.operations.activity_search import Stretch, day_in_words, stretch_meant
-from hearthgate.operations.activity_words import UNKNOWN_DEVICE, why_in_words
+from hearthgate.operations.activity_words import UNKNOWN_DEVICE, why_it_was
 from hearthgate.operations.history import last_cleared
 from hearthgate.policy.budget_words import left_in_words, rounded_down
 from hearthgate.policy.catalogue import service_title
@@ -228,7 +228,7 @@ class Report:
     def background(self) -> list[str]:
         """The reasons for which traffic was refused that any idle device makes."""
         whys = {
-            why_in_words(Action.REFUSE, reason, label)
+            why_it_was(Action.REFUSE, reason, label)
             for totals in self.totals.values()
             for asker, label, reason in totals.blocked
             if asker is Asker.BACKGROUND
@@ -365,7 +365,7 @@ class Report:
         for day, totals in self.totals.items():
             for (asker, label, reason), sites in totals.blocked.items():
                 if asker is wanted:
-                    why = why_in_words(Action.REFUSE, reason, label)
+                    why = why_it_was(Action.REFUSE, reason, label)
                     if Cause.of_label(label) is Cause.LIST:
                         by_lists.add(why)
                     for name, stretches in sites.items():
