@@ -335,6 +335,7 @@ def test_a_child_asks_for_a_document_and_a_parent_lets_it_through(box, client, o
 
     child, request = ask_for(box, client, document_id)
     assert "opens unchecked for everyone" in request["yes"]
+    assert ". For the first hour, whoever was refused it" in request["yes"]
     assert "Give no time" in invoke(box.state, "request", "grant", request["id"], "--for", "1h").output
     box.change("request", "grant", request["id"])
     assert "<b>art.cbz from localhost has been let through" in words_of(

@@ -8,7 +8,7 @@ from hearthgate.operations.review import document_outcome
 from hearthgate.operations.time_status import time_outcome
 from hearthgate.policy.budget_words import subject_title
 from hearthgate.policy.catalogue import service_title
-from hearthgate.policy.document_passes import pass_in_words
+from hearthgate.policy.document_passes import new_copies_in_words, pass_in_words
 from hearthgate.policy.household import Policy
 from hearthgate.policy.loosenings import rule_in_words, side_effects
 from hearthgate.policy.rules import RuleKind
@@ -39,7 +39,8 @@ def what_yes_does(policy: Policy, request: AccessRequest) -> str:
     rule = request.rule
     if request.wanted is Wanted.DOCUMENT:
         effect = pass_in_words(request.document_id, request.device.owner_or_name)
-        return f"With a yes, {effect}, until you undo it in Review."
+        new_copies = new_copies_in_words(request.document_id)
+        return " ".join([f"With a yes, {effect}.", *new_copies, "You can undo that in Review."])
     if request.wanted is Wanted.BUDGET:
         subjects = listed(map(subject_title, request.subjects))
         return (

@@ -11,7 +11,12 @@ from hearthgate.control.client import ProxyControl
 from hearthgate.control.messages import REVIEW_SECONDS, BlockedPicture
 from hearthgate.errors import UserError
 from hearthgate.operations.outcomes import Note, Outcome
-from hearthgate.policy.document_passes import DOCUMENT_ID_PREFIX, is_personal, pass_in_words
+from hearthgate.policy.document_passes import (
+    DOCUMENT_ID_PREFIX,
+    is_personal,
+    new_copies_in_words,
+    pass_in_words,
+)
 from hearthgate.policy.grades import Grade
 from hearthgate.policy.household import Policy
 from hearthgate.policy.people import Documents, Video
@@ -134,7 +139,8 @@ def fine_reach(state_dir: Path, policy: Policy, item_id: str) -> list[str]:
     if item and item.is_document:
         effect = pass_in_words(item_id, _owner(policy, item))
         seen = ["You have seen only one of its pictures."] if item.grade else []
-        return [f"It was refused because {item.reason}.", *seen, f"Until you undo it, {effect}."]
+        reach = [f"Until you undo it, {effect}.", *new_copies_in_words(item_id)]
+        return [f"It was refused because {item.reason}.", *seen, *reach]
     lines = [] if item else ["The box no longer remembers this one, which may have looked explicit."]
     if item and (item.protected or item.is_video or item.grade not in (Grade.QUESTIONABLE, Grade.RACY)):
         lines.append(f"This looked {item.grade} to the filter.")
@@ -174,7 +180,8 @@ def call_fine(db: Database, item_id: str) -> Outcome:
 def document_outcome(policy: Policy, document_id: str) -> Outcome:
     """Say what a document's pass does, and for whom it does nothing."""
     effect = pass_in_words(document_id, policy.passed_documents[document_id].owner)
-    notes = [Note(f"From now on, {effect}. You can undo that in Review.")]
+    sentences = [f"From now on, {effect}.", *new_copies_in_words(document_id), "You can undo that in Review."]
+    notes = [Note(" ".join(sentences))]
     for profile in policy.profiles.values():
         if profile.filtered and profile.documents is Documents.BLOCK and not is_personal(document_id):
             text = f"Documents are blocked for {profile.name}, who needs a yes of their own."

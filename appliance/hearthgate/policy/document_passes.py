@@ -50,10 +50,14 @@ def pass_in_words(some_id: str, owner: str) -> str:
     """Say for whom a pass loosens what."""
     if is_personal(some_id):
         return f"this one document opens for {owner} if its pictures pass the check"
-    return (
-        "this one document opens unchecked for everyone, unless you block all their documents "
-        "(in the first hour, so does a new copy at the same address, for whoever was refused it)"
-    )
+    return "this one document opens unchecked for everyone whose documents are not blocked"
+
+
+def new_copies_in_words(some_id: str) -> list[str]:
+    """Say what a yes covers besides the document itself. A personal pass covers nothing more."""
+    if is_personal(some_id):
+        return []
+    return ["For the first hour, whoever was refused it can also open a new copy from the same address."]
 
 
 def _digits(facts: object) -> str:
