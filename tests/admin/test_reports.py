@@ -145,7 +145,7 @@ def test_hidden_pictures_and_the_zones_moves_are_told(box, parent, child, tablet
     assert "had been hidden" in by_pictures["why"]
     assert by_parent["why"] == "a parent changed the settings"
     page = parent.words(f"{child.page}/report")
-    assert "hid 10 pictures. The filter makes mistakes" in page
+    assert "hid 10 pictures, counting repeats. The filter makes mistakes" in page
     assert "went from neutral to untrusted" in page
 
 

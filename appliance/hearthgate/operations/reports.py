@@ -259,7 +259,9 @@ class Report:
             )
             if count
         ]
-        return f"The filter {listed(deeds)}." if deeds else ""
+        # A few pictures on a page that is often opened would otherwise read as a great many.
+        repeats = ", counting repeats" if max(self.hidden_pictures, self.stopped_videos) > 1 else ""
+        return f"The filter {listed(deeds)}{repeats}." if deeds else ""
 
     def device_name(self, move: ZoneMove) -> str:
         device = self.policy.devices.get(move.device_id)
