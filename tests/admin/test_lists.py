@@ -41,6 +41,20 @@ def test_a_failed_update_shows_at_once_and_says_that_the_old_copy_applies(box, p
     for text in (result.stderr, read(parent), read(parent, "/"), invoke(box.state, "status").stdout):
         assert "“Ours” did not update: it could not be downloaded, because its server could not be" in text
         assert "still applies" in text and "ssl:" not in text
+    assert "tries again every 10 minutes" in read(parent)
+
+
+def test_a_box_that_is_offline_promises_no_download(new_box):
+    with new_box("--only", "dns", "--only", "admin") as offline:
+        set_password(offline)
+        offline.run("category", "set", "block", "dating")
+        with Origin() as origin:
+            offline.run("list", "add", origin.serve(b"adult.test\n"), "--title", "Ours")
+        invoke(offline.state, "list", "update", "Ours")
+        parent = Visitor(offline).sign_in()
+        for text in (read(parent), read(parent, "/"), invoke(offline.state, "status").stdout):
+            assert "orders to download no lists" in text
+            assert "tries again" not in text and "The box fetches them" not in text
 
 
 def test_a_download_that_has_collapsed_does_not_replace_the_list(box, parent, plain_origin):

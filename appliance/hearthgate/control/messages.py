@@ -183,6 +183,8 @@ class DnsStatus:
     """The hosts that `--upstream-dns` names. They are asked whatever the setting says."""
     upstreams: list[UpstreamHealth] = field(default_factory=list)
     has_dhcp_stopped: bool = False
+    is_offline: bool = False
+    """Whether `--offline` keeps the service from downloading lists."""
 
 
 class CoralStage(StrEnum):

@@ -16,7 +16,13 @@ from hearthgate.operations.alerts import alert_notices
 from hearthgate.operations.away import away_notices
 from hearthgate.operations.broken import MAX_APPS, broken_apps
 from hearthgate.operations.dhcp import DHCP_STOPPED
-from hearthgate.operations.list_status import NO_BLOCKLIST, TRIES_AGAIN, failure_in_words, what_still_applies
+from hearthgate.operations.list_status import (
+    NO_BLOCKLIST,
+    STARTED_OFFLINE,
+    failure_in_words,
+    next_try,
+    what_still_applies,
+)
 from hearthgate.operations.network_status import problem_in_words
 from hearthgate.operations.updates import update_notices
 from hearthgate.policy.household import Policy
@@ -92,7 +98,7 @@ def _check_protection(db: Database, policy: Policy) -> Health:
     proxy = ProxyControl(state_dir).status()
     known = {
         Check.PICTURES: list(_picture_notices(state_dir, proxy)),
-        Check.LISTS: list(_list_notices(db, policy)),
+        Check.LISTS: list(_list_notices(db, policy, dns)),
         Check.FIREWALL: list(_network_notices(policy, dns)),
     }
     return Health(dns, proxy, *judge_checks(dns, proxy, known, is_gateway=bool(policy.network.fields)))
@@ -112,7 +118,8 @@ def _picture_notices(state_dir: Path, proxy: ProxyStatus | None) -> Iterator[Not
         yield CA_DAMAGED
 
 
-def _list_notices(db: Database, policy: Policy) -> Iterator[Notice]:
+def _list_notices(db: Database, policy: Policy, dns: DnsStatus | None) -> Iterator[Notice]:
+    is_offline = dns is not None and dns.is_offline
     subscriptions = all_subscriptions(db)
     blocklists = [subscription for subscription in subscriptions if subscription.kind is ListKind.BLOCK]
     missing = [blocklist.title for blocklist in blocklists if not blocklist.loaded]
@@ -131,10 +138,12 @@ def _list_notices(db: Database, policy: Policy) -> Iterator[Notice]:
     if waiting := [listed.title for listed in of_categories if not listed.loaded]:
         problem = f"Few sites are blocked in these categories: {', '.join(waiting)}."
         fix = "Their lists have not loaded yet. The box fetches them by itself when it has internet."
+        if is_offline:
+            fix = f"Their lists have not loaded yet. {STARTED_OFFLINE} Run `hearthgate list update`."
         yield Notice(Topic.LISTS, problem, fix, is_fault=False)
     for subscription in (*subscriptions, *(listed for listed in of_categories if listed.loaded)):
         if subscription.error:
-            fix = f"{what_still_applies(policy, subscription)} {TRIES_AGAIN}"
+            fix = f"{what_still_applies(policy, subscription)} {next_try(subscription, is_offline)}"
             yield Notice(Topic.LISTS, failure_in_words(subscription), fix, is_fault=False)
 
 

@@ -14,11 +14,12 @@ from hearthgate.store.household.lists import (
     Subscription,
     all_subscriptions,
     find_subscription,
+    is_remote,
 )
 from hearthgate.store.household.snapshot import load_policy
 
 NO_BLOCKLIST = "No block list is in force, so most adult sites are not blocked by name."
-TRIES_AGAIN = f"The box tries again every {length_in_words(RETRY_SECONDS // 60)}."
+STARTED_OFFLINE = "The box was started with orders to download no lists, so it does not fetch them by itself."
 REACH_OF_EXCEPTIONS = (
     "It cannot lift your rules, SafeSearch, the Adult sites category or any other. "
     "But it can open an adult site that only a list of your own blocks."
@@ -41,6 +42,13 @@ def what_still_applies(policy: Policy, subscription: Subscription) -> str:
     if subscription.updated:
         return "The box no longer has its old copy, so it does nothing for now."
     return "It has never loaded, so it does nothing yet."
+
+
+def next_try(subscription: Subscription, is_offline: bool) -> str:
+    """Say when a list whose update has failed is tried again. A box that is offline still reads files."""
+    if is_offline and is_remote(subscription.source):
+        return STARTED_OFFLINE
+    return f"The box tries again every {length_in_words(RETRY_SECONDS // 60)}."
 
 
 def skipped_in_words(subscription: Subscription) -> str:

@@ -37,7 +37,8 @@ async def start_dns(service: Service) -> None:
         forced = [upstream.host for upstream in config.upstream_dns]
         upstreams = service.resolver.health() + service.local.health()
         has_stopped = bool(household.policy.network.fields) and has_dhcp_stopped(config.gateway_dir)
-        return DnsStatus(service.process_status(), port, results(), forced, upstreams, has_stopped)
+        process = service.process_status()
+        return DnsStatus(process, port, results(), forced, upstreams, has_stopped, config.offline)
 
     handlers = {
         Command.STATUS: status,

@@ -2,6 +2,7 @@
 
 from aiohttp import web
 
+from hearthgate.control.client import dns_status
 from hearthgate.errors import UserError
 from hearthgate.operations import list_status
 from hearthgate.store.household import lists
@@ -15,6 +16,7 @@ _WATCHING = "/lists?watch=yes"
 
 @get("/lists")
 def show_lists(context: RequestContext) -> Page:
+    dns = dns_status(context.state_dir)
     return Page(
         "lists.html",
         {
@@ -22,6 +24,7 @@ def show_lists(context: RequestContext) -> Page:
             "category_lists": lists.category_lists(context.db),
             "missing_defaults": lists.missing_defaults(context.db),
             "list_status": list_status,
+            "is_offline": dns is not None and dns.is_offline,
             "is_watching": "watch" in context.fields,
         },
     )
