@@ -58,7 +58,7 @@ def stop_unscanned(why: str) -> Decision:
 
 
 def judge_opening(first: Sample, choice: ZoneChoice, calibration: Calibration) -> VideoJudgement:
-    """Return the verdict with which every video starts: a pass, which a later stop takes the place of."""
+    """Return the verdict with which a video starts to play: a pass, which a later stop takes the place of."""
     decision = choice.decision(Action.PASS, f"video in the {choice.zone} zone")
     unsafe_chance = choice.unsafe_chance(calibration, blocked=False, blocked_anyway=False)
     return VideoJudgement(decision, first.score, unsafe_chance)

@@ -78,6 +78,13 @@ def test_a_video_that_opens_on_a_card_becomes_the_placeholder_clip(client, origi
     assert client.get(origin.ranged(films[1]), {"Range": "bytes=3000-"}).status == 403
 
 
+def test_a_video_that_never_played_is_not_logged_as_allowed(box, client, origin, films):
+    client.get(origin.ranged(films[1]))
+    client.logged(kind="video", action="replace")
+    lines = box.json("log", "--device", client.address)
+    assert [line["action"] for line in lines if line["kind"] == "video"] == ["replace"]
+
+
 def test_a_clean_opening_does_not_clear_the_rest(client, origin, films, tmp_path):
     film, url = films[2], origin.ranged(films[2])
     body = received(client, url)

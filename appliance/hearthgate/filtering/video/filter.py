@@ -167,9 +167,7 @@ class VideoFilter:
         calibration = self._context.scanners.scanner.manifest
         choice = self._choose_zone()
         session = self._sessions.session(self._session_key)
-        if not session.samples:
-            opening = judge_opening(samples[0], choice, calibration)
-            recorder.record_video(self._device, host, self._session_key, opening)
+        is_opening = not session.samples
         for sample in samples:
             if not is_safe_everywhere(sample, calibration):
                 self._filtered.findings.unsafe_somewhere = True
@@ -179,6 +177,10 @@ class VideoFilter:
                 self._stopping_frame = sample
                 recorder.record_video(self._device, host, self._session_key, stop)
                 raise VideoStopped(stop.decision, StopNotice.STOPPED)
+        # The pass is logged last, since nothing has played of a video that its first samples stop.
+        if is_opening:
+            opening = judge_opening(samples[0], choice, calibration)
+            recorder.record_video(self._device, host, self._session_key, opening)
 
     async def _start(
         self,
