@@ -201,9 +201,11 @@ def test_a_block_rule_that_would_block_nothing_is_refused(tmp_path, site, advice
     assert json.loads(invoke(tmp_path, "rule", "list", "--json").stdout) == []
 
 
-@pytest.mark.parametrize(("site", "host"), [("xxx", "any.xxx"), ("nas.", "nas")])
-def test_a_top_level_domain_or_a_local_name_can_be_blocked(tmp_path, site, host):
-    invoke(tmp_path, "rule", "add", "block", site)
+@pytest.mark.parametrize(
+    ("site", "host", "words"), [("xxx", "any.xxx", "every site that ends in .xxx"), ("nas.", "nas", "nas")]
+)
+def test_a_top_level_domain_or_a_local_name_can_be_blocked(tmp_path, site, host, words):
+    assert f": {words} is blocked" in invoke(tmp_path, "rule", "add", "block", site).stdout
     assert "a parent has blocked" in invoke(tmp_path, "explain", "192.168.1.9", host).stdout
 
 

@@ -12,7 +12,7 @@ from hearthgate.policy.admission import admit
 from hearthgate.policy.budget_words import subject_title, week_in_words
 from hearthgate.policy.catalogue import SERVICES, VPNS, look_up, service_title
 from hearthgate.policy.decisions import Action
-from hearthgate.policy.domains import is_public_suffix, with_superdomains
+from hearthgate.policy.domains import is_public_suffix, is_top_level_domain, with_superdomains
 from hearthgate.policy.household import Policy
 from hearthgate.policy.new_devices import with_overrides
 from hearthgate.policy.openings import STAYS_OPEN_IN_WORDS, Named
@@ -94,7 +94,9 @@ def rule_subject(rule: Rule) -> str:
 
 def sites_under(domain: str) -> str:
     shown = readable_host(domain)
-    return f"every site that ends in .{shown}" if is_public_suffix(domain) else shown
+    # The suffix list takes any single word for a suffix, although one such as `nas` is a local name.
+    is_suffix = is_public_suffix(domain) if "." in domain else is_top_level_domain(domain)
+    return f"every site that ends in .{shown}" if is_suffix else shown
 
 
 def rule_in_words(rule: Rule) -> str:
