@@ -102,7 +102,7 @@ def test_stored_labels_punycode_and_errors_are_put_into_words(box, parent):
     shown = " ".join(rows(parent.get("/activity?q=B%C3%BCch")))
     for text in (shown, parent.get("/activity.csv").text, box.run("log")):
         assert not re.search("side door|xn--|SSLContext|interception|refuse", text)
-        assert "(the rule for bücher.test)" in text and "Pictures there are not checked (app store)." in text
+        assert "(the rule for bücher.test)" in text and "Pictures there were not checked (app store)." in text
     assert box.json("log")[0]["rule"] == "side door"
 
 

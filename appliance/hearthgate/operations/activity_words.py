@@ -29,11 +29,13 @@ UNKNOWN_DEVICE = "Unknown device"
 
 _PUNYCODE_LABEL = re.compile(r"\bxn--[a-z0-9-]+")
 _JUDGED = (ActivityKind.PICTURE, ActivityKind.VIDEO, ActivityKind.DOCUMENT)
+# A line outlives the rule behind it, so it speaks of the past.
+_UNCHECKED = "pictures there were not checked"
 # Reasons that start with one of these keys are written for engineers.
 _PLAINER = {
     "the TLS hello is not valid": "the device did not open a proper secure connection",
     "no upstream DNS server answered": "the name could not be looked up; the internet may have been down",
-    "exempt from interception": "pictures there are not checked",
+    "exempt from interception": _UNCHECKED,
 }
 _PLAIN_ANSWERS = {"NXDOMAIN": "no such name", "NODATA": "no record", "SERVFAIL": "no answer"}
 _PLAIN_SOURCES = {
@@ -155,18 +157,17 @@ def _setting(cause: Cause, detail: str) -> str:
 
 
 def _why_allowed(cause: Cause, detail: str) -> str:
-    unchecked = "pictures there are not checked"
     match cause:
         case Cause.RULE if ": rewrite " in detail:
             return f"a parent has sent this site to another server ({_setting(cause, detail)})"
         case Cause.RULE if "never-intercept " in detail:
-            return f"{unchecked} ({_setting(cause, detail)})"
+            return f"{_UNCHECKED} ({_setting(cause, detail)})"
         case Cause.RULE:
             return f"a parent has allowed this site ({_setting(cause, detail)})"
         case Cause.SERVICE:
-            return f"{unchecked} ({service_title(detail)})"
+            return f"{_UNCHECKED} ({service_title(detail)})"
         case Cause.LIST | Cause.CATALOGUE:
-            return f"{unchecked} ({detail})"
+            return f"{_UNCHECKED} ({detail})"
         case Cause.SAFE_SEARCH:
             return "its safe mode was forced on"
         case _:
