@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import pytest
 
-from hearthgate.control.client import ProxyControl
-from hearthgate.control.messages import CoralStage, CoralState, Notice, Topic
+from hearthgate.control.client import ProxyControl, dns_status
+from hearthgate.control.messages import Check, CoralStage, CoralState, Notice, Topic, fresh_result
 from hearthgate.maintenance import bug_report
 from hearthgate_models.edgetpu import device
 from hearthgate_models.library import CHOICE_FILE, use_model
 from hearthgate_models.manifest import load_manifest
 from tests.scan.coral.stand_ins import add_device, plug_in
-from tests.support.box import Box, invoke
+from tests.support.box import Box, eventually, invoke
 from tests.support.client import Client
 
 # Every name of this household has the first of these in it.
@@ -76,7 +76,6 @@ def test_the_report_has_the_box_and_nothing_of_the_household(tmp_path, model, pl
     assert report["software"]["kernel"] == "6.12.47+rpt-rpi-v8"
     assert (report["coral"]["USB sticks"], report["coral"]["USB speed, Mbit/s"]) == (1, "5000")
     assert report["services"]["proxy running"] == "yes"
-    assert report["services"]["firewall check"] in ("found no fault", "not checked")
     assert report["self-test"]["explicit card's score"] > 0.9 > report["self-test"]["plain card's score"]
     assert report["timings"]["inference, ms"] > 0
     assert not [title for title, facts in report.items() if "stopped by" in facts]
@@ -85,6 +84,14 @@ def test_the_report_has_the_box_and_nothing_of_the_household(tmp_path, model, pl
     scanner = replace(proxy.scanner, coral_state=failure, notices=[Notice(Topic.LEARNING, "Quill", "Quill")])
     monkeypatch.setattr(ProxyControl, "status", lambda _: replace(proxy, scanner=scanner))
     assert "crashed" in report_of(state)
+
+
+def test_a_box_without_a_firewall_is_not_said_to_have_passed_its_check(tmp_path):
+    state = tmp_path / "quill-state"
+    with Box(state, "--workers", 1, "--coral", "off"):
+        eventually(lambda: fresh_result(dns_status(state), Check.FIREWALL), 60)
+        report = json.loads(report_of(state, "--json"))
+    assert report["services"]["firewall check"] == "found no fault"
 
 
 def test_a_box_that_is_down_and_damaged_still_gives_a_report(tmp_path):
