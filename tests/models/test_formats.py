@@ -55,8 +55,8 @@ def test_a_vast_jpeg_xl_is_refused_by_its_header():
 
 def test_the_rare_decoders_are_not_loaded_for_other_pictures():
     script = (
-        "import sys; from hearthgate_models import cards, decode;"
-        "decode.decode(cards.card('plain'), (8, 8));"
+        "import sys; from hearthgate_models import cards; from hearthgate_models.decode import views;"
+        "views.decode(cards.card('plain'), (8, 8));"
         "print({'pillow_heif', 'imagecodecs'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
