@@ -1,7 +1,8 @@
 """What alerts cost: an idle box with a destination beside one without, one message, and a busy household."""
 
-import resource
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
 import psutil
@@ -22,6 +23,20 @@ def milliseconds(work):
     return 1000 * (time.perf_counter() - start)
 
 
+def peak_megabytes_of_subprocess(work):
+    """It is sampled, since the kernel's own peak for a child starts at its parent's size."""
+    parent, peak = psutil.Process(), 0
+    with ThreadPoolExecutor() as pool:
+        job = pool.submit(work)
+        while not job.done():
+            for child in parent.children():
+                with suppress(psutil.NoSuchProcess):
+                    if child.cmdline() != parent.cmdline():
+                        peak = max(peak, child.memory_info().rss)
+            time.sleep(0.005)
+    return peak / 1e6
+
+
 def written(box):
     return psutil.Process(box.process.pid).io_counters().write_bytes
 
@@ -38,9 +53,9 @@ def run(lab):
     hook = lab.enter_context(web_hook())
     state = lab.new_folder() / "state"
     invoke(state, "notify", "add", hook.url)
-    (sending,) = medians(partial(milliseconds, partial(invoke, state, "notify", "test")))
-    lab.figure("One message to loopback, ms", sending)
-    lab.figure("Its subprocess at its peak, MB", resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3)
+    send = partial(invoke, state, "notify", "test")
+    lab.figure("One message to loopback, ms", *medians(partial(milliseconds, send)))
+    lab.figure("Its subprocess at its peak, MB", peak_megabytes_of_subprocess(send))
 
     parts = ("--only", "admin", "--only", "dns")
     boxes = [lab.enter_context(Box(folder, *parts)) for folder in (state, lab.new_folder() / "state")]

@@ -28,7 +28,10 @@ def seconds_for_inline_pictures(lab, box, count):
     return fetch_all(box, [lab.publish(page.encode(), ".html")], connections=1)
 
 
-def megabytes_for_connections(box, url, count):
+def megabytes_for_connections(lab, url, count):
+    """Each count has a new box, since a used one frees and reuses memory meanwhile."""
+    box = lab.hearthgate()
+    box.wait_for_second_opinion()
     before, clients = megabytes(box.process), [Client(box) for _ in range(4)]
     with ExitStack() as connections:
         for number in range(count):
@@ -70,7 +73,7 @@ def run(lab):
             100,
             1000,
         ),
-        ("MB, 2,000 open connections, beside 200", partial(megabytes_for_connections, box, small), 200, 2000),
+        ("MB, 2,000 open connections, beside 200", partial(megabytes_for_connections, lab, small), 200, 2000),
     ):
         base = measure(usual)
         lab.figure(name, measure(large), base)

@@ -1,6 +1,7 @@
 """What video costs, how soon it starts, and how often an ordinary one is wrongly stopped."""
 
 import io
+import os
 import random
 import re
 import time
@@ -154,6 +155,7 @@ def wrong_stops(lab):
 
 
 def run(lab):
+    os.environ["SVT_LOG"] = "0"  # The AV1 encoder would print its settings into the table.
     box, films = lab.hearthgate(), {kind: film(lab, *kind) for kind in FILMS}
     costs(lab, box, films)
     data = films["h264", 1080, 30]
