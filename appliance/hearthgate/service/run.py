@@ -11,6 +11,7 @@ from hearthgate.config import Config
 from hearthgate.control.lock import sole_service
 from hearthgate.service.shared import Service
 from hearthgate.store.household.upstreams import refuse_the_box
+from hearthgate.system.allocator import TRIM_SECONDS, limit_freed_memory, release_freed_memory
 from hearthgate.system.systemd import notify
 
 PARTS = ("admin", "dns", "proxy")
@@ -22,12 +23,14 @@ async def run_service(config: Config, announce: Callable[[str], None]) -> None:
     for server in config.upstream_dns:
         refuse_the_box(server, [config.dns_port], config.listen)
     _allow_many_connections()
+    limit_freed_memory()
     parts = [part for part in PARTS if part in config.only or not config.only]
     async with AsyncExitStack() as stack:
         # The locks come first, so that a run which is refused has touched nothing.
         for part in parts:
             stack.enter_context(sole_service(config.state_dir, part))
         service = await stack.enter_async_context(Service(config, announce))
+        service.every(TRIM_SECONDS, release_freed_memory)
         for part in parts:
             await _start(part, service)
         stop = asyncio.Event()

@@ -10,6 +10,8 @@ from collections.abc import Callable
 OWN_PAGES_FROM_BYTES = 2**20
 # The holes in the heap are given back each time that what is in use has fallen by this much.
 TRIM_AFTER_BYTES = 16 * 2**20
+# Smaller ones are given back this often.
+TRIM_SECONDS = 10.0
 # A worker's limits are the highest to which glibc would raise them by itself.
 WORKER_OWN_PAGES_FROM_BYTES = 32 * 2**20
 WORKER_KEPT_BYTES = 64 * 2**20
@@ -20,6 +22,7 @@ COLLECTOR_THRESHOLDS = (7000, 2, 2)
 # These are from glibc's malloc.h.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
+_M_ARENA_MAX = -8
 
 _glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
@@ -28,13 +31,22 @@ def collect_garbage_less_often() -> None:
     gc.set_threshold(*COLLECTOR_THRESHOLDS)
 
 
+def limit_freed_memory() -> None:
+    """Keep a service from holding on to what it has freed. Call it before any thread starts.
+
+    Each thread would otherwise get a heap of its own, whose end `release_freed_memory` cannot give back.
+    """
+    _set_limits(OWN_PAGES_FROM_BYTES, TRIM_AFTER_BYTES)
+    if _glibc:
+        _glibc.mallopt(_M_ARENA_MAX, 1)
+
+
 class Allocator:
     """Makes resident memory follow `in_use` down as well as up. It does nothing without glibc."""
 
     def __init__(self, in_use: Callable[[], int]) -> None:
         self._in_use = in_use
         self._most_used = 0
-        _set_limits(OWN_PAGES_FROM_BYTES, TRIM_AFTER_BYTES)
 
     def trim(self) -> None:
         """Call this often. It costs nothing unless much has been freed."""
