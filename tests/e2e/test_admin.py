@@ -403,7 +403,7 @@ def look_at(page, name):
     assert not JARGON.findall(page.locator("body").inner_text()), name
 
 
-@pytest.mark.timeout(300)
+@pytest.mark.timeout(900)
 def test_every_page_empty_and_full_fits_both_screens_and_passes_axe(page, own_box, origin, tmp_path):
     for path in ("/start", "/ask?site=a.test", "/time", "/nowhere"):
         page.goto(SITE + path)

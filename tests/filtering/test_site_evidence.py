@@ -1,5 +1,7 @@
 import itertools
 import time
+from contextlib import suppress
+from http.client import IncompleteRead
 
 import pytest
 
@@ -50,7 +52,8 @@ def test_words_late_in_a_streamed_page_count(client, site):
     url = site.origin.in_chunks([b"<!doctype html>", ADULT], {"Content-Type": "text/html"}).replace(
         "localhost", site.name
     )
-    client.get(url)
+    with suppress(IncompleteRead):  # The block can take effect before the page has ended.
+        client.get(url)
     eventually(lambda: not is_open(client, site))
 
 
